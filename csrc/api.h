@@ -1,0 +1,73 @@
+// What the bindings hand to a backend: pointers and shapes, with no framework in sight.
+// Python owns every buffer, and has checked that each is dense and of the size given here.
+#pragma once
+
+#include <cstdint>
+
+namespace pdejet {
+
+inline constexpr int kMaxAxes = 4;
+inline constexpr int kMaxOrder = 12;
+inline constexpr int kMaxChannels = 128;
+inline constexpr int kMaxProducts = 2048;
+
+enum class Activation { kTanh, kSine };
+
+// A downward-closed set of multi-indices, each after all those below it. Unused axes hold 0.
+struct Orders {
+  int channels = 0;
+  int of[kMaxChannels][kMaxAxes] = {};
+};
+
+// A perceptron and the points at which to evaluate it.
+template <class T>
+struct Network {
+  const T* points;    // (count, widths[0])
+  const T* weights;   // for each layer, its (outputs, inputs) matrix and then its bias
+  const int* widths;  // (layers + 1)
+  int layers;
+  std::int64_t count;
+  Activation activation;
+  const Orders* orders;
+};
+
+// Terms, each a product of rows of one matrix.
+template <class T>
+struct Terms {
+  const T* rows;                // (row_count, count)
+  const std::int32_t* factors;  // (terms, depth): row numbers, padded with -1
+  int row_count;
+  int terms;
+  int depth;
+  std::int64_t count;
+};
+
+// Regressions of columns of one Gram matrix on subsets of its columns.
+struct Regressions {
+  const double* gram;           // (terms, terms)
+  const bool* masks;            // (count, terms)
+  const std::int64_t* targets;  // (count)
+  int terms;
+  std::int64_t count;
+  double ridge;
+};
+
+// jets and their cotangents are (outputs, channels, count); mix is (sums, terms); sums are (sums, count).
+template <class T>
+struct Kernels {
+  void (*jets)(const Network<T>&, T* jets, int threads);
+  void (*jets_backward)(const Network<T>&, const T* cotangent, T* gradient, int threads);
+  void (*jets_jacobian)(const Network<T>&, const T* cotangent, T* jacobian, int threads);
+  void (*combine)(const Terms<T>&, const T* mix, int sums, T* out, int threads);
+  void (*combine_backward)(const Terms<T>&, const T* mix, int sums, const T* cotangent, T* gradient, int threads);
+  void (*gram)(const Terms<T>&, double* gram, int threads);
+};
+
+struct Backend {
+  const char* name;
+  Kernels<float> f32;
+  Kernels<double> f64;
+  void (*solve)(const Regressions&, double* coefficients, double* residuals, int threads);
+};
+
+}  // namespace pdejet

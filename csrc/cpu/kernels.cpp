@@ -1,0 +1,26 @@
+// The CPU backend. CMake compiles this file once for each instruction set, with PDEJET_TARGET set to its name.
+#include "../math/least_squares.h"
+#include "jets.h"
+#include "library.h"
+
+#define PDEJET_QUOTE(name) #name
+#define PDEJET_NAME(name) PDEJET_QUOTE(name)
+
+namespace pdejet::PDEJET_TARGET {
+
+void solve(const Regressions& problem, double* coefficients, double* residuals, int threads) {
+  const Partition partition(problem.count, threads, problem.terms > 64 ? 1 : 16);
+  const Scratch<double> work(partition.parts, solve_workspace(problem.terms));
+  const Scratch<int> columns(partition.parts, problem.terms);
+  partition.run([&](int part, std::int64_t begin, std::int64_t end) {
+    for (std::int64_t i = begin; i < end; ++i)
+      residuals[i] = solve_one(problem, i, work[part], columns[part], coefficients + i * problem.terms);
+  });
+}
+
+template <class T>
+constexpr Kernels<T> kKernels = {jets<T>, jets_backward<T>, jets_jacobian<T>, combine<T>, combine_backward<T>, gram<T>};
+
+extern const Backend kBackend = {PDEJET_NAME(PDEJET_TARGET), kKernels<float>, kKernels<double>, solve};
+
+}  // namespace pdejet::PDEJET_TARGET

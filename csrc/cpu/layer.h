@@ -1,0 +1,71 @@
+// The activation of a whole layer, compiled once for each common set of derivatives and once for any set.
+#pragma once
+
+#include "../math/activations.h"
+#include "elementary.h"
+
+namespace pdejet::PDEJET_TARGET {
+
+// A layer's jets are (width, repeats, channels) vectors.
+template <class T>
+struct LayerKernels {
+  using V = Vec<T>;
+  // Adds the bias and activates in place. The jets of the activation's derivative go to `slopes`, if given.
+  void (*forward)(const Algebra<T>&, const T* bias, int width, int repeats, V* jets, V* slopes);
+  void (*backward)(const Algebra<T>&, int count, const V* slopes, V* cotangents);
+
+  LayerKernels(Activation activation, const Orders& orders) {
+    use<Algebra<T>>(activation);
+    prefer<FixedAlgebra<T, 0, 0>, FixedAlgebra<T, 1, 0>, FixedAlgebra<T, 2, 0>, FixedAlgebra<T, 1, 1>,
+           FixedAlgebra<T, 1, 2>, FixedAlgebra<T, 1, 3>, FixedAlgebra<T, 1, 4>, FixedAlgebra<T, 2, 2>,
+           FixedAlgebra<T, 1, 2, 2>>(activation, orders);
+  }
+
+ private:
+  template <class... Fixed>
+  void prefer(Activation activation, const Orders& orders) {
+    ((Fixed::matches(orders) ? use<Fixed>(activation) : void()), ...);
+  }
+
+  template <class Rules>
+  void use(Activation activation) {
+    forward = activation == Activation::kTanh ? run_forward<Activation::kTanh, Rules>  //
+                                              : run_forward<Activation::kSine, Rules>;
+    backward = run_backward<Rules>;
+  }
+
+  template <class Rules>
+  static PDEJET_INLINE decltype(auto) rules_from(const Algebra<T>& tables) {
+    if constexpr (std::is_same_v<Rules, Algebra<T>>) {
+      return (tables);
+    } else {
+      return Rules{};
+    }
+  }
+
+  template <Activation Kind, class Rules>
+  static void run_forward(const Algebra<T>& tables, const T* bias, int width, int repeats, V* jets, V* slopes) {
+    const Rules& rules = rules_from<Rules>(tables);
+    for (int neuron = 0; neuron < width; ++neuron) {
+      for (int repeat = 0; repeat < repeats; ++repeat, jets += rules.size()) {
+        V z[Rules::kChannels], a[Rules::kChannels], b[Rules::kChannels];
+        z[0] = jets[0] + bias[neuron];
+        rules.template each_channel<1>([&](auto n) PDEJET_LAMBDA { z[n] = jets[n]; });
+        activate<Kind, Elementary<T>>(rules, z, a, b);
+        rules.template each_channel<0>([&](auto n) PDEJET_LAMBDA { jets[n] = a[n]; });
+        if (!slopes) continue;
+        rules.template each_channel<0>([&](auto n) PDEJET_LAMBDA { slopes[n] = b[n]; });
+        slopes += rules.size();
+      }
+    }
+  }
+
+  template <class Rules>
+  static void run_backward(const Algebra<T>& tables, int count, const V* __restrict slopes, V* __restrict cotangents) {
+    const Rules& rules = rules_from<Rules>(tables);
+    for (; count; --count, slopes += rules.size(), cotangents += rules.size())
+      activate_backward(rules, slopes, cotangents);
+  }
+};
+
+}  // namespace pdejet::PDEJET_TARGET

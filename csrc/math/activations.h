@@ -1,0 +1,34 @@
+// Activations applied to jets. V is a number or a vector of numbers, and Math supplies its tanh and sincos.
+#pragma once
+
+#include "jet_algebra.h"
+
+namespace pdejet::PDEJET_TARGET {
+
+// From the jet z, the jets a of the activation and b of its derivative.
+template <Activation Kind, class Math, class Rules, class V>
+PDEJET_INLINE void activate(const Rules& rules, const V* z, V* a, V* b) {
+  if constexpr (Kind == Activation::kTanh) {
+    a[0] = Math::tanh(z[0]);
+    b[0] = 1 - a[0] * a[0];
+  } else {
+    Math::sincos(z[0], a[0], b[0]);
+  }
+  rules.template each_channel<1>([&](auto n) PDEJET_LAMBDA {
+    a[n] = rules.template sum<kChain>(n, z, b);
+    if constexpr (Kind == Activation::kTanh) {
+      b[n] = -rules.template sum<kSquare>(n, a, a);
+    } else {
+      b[n] = -rules.template sum<kChain>(n, z, a);
+    }
+  });
+}
+
+// Turns the cotangent of a into that of z, in place: channel n reads only channels from n on.
+template <class Rules, class V>
+PDEJET_INLINE void activate_backward(const Rules& rules, const V* b, V* cotangent) {
+  rules.template each_channel<0>([&](auto n)
+                                     PDEJET_LAMBDA { cotangent[n] = rules.template sum<kAdjoint>(n, cotangent, b); });
+}
+
+}  // namespace pdejet::PDEJET_TARGET

@@ -1,0 +1,25 @@
+"""The compiled core as torch ops, in float32 and float64. `pdejet.ops.reference` has a plain-torch twin of each."""
+
+from pdejet.ops._backend import available_isas, checked_device, has_cuda, isa, use_isa
+from pdejet.ops._jets import closure, jets, jets_backward, jets_jacobian, weight_count
+from pdejet.ops._library import combine, combine_backward, factor_table, gram, terms
+from pdejet.ops._solve import solve
+
+__all__ = [
+    "available_isas",
+    "checked_device",
+    "closure",
+    "combine",
+    "combine_backward",
+    "factor_table",
+    "gram",
+    "has_cuda",
+    "isa",
+    "jets",
+    "jets_backward",
+    "jets_jacobian",
+    "solve",
+    "terms",
+    "use_isa",
+    "weight_count",
+]

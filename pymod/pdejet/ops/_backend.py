@@ -1,0 +1,134 @@
+"""The one door to the extension: which build runs, what may be handed to it, and how an op is registered."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+
+core = importlib.import_module("pdejet._core")  # After torch, so that both use torch's OpenMP runtime.
+
+FLOATS = (torch.float32, torch.float64)
+_BACKENDS = {backend.name: backend for backend in core.cpu_backends()}
+_LIBRARY = torch.library.Library("pdejet", "DEF")
+_active: Any
+
+
+def available_isas() -> list[str]:
+    """The builds of the CPU kernels that this processor can run, fastest first."""
+    return list(_BACKENDS)
+
+
+def use_isa(name: str) -> None:
+    """Run the CPU kernels built for `name`. The variable PDEJET_ISA does the same at import."""
+    global _active
+    if name not in _BACKENDS:
+        raise ValueError(f"This processor has no {name!r} kernels. Set PDEJET_ISA to one of {', '.join(_BACKENDS)}.")
+    _active = _BACKENDS[name]
+
+
+def isa() -> str:
+    """The build of the CPU kernels in use."""
+    return _active.name
+
+
+def has_cuda() -> bool:
+    """Whether CUDA kernels were built."""
+    return core.has_cuda
+
+
+use_isa(os.environ.get("PDEJET_ISA") or available_isas()[0])
+
+
+def backend() -> Any:
+    return _active
+
+
+def kernels(dtype: torch.dtype) -> Any:
+    return _active.f32 if dtype == torch.float32 else _active.f64
+
+
+def address(name: str, tensor: Tensor, dtypes: tuple[torch.dtype, ...], *shape: int | None) -> int:
+    """Return the address of a dense tensor of the given dtype and shape. None in `shape` stands for any length."""
+    if tensor.dtype not in dtypes:
+        raise TypeError(f"{name} has dtype {tensor.dtype}; convert it to {' or '.join(map(str, dtypes))}.")
+    if not tensor.is_cpu:
+        raise ValueError(f"{name} is on {tensor.device}, but this build of pdejet has CPU kernels only. Use .cpu().")
+    actual = tensor.shape
+    fits = len(actual) == len(shape)
+    for want, got in zip(shape, actual, strict=False):
+        fits &= want is None or want == got
+    if not fits:
+        wanted = ", ".join("any" if length is None else str(length) for length in shape)
+        raise ValueError(f"{name} has shape {tuple(actual)}, but must have shape ({wanted}).")
+    if not tensor.is_contiguous() or tensor.is_neg():
+        raise ValueError(f"{name} is a view with strides {tensor.stride()}, but must be dense. Use .contiguous().")
+    return tensor.data_ptr()
+
+
+def register(
+    schema: str,
+    kernel: Callable[..., Any],
+    fake: Callable[..., Any],
+    backward: Callable[..., Any] | None = None,
+    save: Callable[..., None] | None = None,
+) -> Callable[..., Any]:
+    """Define `torch.ops.pdejet.<name>`, and return a function that runs it. With no `backward`, differentiating raises.
+
+    On plain tensors, with nothing tracing, that function skips the dispatcher, which takes longer than a small kernel.
+    """
+    name = schema.partition("(")[0]
+
+    def refuse(*_: Any) -> NoReturn:
+        raise NotImplementedError(
+            f"pdejet::{name} has no gradient: the kernels give first-order gradients of jets, terms and Gram matrices "
+            "only. Detach its inputs, or use its twin in pdejet.ops.reference."
+        )
+
+    _LIBRARY.define(schema)
+    _LIBRARY.impl(name, kernel, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"pdejet::{name}", fake, lib=_LIBRARY)
+    torch.library.register_autograd(f"pdejet::{name}", backward or refuse, setup_context=save, lib=_LIBRARY)
+    op = getattr(torch.ops.pdejet, name).default
+    tensors = [i for i, argument in enumerate(op._schema.arguments) if str(argument.type) == "Tensor"]
+
+    def forward(ctx: Any, *arguments: Any) -> Any:
+        if save:
+            save(ctx, arguments, None)
+        return kernel(*arguments)
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward or refuse)}
+    node: Any = type(name, (torch.autograd.Function,), methods)
+
+    def call(*arguments: Any) -> Any:
+        if is_tracing():
+            return op(*arguments)
+        tracked = forward_ad._current_level >= 0  # The node refuses forward-mode derivatives.
+        for i in tensors:
+            if type(arguments[i]) not in (Tensor, torch.nn.Parameter):
+                return op(*arguments)
+            tracked = tracked or (arguments[i].requires_grad and torch.is_grad_enabled())
+        return node.apply(*arguments) if tracked else kernel(*arguments)
+
+    return call
+
+
+def is_tracing() -> bool:
+    """Whether torch.compile, torch.func or a dispatch mode needs to see each op."""
+    return (
+        torch.compiler.is_compiling()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._len_torch_dispatch_stack() > 0
+    )
+
+
+def checked_device(device: str | torch.device) -> torch.device:
+    """The device, if the kernels can run on it."""
+    if str(device) != "cpu":
+        raise ValueError(f"device is {str(device)!r}, but this build of pdejet has CPU kernels only. Use 'cpu'.")
+    return torch.device(device)

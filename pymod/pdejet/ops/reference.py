@@ -1,0 +1,85 @@
+"""Plain-torch twins of the compiled ops: their test oracles, and the path for networks that the core does not know."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from pdejet.ops._jets import Orders
+
+
+def perceptron(points: Tensor, weights: Tensor, widths: Sequence[int], activation: str) -> Tensor:
+    """The network that `jets` differentiates, as (points, outputs)."""
+    values = points
+    for layer, (inputs, outputs) in enumerate(pairwise(widths)):
+        matrix, bias, weights = weights.split([inputs * outputs, outputs, len(weights) - (inputs + 1) * outputs])
+        if layer:
+            values = getattr(torch, activation)(values)
+        values = torch.nn.functional.linear(values, matrix.view(outputs, inputs), bias)
+    return values
+
+
+def derivatives(function: Callable[[Tensor], Tensor], points: Tensor, orders: Orders) -> Tensor:
+    """Derivatives (outputs, len(orders), points) of any pointwise function, by nested autograd."""
+    tracking = torch.is_grad_enabled()
+    with torch.enable_grad():
+        points = points.detach().requires_grad_()
+        result = torch.stack([_derivatives_of(output, points, orders) for output in function(points).unbind(1)])
+    return result if tracking else result.detach()
+
+
+def _derivatives_of(value: Tensor, points: Tensor, orders: Orders) -> Tensor:
+    known = {(0,) * points.shape[1]: value}
+    for order in map(tuple, orders):
+        if order in known:
+            continue
+        axis = max(i for i, n in enumerate(order) if n)
+        parent = (*order[:axis], order[axis] - 1, *order[axis + 1 :])
+        slopes = torch.zeros_like(points)
+        if known[parent].requires_grad:
+            (slopes,) = torch.autograd.grad(known[parent].sum(), points, create_graph=True, materialize_grads=True)
+        for i, slope in enumerate(slopes.unbind(1)):
+            known.setdefault((*parent[:i], parent[i] + 1, *parent[i + 1 :]), slope)
+    return torch.stack([known[tuple(order)] for order in orders])
+
+
+def jets(points: Tensor, weights: Tensor, widths: Sequence[int], activation: str, orders: Orders) -> Tensor:
+    return derivatives(lambda x: perceptron(x, weights, widths, activation), points, orders)
+
+
+def jets_jacobian(
+    points: Tensor, weights: Tensor, widths: Sequence[int], activation: str, orders: Orders, cotangent: Tensor
+) -> Tensor:
+    def shares(flat: Tensor) -> Tensor:
+        return (jets(points, flat, widths, activation, orders) * cotangent).sum((0, 1))
+
+    return torch.autograd.functional.jacobian(shares, weights).T
+
+
+def terms(rows: Tensor, factors: Tensor) -> Tensor:
+    padded = torch.cat([rows, rows.new_ones(1, rows.shape[1])])
+    return padded[factors.long()].prod(1)
+
+
+def combine(rows: Tensor, factors: Tensor, mix: Tensor) -> Tensor:
+    return mix @ terms(rows, factors)
+
+
+def gram(rows: Tensor, factors: Tensor) -> Tensor:
+    columns = terms(rows.double(), factors)
+    return columns @ columns.T
+
+
+def solve(gram: Tensor, masks: Tensor, targets: Tensor, ridge: float = 0.0) -> tuple[Tensor, Tensor]:
+    """Among dependent columns this gives the shortest solution, where the kernel drops columns. The fits are equal."""
+    double = gram.double()
+    squares = double.diagonal()
+    unit = masks * torch.where(squares > 0, squares, torch.inf).rsqrt()
+    scaled = double * unit[:, :, None] * unit[:, None, :] + ridge * torch.eye(len(gram), dtype=torch.float64)
+    projected = double[targets] * unit
+    solution = (torch.linalg.pinv(scaled, rtol=1e-12, hermitian=True) @ projected[..., None])[..., 0]
+    minima = squares[targets] - (solution * projected).sum(1)
+    return (solution * unit).to(gram.dtype), minima.clamp(min=0).to(gram.dtype)
