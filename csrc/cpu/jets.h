@@ -8,11 +8,11 @@ namespace pdejet::PDEJET_TARGET {
 template <class T>
 void jets(const Network<T>& net, T* out, int threads) {
   const Layout<T> layout(net);
-  const Partition partition(layout.groups, threads, 2);
-  const Scratch<Vec<T>> scratch(partition.parts, 2 * layout.block_vectors());
+  const Partition partition(layout.groups, threads, 2, 4);
+  const Scratch<Vec<T>> scratch(partition.workers, 2 * layout.block_vectors());
   const T* bias = net.weights + layout.weight_count - net.widths[net.layers];
-  partition.run([&](int part, std::int64_t begin, std::int64_t end) {
-    auto level = [&](int l) { return scratch[part] + l % 2 * layout.block_vectors(); };
+  partition.run([&](int worker, int, std::int64_t begin, std::int64_t end) {
+    auto level = [&](int l) { return scratch[worker] + l % 2 * layout.block_vectors(); };
     for (std::int64_t group = begin; group < end; ++group) {
       layout.load_points(group, level(0));
       const T* weights = net.weights;
@@ -64,24 +64,24 @@ template <class T>
 void jets_backward(const Network<T>& net, const T* cotangent, T* gradient, int threads) {
   constexpr std::int64_t kRun = 1024;  // Groups summed in T before they move to float64.
   const Layout<T> layout(net);
-  const Partition partition(layout.groups, threads, 2);
-  const Scratch<Vec<T>> tiles(partition.parts, Tile<T>::vectors(layout));
-  const Scratch<Vec<T>> sums(partition.parts, GradientSums<T>::vectors(net));
+  const Partition partition(layout.groups, threads, 2, 64);
+  const Scratch<Vec<T>> tiles(partition.workers, Tile<T>::vectors(layout));
+  const Scratch<Vec<T>> sums(partition.workers, GradientSums<T>::vectors(net));
   const Scratch<double> totals(partition.parts, layout.weight_count);
-  partition.run([&](int part, std::int64_t begin, std::int64_t end) {
-    Tile<T> tile(layout, tiles[part]);
+  partition.run([&](int worker, int part, std::int64_t begin, std::int64_t end) {
+    Tile<T> tile(layout, tiles[worker]);
     totals.zeroed(part);
     for (; begin < end; begin += kRun) {
-      sums.zeroed(part);
+      sums.zeroed(worker);
       const std::int64_t stop = smaller(begin + kRun, end);
       for (std::int64_t group = begin; group < stop; group += layout.tile_groups) {
-        Vec<T>* at = sums[part];
+        Vec<T>* at = sums[worker];
         tile.pull_back(group, int(smaller<std::int64_t>(layout.tile_groups, stop - group)), cotangent,
                        [&](int, std::int64_t, const Stack<T>& outputs, const Stack<T>& inputs) {
                          at = GradientSums<T>::add(outputs, inputs, layout.channels, at);
                        });
       }
-      GradientSums<T>::drain(layout, sums[part], totals[part]);
+      GradientSums<T>::drain(layout, sums[worker], totals[part]);
     }
   });
   for (std::int64_t i = 0; i < layout.weight_count; ++i) {
@@ -95,11 +95,11 @@ void jets_backward(const Network<T>& net, const T* cotangent, T* gradient, int t
 template <class T>
 void jets_jacobian(const Network<T>& net, const T* cotangent, T* jacobian, int threads) {
   const Layout<T> layout(net);
-  const Partition partition(layout.groups, threads, 2);
-  const Scratch<Vec<T>> tiles(partition.parts, Tile<T>::vectors(layout));
+  const Partition partition(layout.groups, threads, 2, 64);
+  const Scratch<Vec<T>> tiles(partition.workers, Tile<T>::vectors(layout));
   const int channels = layout.channels, columns = layout.columns;
-  partition.run([&](int part, std::int64_t begin, std::int64_t end) {
-    Tile<T> tile(layout, tiles[part]);
+  partition.run([&](int worker, int, std::int64_t begin, std::int64_t end) {
+    Tile<T> tile(layout, tiles[worker]);
     for (std::int64_t group = begin; group < end; group += layout.tile_groups) {
       const int count = int(smaller<std::int64_t>(layout.tile_groups, end - group));
       // Fills this tile's stretch of one row with value(group, first column of a repeat).

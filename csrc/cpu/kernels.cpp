@@ -12,7 +12,7 @@ void solve(const Regressions& problem, double* coefficients, double* residuals, 
   const Partition partition(problem.count, threads, problem.terms > 64 ? 1 : 16);
   const Scratch<double> work(partition.parts, solve_workspace(problem.terms));
   const Scratch<int> columns(partition.parts, problem.terms);
-  partition.run([&](int part, std::int64_t begin, std::int64_t end) {
+  partition.run([&](int, int part, std::int64_t begin, std::int64_t end) {
     for (std::int64_t i = begin; i < end; ++i)
       residuals[i] = solve_one(problem, i, work[part], columns[part], coefficients + i * problem.terms);
   });

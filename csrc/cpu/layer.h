@@ -46,16 +46,25 @@ struct LayerKernels {
   template <Activation Kind, class Rules>
   static void run_forward(const Algebra<T>& tables, const T* bias, int width, int repeats, V* jets, V* slopes) {
     const Rules& rules = rules_from<Rules>(tables);
-    for (int neuron = 0; neuron < width; ++neuron) {
-      for (int repeat = 0; repeat < repeats; ++repeat, jets += rules.size()) {
-        V z[Rules::kChannels], a[Rules::kChannels], b[Rules::kChannels];
-        z[0] = jets[0] + bias[neuron];
-        rules.template each_channel<1>([&](auto n) PDEJET_LAMBDA { z[n] = jets[n]; });
-        activate<Kind, Elementary<T>>(rules, z, a, b);
-        rules.template each_channel<0>([&](auto n) PDEJET_LAMBDA { jets[n] = a[n]; });
+    const int channels = rules.size(), count = width * repeats;
+    for (int repeat = 0; repeat < repeats; ++repeat)
+      for (int neuron = 0; neuron < width; ++neuron) jets[(neuron * repeats + repeat) * channels] += bias[neuron];
+    // Two short loops let the processor overlap many neurons, where one long one would wait on each tanh.
+    constexpr int kBatch = 32;
+    for (int first = 0; first < count; first += kBatch) {
+      const int batch = smaller(kBatch, count - first);
+      V derivatives[kBatch];
+      for (int i = 0; i < batch; ++i)
+        activate_value<Kind, Elementary<T>>(jets[i * channels], jets[i * channels], derivatives[i]);
+      for (int i = 0; i < batch; ++i, jets += channels) {
+        V a[Rules::kChannels], b[Rules::kChannels];
+        a[0] = jets[0];
+        b[0] = derivatives[i];
+        activate<Kind>(rules, jets, a, b);
+        rules.template each_channel<1>([&](auto n) PDEJET_LAMBDA { jets[n] = a[n]; });
         if (!slopes) continue;
         rules.template each_channel<0>([&](auto n) PDEJET_LAMBDA { slopes[n] = b[n]; });
-        slopes += rules.size();
+        slopes += channels;
       }
     }
   }

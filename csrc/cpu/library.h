@@ -44,7 +44,7 @@ template <class T, class F>
 void each_used_term(const Terms<T>& terms, const SparseMix<T>& mix, int outputs, T* result, int threads, F&& f) {
   const Partition partition(ceil_div<std::int64_t>(terms.count, kLanes<T>), threads, kLibraryGrain);
   const Scratch<Vec<T>> scratch(partition.parts, outputs);
-  partition.run([&](int part, std::int64_t begin, std::int64_t end) {
+  partition.run([&](int, int part, std::int64_t begin, std::int64_t end) {
     for (std::int64_t point = begin * kLanes<T>; point < end * kLanes<T>; point += kLanes<T>) {
       const std::int64_t left = terms.count - point;
       Vec<T>* out = scratch.zeroed(part);
@@ -90,7 +90,7 @@ void gram(const Terms<T>& terms, double* result, int threads) {
   const Partition partition(ceil_div<std::int64_t>(terms.count, kStep), threads, kLibraryGrain);
   const Scratch<V> tiles(partition.parts, size * kColumns), rows(partition.parts, terms.row_count);
   const Scratch<V> sums(partition.parts, Outer::vectors(terms.terms, terms.terms));
-  partition.run([&](int part, std::int64_t begin, std::int64_t end) {
+  partition.run([&](int, int part, std::int64_t begin, std::int64_t end) {
     sums.zeroed(part);
     V *tile = tiles[part], *row = rows[part];
     for (; begin < end; begin += kColumns) {

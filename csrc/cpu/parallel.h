@@ -9,21 +9,33 @@
 
 namespace pdejet::PDEJET_TARGET {
 
-// `items` units of work in `parts` contiguous runs, none shorter than `grain` unless there is only one.
+// `items` units of work in `parts` contiguous runs. Workers take runs as they come free, which evens out a slow core;
+// whatever is summed must therefore be kept by part. `grain` items are worth a worker, and `run` items a run more.
 struct Partition {
+  static constexpr int kRunsPerWorker = 8;
   std::int64_t items;
-  int parts;
+  int workers, parts;
 
-  Partition(std::int64_t count, int threads, std::int64_t grain = 1)
-      : items(count), parts(int(larger<std::int64_t>(1, smaller<std::int64_t>(threads, count / grain)))) {}
+  Partition(std::int64_t count, int threads, std::int64_t grain, std::int64_t run = INT64_MAX)
+      : items(count),
+        workers(between_one_and(threads, count / grain)),
+        parts(workers * between_one_and(workers > 1 ? kRunsPerWorker : 1, count / workers / run)) {}
 
-  // Calls f(part, begin, end), which must not throw.
+  // Calls f(worker, part, begin, end), which must not throw. With one run for each, the worker is the part.
   template <class F>
   void run(F&& f) const {
+    int next = workers;
 #ifdef _OPENMP
-#pragma omp parallel for schedule(static, 1) num_threads(parts) if (parts > 1)
+#pragma omp parallel for schedule(static, 1) num_threads(workers) if (workers > 1)
 #endif
-    for (int part = 0; part < parts; ++part) f(part, items * part / parts, items * (part + 1) / parts);
+    for (int worker = 0; worker < workers; ++worker)
+      for (int part = worker; part < parts; part = __atomic_fetch_add(&next, 1, __ATOMIC_RELAXED))
+        f(worker, part, items * part / parts, items * (part + 1) / parts);
+  }
+
+ private:
+  static int between_one_and(int most, std::int64_t n) {
+    return int(larger<std::int64_t>(1, smaller<std::int64_t>(most, n)));
   }
 };
 

@@ -5,15 +5,20 @@
 
 namespace pdejet::PDEJET_TARGET {
 
-// From the jet z, the jets a of the activation and b of its derivative.
-template <Activation Kind, class Math, class Rules, class V>
-PDEJET_INLINE void activate(const Rules& rules, const V* z, V* a, V* b) {
+// The activation a and its derivative b at z.
+template <Activation Kind, class Math, class V>
+PDEJET_INLINE void activate_value(V z, V& a, V& b) {
   if constexpr (Kind == Activation::kTanh) {
-    a[0] = Math::tanh(z[0]);
-    b[0] = 1 - a[0] * a[0];
+    a = Math::tanh(z);
+    b = 1 - a * a;
   } else {
-    Math::sincos(z[0], a[0], b[0]);
+    Math::sincos(z, a, b);
   }
+}
+
+// From those as a[0] and b[0], and the jet z (whose z[0] is not read), the rest of their jets.
+template <Activation Kind, class Rules, class V>
+PDEJET_INLINE void activate(const Rules& rules, const V* z, V* a, V* b) {
   rules.template each_channel<1>([&](auto n) PDEJET_LAMBDA {
     a[n] = rules.template sum<kChain>(n, z, b);
     if constexpr (Kind == Activation::kTanh) {

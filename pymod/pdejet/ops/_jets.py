@@ -52,7 +52,7 @@ def jets_jacobian(
 
 
 def _flat(orders: Orders, widths: Sequence[int]) -> list[int]:
-    if widths and any(len(order) != widths[0] for order in orders):
+    if widths and set(map(len, orders)) - {widths[0]}:
         raise ValueError(f"Each multi-index in orders must have {widths[0]} entries, one for each coordinate.")
     return list(chain.from_iterable(orders))
 

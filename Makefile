@@ -1,0 +1,48 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+SOURCES := $(shell find csrc -type f) CMakeLists.txt setup.py pyproject.toml
+CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
+
+.PHONY: demo test lint sanitize peers benchmark clean
+
+demo: $(VENV)/built
+	$(BIN)/pdejet demo
+
+test: $(VENV)/built
+	$(BIN)/pytest
+
+lint: $(VENV)/built
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
+
+# The ops' tests on kernels built with ASan and UBSan, in a copy of the package. Needs GCC.
+sanitize: $(VENV)/built
+	$(BIN)/pip install -q pybind11
+	cmake -S . -B build/sanitize -DPython_EXECUTABLE=$(abspath $(BIN)/python) -DPDEJET_SANITIZE=address,undefined
+	cmake --build build/sanitize --parallel 2
+	cp -r pymod/pdejet build/sanitize/
+	cp build/sanitize/_core*.so build/sanitize/pdejet/
+	PYTHONPATH=build/sanitize ASAN_OPTIONS=detect_leaks=0 \
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" $(BIN)/pytest tests/ops
+
+peers: $(VENV)/built
+	$(BIN)/pip install -q jax pysindy tensorboard natsort "setuptools<80"
+	$(BIN)/pip install -q --no-deps deepymod==2.2.0
+
+benchmark: $(VENV)/built
+	$(BIN)/pytest benchmarks
+
+clean:
+	rm -rf $(VENV) build pymod/*.egg-info pymod/pdejet/*.so
+
+$(VENV)/created:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q torch==2.13.0
+	touch $@
+
+$(VENV)/built: $(VENV)/created $(SOURCES)
+	$(BIN)/pip install -q -e ".[test,lint,benchmark]"
+	touch $@

@@ -1,0 +1,52 @@
+"""Collects each benchmark's figures, and prints them as ratios within the run."""
+
+import statistics
+import time
+from collections import defaultdict
+
+import pytest
+import torch
+
+FIGURES = defaultdict(dict)
+
+
+@pytest.fixture
+def figures():
+    """figures[row][column] = text, for the closing table."""
+    return FIGURES
+
+
+@pytest.fixture
+def timed(benchmark):
+    """Runs a function for about two seconds, after a warm-up, and gives its median time."""
+
+    def run(function):
+        function()
+        start = time.perf_counter()
+        function()
+        rounds = max(3, min(1000, int(2 / (time.perf_counter() - start))))
+        benchmark.pedantic(function, rounds=rounds)
+        return benchmark.stats.stats.median
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def peak():
+    """The best FLOP/s of torch's float32 matrix product over a few sizes."""
+    rates = []
+    for size in (768, 1024, 1536, 2048):
+        a, out, times = torch.randn(size, size), torch.empty(size, size), []
+        for _ in range(15):
+            start = time.perf_counter()
+            torch.mm(a, a, out=out)
+            times.append(time.perf_counter() - start)
+        rates.append(2 * size**3 / statistics.median(times))
+    FIGURES["machine"]["matrix product"] = f"{max(rates) / 1e9:.0f} GFLOP/s"
+    return max(rates)
+
+
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.section("ratios within this run")
+    for row, columns in FIGURES.items():
+        terminalreporter.write_line(f"{row}: " + "; ".join(f"{name} {text}" for name, text in columns.items()))

@@ -1,0 +1,5 @@
+import sys
+
+from pdejet.cli import main
+
+sys.exit(main())

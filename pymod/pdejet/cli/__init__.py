@@ -1,0 +1,5 @@
+"""The `pdejet` command."""
+
+from pdejet.cli.main import main
+
+__all__ = ["main"]

@@ -1,0 +1,88 @@
+"""The command line's grammar."""
+
+from __future__ import annotations
+
+import argparse
+import re
+
+from pdejet import __version__
+
+EXIT_CODES = """exit codes:
+  0    it ran; `status` says whether an equation was found
+  2    the command line is wrong
+  3    the data or an option cannot be used
+  4    a file cannot be opened or written
+  5    the fit diverged
+  130  interrupted"""
+
+
+def pair(text: str) -> tuple[str, str]:
+    """NAME=SOURCE, or NAME alone for both."""
+    name, _, source = text.partition("=")
+    return name.strip(), source or name
+
+
+def span(text: str) -> tuple[str, tuple[float, float]]:
+    name, ends = pair(text)
+    start, stop = map(float, ends.split(":"))
+    return name, (start, stop)
+
+
+def listed(text: str) -> list[str]:
+    """Split at the commas that are not inside parentheses."""
+    return [part.strip() for part in re.split(r",(?![^()]*\))", text) if part.strip()]
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="pdejet",
+        description="Find the differential equation behind noisy, scattered measurements.",
+        epilog=EXIT_CODES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    top.add_argument("--version", action="version", version=f"pdejet {__version__}")
+    commands = top.add_subparsers(dest="command", required=True)
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        sub.add_argument("--json", action="store_true", help="print one JSON object")
+        return sub
+
+    command("demo", "find Burgers' equation in built-in noisy data")
+    discover = command("discover", "find the equation behind one or more files")
+    discover.add_argument("files", nargs="+", metavar="FILE", help="one experiment each; all share the equation")
+    _add_reading(discover)
+    _add_search(discover)
+    command("info", "show versions and which kernels run")
+    return top
+
+
+def _add_reading(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("reading", "Usual names are found without these. Repeat an option as needed.")
+    for option, metavar, summary in (
+        ("--coord", "t=Time", "a coordinate, and its array or column in the file"),
+        ("--field", "u=Density", "a measured field, and its array or column"),
+        ("--sigma", "u=DensitySD", "a field, and the array or column of its standard deviations"),
+    ):
+        group.add_argument(option, type=pair, action="append", default=[], metavar=metavar, help=summary)
+    group.add_argument(
+        "--range", type=span, action="append", default=[], metavar="x=-8:8", help="an even axis that the file lacks"
+    )
+    group.add_argument("--axes", type=listed, metavar="x,t", help="the coordinate of each dimension of a grid")
+
+
+def _add_search(command: argparse.ArgumentParser) -> None:
+    group = command.add_argument_group("candidate terms")
+    group.add_argument("--degree", type=int, metavar="N", help="highest power of the fields (default: up to 3)")
+    group.add_argument("--order", type=int, metavar="N", help="highest spatial derivative (default: up to 4)")
+    for option, metavar, summary in (
+        ("--extra", "TERM", "one more term, such as 'sin(u)'"),
+        ("--terms", "LIST", "exactly these terms, such as 'u,u_xx,u*u_x'"),
+        ("--keep", "TERM", "a term that is always in the equation"),
+        ("--lhs", "u_tt", "a left-hand side (default: the time derivative of each field)"),
+    ):
+        group.add_argument(option, type=listed, action="extend", metavar=metavar, help=summary)
+    group = command.add_argument_group("running")
+    group.add_argument("--samples", type=int, metavar="N", help="use at most this many samples of each file")
+    group.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    group.add_argument("--device", default="cpu", metavar="D", help="default: cpu")

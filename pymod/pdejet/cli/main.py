@@ -1,0 +1,71 @@
+"""The commands. Results go to standard output, and everything else to standard error."""
+
+from __future__ import annotations
+
+import json
+import platform
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+import pdejet
+from pdejet.cli.arguments import parser
+
+Output = tuple[dict[str, Any], str]  # as JSON and as text
+FAILURES = ((OSError, 4), (FloatingPointError, 5), (ValueError, 3), (TypeError, 3), (ImportError, 3))
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = parser().parse_args(arguments)
+    try:
+        content, text = {"demo": demo, "discover": discover, "info": info}[options.command](options)
+    except KeyboardInterrupt:
+        print("pdejet: interrupted", file=sys.stderr)
+        return 130
+    except tuple(kind for kind, _ in FAILURES) as error:
+        print(f"pdejet: {error}", file=sys.stderr)
+        return next(code for kind, code in FAILURES if isinstance(error, kind))
+    print(json.dumps(content) if options.json else text)
+    return 0
+
+
+def demo(_: Namespace) -> Output:
+    print("2,000 samples of u_t = -u*u_x + 0.1 u_xx, with 10% noise", file=sys.stderr)
+    result = pdejet.discover(pdejet.datasets.burgers(2000, noise=0.1))
+    return asdict(result), str(result)
+
+
+def discover(options: Namespace) -> Output:
+    library = pdejet.Library(
+        options.degree, options.order, options.extra or (), terms=options.terms, keep=options.keep or ()
+    )
+    data = []
+    for file in options.files:
+        data.append(_load(file, options))
+        print(file, *data[-1].notes, sep="\n  ", file=sys.stderr)
+    result = pdejet.discover(
+        data, library=library, lhs=options.lhs, samples=options.samples, seed=options.seed, device=options.device
+    )
+    return asdict(result), str(result)
+
+
+def info(_: Namespace) -> Output:
+    import torch
+
+    content = {
+        "version": pdejet.__version__,
+        "python": platform.python_version(),
+        "torch": torch.__version__,
+        "isa": pdejet.ops.isa(),
+        "isas": pdejet.ops.available_isas(),
+        "threads": torch.get_num_threads(),
+        "cuda": pdejet.ops.has_cuda(),
+    }
+    return content, "\n".join(f"{key:8} {value}" for key, value in content.items())
+
+
+def _load(file: str, options: Namespace) -> Any:
+    chosen = {"coords": options.coord, "fields": options.field, "sigma": options.sigma, "ranges": options.range}
+    return pdejet.load(file, axes=options.axes, **{key: dict(pairs) for key, pairs in chosen.items()})

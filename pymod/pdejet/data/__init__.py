@@ -1,0 +1,1 @@
+"""Measurements and the files that hold them. Nothing here imports torch."""

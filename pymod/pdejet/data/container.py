@@ -1,0 +1,248 @@
+"""Measurements as the user holds them: arrays that broadcast to one shape, read in batches."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+BATCH = 1 << 18
+MOST_COORDS = 4
+NEGLIGIBLE_IMAGINARY = 1e-6  # of the largest real part
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Points at which something was measured, in float64 and the data's own units."""
+
+    points: np.ndarray  # (count, axes), time first
+    values: np.ndarray  # (count, fields), NaN where not measured
+    sigma: np.ndarray | None = None  # like values; 1 for a field that has none
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, index: Any) -> Samples:
+        return Samples(self.points[index], self.values[index], None if self.sigma is None else self.sigma[index])
+
+    @staticmethod
+    def joined(parts: list[Samples]) -> Samples:
+        sigma = [part.sigma for part in parts if part.sigma is not None]
+        return Samples(
+            np.concatenate([part.points for part in parts]),
+            np.concatenate([part.values for part in parts]),
+            np.concatenate(sigma) if sigma else None,
+        )
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """One coordinate or field, over the samples."""
+
+    count: int
+    min: float
+    max: float
+    mean: float
+    std: float
+
+    @staticmethod
+    def of(values: np.ndarray) -> Statistics:
+        values = values[~np.isnan(values)]
+        if not values.size:
+            return Statistics(0, math.inf, -math.inf, 0.0, 0.0)
+        low, high = float(values.min()), float(values.max())
+        span = high - low
+        unit = (values - low) / (span or 1.0)
+        return Statistics(values.size, low, high, low + span * float(unit.mean()), span * float(unit.std()))
+
+    def __add__(self, other: Statistics) -> Statistics:
+        if not (self.count and other.count):
+            return self if self.count else other
+        count = self.count + other.count
+        share, gap = other.count / count, other.mean - self.mean
+        rest = math.sqrt(1 - share)
+        std = math.hypot(rest * self.std, math.sqrt(share) * other.std, math.sqrt(share) * rest * gap)
+        return Statistics(count, min(self.min, other.min), max(self.max, other.max), self.mean + share * gap, std)
+
+
+class Data:
+    """One experiment: fields measured at points in time and space.
+
+    All arrays broadcast to one shape, so `t[None, :]`, `x[:, None]` and `u` describe a grid, and equal vectors describe
+    scattered samples. They are neither expanded nor copied. NaN in a field means that it was not measured there.
+
+    coords: one to four coordinates by name. Time is `t`, unless `time` names another.
+    fields: the measured quantities. A complex field `u` becomes `re(u)` and `im(u)`.
+    sigma: for any field, the standard deviation of each sample. Only the ratios matter.
+    """
+
+    def __init__(
+        self,
+        coords: Mapping[str, Any],
+        fields: Mapping[str, Any],
+        sigma: Mapping[str, Any] | None = None,
+        time: str = "t",
+    ) -> None:
+        _check_names(coords, fields, sigma or {}, time)
+        self.time = time
+        self.notes: list[str] = []  # How a file was read.
+        self.coords: dict[str, Any] = {}
+        self.fields: dict[str, Any] = {}
+        self.sigma: dict[str, Any] = {}
+        for name in (time, *sorted(set(coords) - {time})):
+            parts = _real_parts(name, _numeric(name, coords[name]))
+            if name not in parts:
+                raise ValueError(f"Coordinate {name!r} is complex. Pass its real and imaginary parts separately.")
+            self.coords[name] = parts[name]
+        for name in fields:
+            for part, values in _real_parts(name, _numeric(name, fields[name])).items():
+                self.fields[part] = values
+                if sigma and name in sigma:
+                    self.sigma[part] = _numeric(f"sigma of {name}", sigma[name])
+        self.fields = dict(sorted(self.fields.items()))
+        self.shape = _common_shape(self.coords, self.fields, self.sigma)
+
+    def __repr__(self) -> str:
+        return f"Data(coords={list(self.coords)}, fields={list(self.fields)}, shape={self.shape})"
+
+    def batches(self, size: int = BATCH) -> Iterator[Samples]:
+        """Read the points at which some field was measured, at most `size` at a time."""
+        for block in _blocks(self.shape, size):
+            yield self._read(block)
+
+    @cached_property
+    def statistics(self) -> dict[str, Statistics]:
+        """Every coordinate and field by name. This reads all of the data once, and so checks it."""
+        totals = dict.fromkeys([*self.coords, *self.fields], Statistics.of(np.empty(0)))
+        for batch in self.batches():
+            for name, column in zip(totals, [*batch.points.T, *batch.values.T], strict=True):
+                totals[name] += Statistics.of(column)
+        for name in self.fields:
+            if not totals[name].count:
+                raise ValueError(f"Field {name!r} has no measured values: all are NaN. Leave it out.")
+        for name in self.coords:
+            if totals[name].min == totals[name].max:
+                raise ValueError(
+                    f"Coordinate {name!r} is {totals[name].min:g} in all {totals[name].count} samples, so nothing can be "
+                    "differentiated along it. Leave it out, or add samples at other values."
+                )
+        return totals
+
+    @property
+    def count(self) -> int:
+        """The number of points at which some field was measured."""
+        return self.statistics[self.time].count
+
+    def sample(self, count: int | None = None, seed: int = 0) -> Samples:
+        """Up to `count` samples in a random order. Below a million samples, the order of the rows has no effect."""
+        rng = np.random.default_rng(seed)
+        kept = max(count or self.count, 1_000_000)
+        if kept >= self.count:
+            samples = Samples.joined(list(self.batches()))
+            samples = samples[np.lexsort([*samples.values.T, *samples.points.T[::-1]])]
+        else:
+            parts, left, wanted = [], self.count, count or 0
+            for batch in self.batches():
+                taken = rng.binomial(wanted, len(batch) / left) if left else 0
+                parts.append(batch[rng.choice(len(batch), min(taken, len(batch)), replace=False)])
+                left, wanted = left - len(batch), wanted - len(parts[-1])
+            samples = Samples.joined(parts)
+        return samples[rng.permutation(len(samples))[:count]]
+
+    def _read(self, block: tuple[slice, ...]) -> Samples:
+        shape = tuple(part.stop - part.start for part in block)
+
+        def table(arrays: list[Any]) -> np.ndarray:
+            out = np.empty((len(arrays), *shape))
+            for row, array in zip(out, arrays, strict=True):
+                index = zip(block[len(block) - len(array.shape) :], array.shape, strict=True)
+                piece = array[tuple(part if length > 1 else slice(None) for part, length in index)]
+                row[...] = np.ma.filled(piece.astype(float), np.nan) if np.ma.isMaskedArray(piece) else piece
+            return out.reshape(len(arrays), -1)
+
+        def refuse(bad: np.ndarray, columns: np.ndarray, kind: str, names: Mapping[str, Any], remedy: str) -> None:
+            if bad.any():
+                column, at = np.argwhere(bad)[0]
+                place = [int(i + part.start) for i, part in zip(np.unravel_index(at, shape), block, strict=True)]
+                raise ValueError(f"{kind} {list(names)[column]!r} is {columns[column, at]} at index {place}. {remedy}")
+
+        points, values = table(list(self.coords.values())), table(list(self.fields.values()))
+        measured = ~np.isnan(values)
+        used = measured.any(0)
+        refuse(np.isinf(values), values, "Field", self.fields, "Use NaN for a value that was not measured.")
+        refuse(~np.isfinite(points) & used, points, "Coordinate", self.coords, "Give it, or remove that sample.")
+        sigma = None
+        if self.sigma:
+            sigma = table([self.sigma.get(name, np.ones(())) for name in self.fields])
+            bad = measured & ~(np.isfinite(sigma) & (sigma > 0))
+            refuse(bad, sigma, "The sigma of", self.fields, "It must be positive wherever the field is measured.")
+        samples = Samples(points.T, values.T, None if sigma is None else sigma.T)
+        return samples if used.all() else samples[used]
+
+
+def _check_names(coords: Mapping[str, Any], fields: Mapping[str, Any], sigma: Mapping[str, Any], time: str) -> None:
+    for argument, arrays in (("coords", coords), ("fields", fields)):
+        if not isinstance(arrays, Mapping) or not arrays:
+            raise ValueError(f"{argument} must be a dict of at least one array, such as {{'{argument[0]}': values}}.")
+    for name in (*coords, *fields):
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise ValueError(f"{name!r} cannot be written in an equation. Name it with letters, digits and '_' only.")
+    if time not in coords:
+        raise ValueError(f"No coordinate is named {time!r}. Pass time= with one of {list(coords)}.")
+    if len(coords) > MOST_COORDS:
+        raise ValueError(f"There are {len(coords)} coordinates; the limit is {MOST_COORDS}: time and three in space.")
+    if both := set(coords) & set(fields):
+        raise ValueError(f"{min(both)!r} is both a coordinate and a field. Rename one of them.")
+    if unknown := set(sigma) - set(fields):
+        raise ValueError(f"sigma names {min(unknown)!r}, which is not one of the fields {list(fields)}.")
+
+
+def _numeric(name: str, array: Any) -> Any:
+    """The array itself where it can be sliced like NumPy's, as memory maps and HDF5 datasets can."""
+    if hasattr(array, "detach"):
+        array = array.detach().cpu().numpy()
+    elif not isinstance(getattr(array, "dtype", None), np.dtype) or hasattr(array, "to_numpy"):
+        array = np.asarray(array)
+    if array.dtype.kind not in "biufc":
+        raise TypeError(f"{name!r} has dtype {array.dtype}, but must hold numbers. Convert it with .astype(float).")
+    return array
+
+
+def _real_parts(name: str, array: Any) -> dict[str, Any]:
+    if array.dtype.kind != "c":
+        return {name: array}
+    array = np.asanyarray(array)
+    real, imaginary = (np.fmax(np.fmax.reduce(p, None), -np.fmin.reduce(p, None)) for p in (array.real, array.imag))
+    if imaginary > NEGLIGIBLE_IMAGINARY * real:
+        return {f"re({name})": array.real, f"im({name})": array.imag}
+    return {name: array.real}
+
+
+def _common_shape(coords: dict[str, Any], fields: dict[str, Any], sigma: dict[str, Any]) -> tuple[int, ...]:
+    arrays = coords | fields | {f"sigma of {name}": array for name, array in sigma.items()}
+    shapes = ", ".join(f"{name} {tuple(array.shape)}" for name, array in arrays.items())
+    remedy = "Give scattered samples as equal vectors, or each grid axis a dimension, as in t[None, :] and x[:, None]."
+    try:
+        shape = np.broadcast_shapes(*(array.shape for array in arrays.values()), (1,))
+    except ValueError:
+        raise ValueError(f"The shapes {shapes} do not broadcast to one. {remedy}") from None
+    if 0 in shape:
+        raise ValueError(f"There are no samples: the shapes are {shapes}.")
+    for group in (coords, fields):
+        spanned = np.broadcast_shapes(*(array.shape for array in group.values()), (1,))
+        if math.prod(spanned) != math.prod(shape):
+            raise ValueError(f"The shapes {shapes} do not give each point of {shape} its own values. {remedy}")
+    return shape
+
+
+def _blocks(shape: tuple[int, ...], size: int) -> Iterator[tuple[slice, ...]]:
+    inner = math.prod(shape[1:])
+    step = max(1, size // inner)
+    for start in range(0, shape[0], step):
+        rest = _blocks(shape[1:], size) if inner > size else [tuple(slice(0, n) for n in shape[1:])]
+        for tail in rest:
+            yield (slice(start, min(start + step, shape[0])), *tail)

@@ -1,0 +1,1 @@
+"""The default search: fit small networks, try each candidate equation on them, and let the data judge."""

@@ -1,0 +1,116 @@
+"""From a finished search to a `Result`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from pdejet.discovery import verdict
+from pdejet.discovery.candidate import Candidate
+from pdejet.discovery.search import Search
+from pdejet.discovery.trials import Trials
+from pdejet.library.problem import Problem
+from pdejet.results.result import Alternative, Result, Status, as_text
+from pdejet.training.patch import State
+
+MOST_RUNNERS_UP = 3  # besides the best of each smaller size
+
+
+def without_signal(problem: Problem, silent: Sequence[int]) -> Result:
+    empty = torch.zeros_like(problem.known)
+    coefficients = problem.equations(empty, empty.bool())
+    intervals = {side: {term: (c, c) for term, c in terms.items()} for side, terms in coefficients.items()}
+    return Result(coefficients, intervals, "unexplained", _no_signal(problem, silent))
+
+
+def report(search: Search, winner: Candidate, silent: Sequence[int]) -> Result:
+    """Polish the winner and judge it. Rivals are compared with it as it was, since they had no such training."""
+    problem, trials, mask = search.problem, search.trials, winner.mask
+    polished = Candidate(problem, trials.polish(winner.fit, mask, winner.freedom + winner.size), winner.freedom, None)
+    fit, half = polished.fit, verdict.half_widths(trials, polished)
+    low, high = (problem.equations(fit.coefficients + sign * half, mask) for sign in (-1, 1))
+    status, message = _judge(trials, polished, search.rivals(winner), silent)
+    return Result(
+        coefficients=problem.equations(fit.coefficients, mask),
+        intervals={side: {term: (low[side][term], high[side][term]) for term in low[side]} for side in low},
+        status=status,
+        message=message,
+        alternatives=_alternatives(search, winner),
+        misfit=dict(zip(problem.names.fields, _misfit(fit.states), strict=True)),
+        residual=dict(zip(problem.lhs, trials.residuals(fit).tolist(), strict=True)),
+    )
+
+
+def _no_signal(problem: Problem, silent: Sequence[int]) -> str:
+    names = " and ".join(problem.names.fields[f] for f in silent)
+    return (
+        f"There is no signal in {names}: the samples look like a constant, with or without noise. Check that the right "
+        "columns were read, and that the samples are close enough together to follow the field."
+    )
+
+
+def _judge(trials: Trials, winner: Candidate, rivals: Sequence[Candidate], silent: Sequence[int]) -> tuple[Status, str]:
+    problem = trials.problem
+    advice = (
+        "Try a larger library (degree, order, extra), another left-hand side such as a second time derivative, or "
+        "measuring a missing input."
+    )
+    if silent:
+        return "unexplained", _no_signal(problem, silent)
+    if size := verdict.pattern_size(winner):
+        return "unexplained", (
+            f"The best equation leaves a pattern in the data, {size:.1%} of their spread, that is not independent noise. "
+            f"It may still be a useful model. {advice}"
+        )
+    residual = float(trials.residuals(winner.fit).max())
+    if residual > verdict.UNENFORCED:
+        return "unexplained", f"No fit of the data obeys the best equation to better than {residual:.0%}. {advice}"
+    if not winner.size and not problem.known.any() and problem.is_first_order:
+        return "unexplained", "Nothing changes in time by more than the noise. Measure for longer, or away from rest."
+    if rivals:
+        others = " or ".join("; ".join(as_text(problem.equations(r.fit.coefficients, r.mask))) for r in rivals[:2])
+        return "ambiguous", (
+            f"The data fit {others} about as well. To tell them apart, add samples or an experiment that starts "
+            "differently, or take terms that you can rule out from the library."
+        )
+    return "found", "Enforcing this equation leaves only noise, and no rival comes close."
+
+
+def _alternatives(search: Search, winner: Candidate) -> list[Alternative]:
+    """The closest few, and the best of each smaller size with its simpler twins. Some have only a linearisation."""
+    problem, equation = search.problem, winner.fit.equation
+    assert equation is not None
+    others = [other for other in search.tried.values() if other is not winner]
+    ranked = [(search.score(c) - search.score(winner), c.mask, c.fit.coefficients, True) for c in others]
+    for change, mask in winner.proposals:
+        if 0 < mask.sum() < winner.size and all(other.size != mask.sum() for other in others):
+            gap = change + search.charge(mask) - search.charge(winner.mask)
+            ranked.append((gap, mask, replace(equation, mask=mask).solve(winner.fit.gram), False))
+    ranked.sort(key=lambda item: item[0])
+    sizes = [int(mask.sum()) for _, mask, _, _ in ranked]
+    leaders = [min((c for c in others if c.size == size), key=search.score) for size in {c.size for c in others}]
+    simpler = [
+        twin.mask
+        for leader in leaders
+        for twin in others
+        if twin.size == leader.size and search.charge(twin.mask) < search.charge(leader.mask) and leader.is_twin(twin)
+    ]
+    return [
+        Alternative(problem.equations(coefficients, mask), max(gap, 0.0), refitted)
+        for place, (size, (gap, mask, coefficients, refitted)) in enumerate(zip(sizes, ranked, strict=True))
+        if place < MOST_RUNNERS_UP
+        or (size < winner.size and (sizes.index(size) == place or any(map(mask.equal, simpler))))
+    ]
+
+
+def _misfit(states: Sequence[State]) -> list[float]:
+    squares = counts = np.zeros(len(states[0].errors))
+    for state in states:
+        patch = state.patch
+        errors = ((patch.predict(state.weights) - patch.values) * (patch.trust > 0)).double().square().sum(1)
+        squares = squares + errors.cpu().numpy() * (patch.frame.spread / patch.columns.scale.spread) ** 2
+        counts = counts + patch.trust.count_nonzero(1).cpu().numpy()
+    return np.sqrt(squares / counts).tolist()

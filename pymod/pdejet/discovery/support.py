@@ -1,0 +1,44 @@
+"""Where the data are. The equation is enforced there alone: not in holes, and not beyond the edges."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.spatial import KDTree
+from scipy.stats import qmc
+
+WIDE_GAP = 6  # times the gaps around it
+
+
+def spread_over(points: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
+    """About `count` evenly spread points among `points`, which fill [−1, 1]ⁿ, and the share of that box they stand for.
+
+    A point is kept if a sample is about as near as samples usually are. The space between the lines of a grid, such as
+    the time between frames, counts as sampled.
+    """
+    axes = points.shape[1]
+    candidates = 2 * qmc.Sobol(axes, rng=rng).random_base2(int(np.ceil(np.log2(count)))) - 1
+    snapped = np.stack([_snap(candidates[:, axis], np.unique(points[:, axis])) for axis in range(axes)], axis=1)
+    distance = KDTree(points).query(snapped)[0]
+    # Among uniform samples a distance d is exceeded with probability exp(−c dⁿ): take the 30% point to the 99% point.
+    typical = np.quantile(distance[distance > 0], 0.3) if (distance > 0).mean() > 0.5 else 0.0
+    if not typical and (distance == 0).mean() < 0.9:
+        typical = _grid_reach(points, distance)
+    inside = distance <= typical * (np.log(0.01) / np.log(0.7)) ** (1 / axes)
+    return candidates[inside], float(inside.mean())
+
+
+def _grid_reach(points: np.ndarray, distance: np.ndarray) -> float:
+    """On a grid with nodes missing, the usual distance between samples, halved."""
+    return float(np.median(KDTree(points).query(points[:1000], k=2)[0][:, 1])) / 2
+
+
+def _snap(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Move each value to the nearest level, unless it is in an unusually wide gap."""
+    if len(levels) < 2:
+        return np.full_like(values, levels[0])
+    gaps = np.diff(levels)
+    around = np.pad(gaps, 1, mode="reflect")
+    wide = gaps > WIDE_GAP * np.maximum(around[:-2], around[2:])
+    gap = np.clip(np.searchsorted(levels, values) - 1, 0, len(gaps) - 1)
+    nearest = levels[gap + (values - levels[gap] > gaps[gap] / 2)]
+    return np.where(wide[gap], values, nearest)

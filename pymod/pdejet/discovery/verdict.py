@@ -1,0 +1,56 @@
+"""How far the winner can be trusted: its status in plain words, and the intervals of its coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from scipy.stats import t as student
+from torch import Tensor
+
+from pdejet.discovery import noise
+from pdejet.discovery.proposals import definite
+from pdejet.discovery.candidate import Candidate
+from pdejet.discovery.trials import Trials
+from pdejet.discovery.survey import Surveyed
+from pdejet.training.patch import Tangent
+
+UNENFORCED = 0.1  # a relative residual
+
+
+def silent_fields(surveyed: Sequence[Surveyed]) -> list[int]:
+    """The fields that the networks fit no better than one constant for each experiment does, beyond chance."""
+    explained = sum(
+        ((item.state.patch.values * item.state.patch.precision).square() - item.state.errors.square()).sum(1).cpu()
+        for item in surveyed
+    )
+    chance = 2.5 * sum(item.freedom for item in surveyed) / len(explained) + 10
+    return [f for f, gain in enumerate(explained.tolist()) if gain < chance]
+
+
+def pattern_size(winner: Candidate) -> float:
+    """The root mean square of the errors that are not noise, as a share of the fields' spread; 0 if the networks'
+    own limits account for them."""
+    states, counts = winner.fit.states, [len(patch.inputs) for patch in winner.fit.patches]
+    mean_square = sum(n * noise.mean_square(state) for n, state in zip(counts, states, strict=True)) / sum(counts)
+    size = (mean_square * min(winner.pattern / max(winner.fit.misfit, 1e-9), 1)) ** 0.5
+    return size if winner.pattern > winner.fit.violation and size > 3 * noise.FLOOR else 0.0
+
+
+def half_widths(trials: Trials, winner: Candidate) -> Tensor:
+    """Of the 95% intervals, in scaled units.
+
+    The covariance is the inverse curvature of the cost with the weights free to follow, which is far wider than a
+    regression on the library would say. Errors that are not noise widen it, and so does the residual that is left.
+    """
+    fit, mask = winner.fit, winner.mask
+    widths = torch.zeros_like(fit.coefficients)
+    if not mask.any():
+        return widths
+    blocks = (fit.eliminate(Tangent(state, fit.mix, torch.float64), 1e-9, mask) for state in fit.states)
+    variance = widths.masked_scatter(mask, torch.linalg.inv(definite(fit.reduced(blocks, mask)[0])).diagonal())
+    variance *= 1 + winner.pattern / max(winner.freedom + winner.size, 1)
+    bias = 0.25 * trials.residuals(fit).square() * trials.lhs_squares
+    for e, row in enumerate(mask):
+        variance[e, row] += bias[e] * torch.linalg.inv(definite(fit.gram[row][:, row])).diagonal()
+    return variance.sqrt() * student.ppf(0.975, max(trials.count - winner.freedom - winner.size, 1))

@@ -1,0 +1,130 @@
+"""The equations to find: left-hand sides and libraries, resolved against the data's names and units."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import reduce
+from operator import add
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet.data.container import Data, Statistics
+from pdejet.library.columns import Columns, Frame
+from pdejet.library.library import Library
+from pdejet.library.terms import Derivative, Names, Term, leaves, product
+from pdejet.results.result import Equations
+
+Libraries = Library | Mapping[str, Library] | None
+
+
+def experiments(data: Data | Sequence[Data]) -> list[Data]:
+    """One or several experiments as a list, checked to measure the same things."""
+    listed = list(data) if isinstance(data, list | tuple) else [data]
+    found = [item for item in listed if isinstance(item, Data)]
+    if not listed or len(found) < len(listed):
+        raise TypeError("data must be a pdejet.Data or a list of them. Read files with pdejet.load(path).")
+    for number, item in enumerate(found[1:], 2):
+        if (list(item.coords), list(item.fields)) != (list(found[0].coords), list(found[0].fields)):
+            raise ValueError(f"Experiment {number} is {item}, but the first is {found[0]}. Give them the same names.")
+    return found
+
+
+def frame_of(axes: Sequence[Statistics], fields: Sequence[Statistics]) -> Frame:
+    """The frame that takes coordinates to [−1, 1] and fields to zero mean and unit variance."""
+    return Frame(
+        np.array([axis.min / 2 + axis.max / 2 for axis in axes]),
+        np.array([axis.max / 2 - axis.min / 2 for axis in axes]),
+        np.array([field.mean for field in fields]),
+        np.array([field.std or abs(field.mean) or 1.0 for field in fields]),
+    )
+
+
+class Problem:
+    """Equation e says that (base[e] − ξ[e]) · columns = 0, with ξ[e] nonzero only where allowed[e].
+
+    `base` holds the left-hand side and the known terms. All of these are (equations, columns), in scaled units.
+    `frames` holds the units of a network for each whole experiment.
+    """
+
+    def __init__(
+        self, data: Sequence[Data], library: Libraries = None, lhs: Sequence[str] | None = None, scale: bool = True
+    ) -> None:
+        by_side = dict(library) if isinstance(library, Mapping) else None
+        given = list(by_side.values()) if by_side is not None else [library or Library()]
+        if not all(isinstance(item, Library) for item in given):
+            raise TypeError("library must be a pdejet.Library, or a dict of them by left-hand side.")
+        functions = {name: function for item in given for name, function in item.functions.items()}
+        self.names = names = Names(tuple(data[0].coords), tuple(data[0].fields), tuple(functions))
+        sides = _left_sides(names, list(by_side) if lhs is None and by_side else lhs)
+        self.lhs = [names.spell(side) for side in sides]
+        libraries = given * len(sides) if by_side is None else _by_side(names, by_side, self.lhs)
+
+        candidates = [
+            [term for term in item.expand(names) if term != side] for side, item in zip(sides, libraries, strict=True)
+        ]
+        terms = list(dict.fromkeys([*(term for listed in candidates for term in listed), *sides]))
+        self.terms = [names.spell(term) for term in terms]
+        self.frames = [self._frame(item.statistics, scale) for item in data]
+        pooled = self._frame({n: reduce(add, (item.statistics[n] for item in data)) for n in data[0].statistics}, scale)
+        half = np.max([frame.half for frame in self.frames], axis=0)
+        self.columns = Columns(terms, names, functions, Frame(pooled.centre, half, pooled.shift, pooled.spread))
+
+        place = {term: k for k, term in enumerate(terms)}
+        self.targets = torch.tensor([place[side] for side in sides])
+        differentiated = [min(f.field for f in leaves(side) if isinstance(f, Derivative) and f.axes) for side in sides]
+        self.lhs_fields = [names.fields.index(field) for field in differentiated]
+        self.complexity = torch.tensor([_complexity(term) for term in terms], dtype=torch.float64)
+        self.is_first_order = all(side in _left_sides(names, None) for side in sides)
+        units = torch.from_numpy(self.columns.units)
+        self.to_raw = units[self.targets, None] / units
+        if not (self.to_raw.isfinite() & (self.to_raw > 0)).all():
+            raise ValueError("Some coefficients would overflow float64 in these units. Rescale the data.")
+        self.known = torch.zeros_like(self.to_raw)
+        self.allowed = torch.zeros_like(self.known, dtype=torch.bool)
+        self.keep = torch.zeros_like(self.allowed)
+        for e, item in enumerate(libraries):
+            self.allowed[e, [place[term] for term in candidates[e]]] = True
+            self.keep[e, [place[names.parse(text)] for text in item.keep]] = True
+            for text, coefficient in item.known.items():
+                k = place[names.parse(text)]
+                self.known[e, k], self.allowed[e, k] = (k != self.targets[e]) * coefficient, False
+        self.keep &= self.allowed
+        self.base = torch.nn.functional.one_hot(self.targets, len(terms)) - self.known / self.to_raw
+
+    def _frame(self, statistics: Mapping[str, Statistics], scale: bool) -> Frame:
+        axes, fields = self.names.axes, self.names.fields
+        if scale:
+            return frame_of([statistics[name] for name in axes], [statistics[name] for name in fields])
+        return Frame(np.zeros(len(axes)), np.ones(len(axes)), np.zeros(len(fields)), np.ones(len(fields)))
+
+    def equations(self, coefficients: Tensor, mask: Tensor) -> Equations:
+        """The active and known terms, in the data's own units."""
+        raw, shown = (coefficients.cpu() * self.to_raw + self.known).tolist(), mask.cpu() | (self.known != 0)
+        return {
+            side: {self.terms[k]: raw[e][k] for k in shown[e].nonzero()[:, 0].tolist()}
+            for e, side in enumerate(self.lhs)
+        }
+
+
+def _complexity(term: Term) -> float:
+    """Its factors past the first, plus its derivatives past the second."""
+    orders = [len(factor.axes) for factor in leaves(term) if isinstance(factor, Derivative)]
+    return max(sum(abs(power) for _, power in term) - 1, 0) + max(sum(orders) - 2, 0)
+
+
+def _left_sides(names: Names, lhs: Sequence[str] | None) -> list[Term]:
+    if lhs is None:
+        return [product([(Derivative(field, names.axes[:1]), 1)]) for field in names.fields]
+    sides = list(dict.fromkeys(map(names.parse, [lhs] if isinstance(lhs, str) else lhs)))
+    if not sides or not all(any(isinstance(f, Derivative) and f.axes for f in leaves(side)) for side in sides):
+        raise ValueError(f"lhs must list derivatives, such as ['u_t'] or ['u_tt'], but is {lhs!r}.")
+    return sides
+
+
+def _by_side(names: Names, libraries: Mapping[str, Library], lhs: list[str]) -> list[Library]:
+    spelled = {names.spell(names.parse(side)): item for side, item in libraries.items()}
+    if set(spelled) != set(lhs):
+        raise ValueError(f"library has entries for {list(spelled)}, but the left-hand sides are {lhs}. Give one each.")
+    return [spelled[side] for side in lhs]

@@ -1,0 +1,205 @@
+"""A surrogate, a library and a constraint, joined by the paper's loss."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from copy import deepcopy
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from pdejet import ops
+from pdejet.constraints import Constraint, LeastSquares
+from pdejet.data.container import Data, Samples
+from pdejet.library.columns import Frame
+from pdejet.library.problem import Libraries, Problem, experiments
+from pdejet.results.result import Equations
+from pdejet.surrogates.derivatives import check_surrogate, is_compiled, jets
+from pdejet.surrogates.networks import MLP, Perceptron
+
+Share = tuple[float, float]
+ALL = (0.0, 1.0)
+
+
+class Losses(NamedTuple):
+    """The parts of the loss, in scaled units. Each is summed over the fields or equations."""
+
+    data: Tensor  # mean (u − û)²
+    equation: Tensor  # mean (û_t − Θξ)², and the constraint's penalty
+
+
+class Experiment(nn.Module):
+    """One surrogate and its samples. Each equation's residual is one more output, whose wanted value is 0."""
+
+    points: Tensor  # (count, axes), as the network sees them
+    wanted: Tensor  # (equations + fields, count), in the units of the rows
+    roots: Tensor | None  # like wanted: the root of each weight, or None where all are 1
+    gain: Tensor | None
+    offset: Tensor
+
+    def __init__(self, surrogate: nn.Module, samples: Samples, frame: Frame, problem: Problem) -> None:
+        super().__init__()
+        self.surrogate, self.frame, self.columns = surrogate, frame, problem.columns
+        dtype = next(surrogate.parameters(), torch.empty(0)).dtype
+        gain, offset = self.columns.conversion(frame)
+        weights = np.where(np.isnan(samples.values), 0, 1.0 if samples.sigma is None else samples.sigma**-2.0)
+        weights /= weights.mean(0)
+        above = (len(problem.lhs), 0), (0, 0)
+        for name, tensor in {
+            "points": frame.inputs(samples.points, dtype),
+            "wanted": torch.from_numpy(np.pad(np.nan_to_num(samples.values / self.columns.scale.spread).T, above)),
+            "roots": None
+            if (weights == 1).all()
+            else torch.from_numpy(np.pad(weights.T**0.5, above, constant_values=1)),
+            "gain": None if (gain == 1).all() else gain,
+            "offset": offset,
+        }.items():
+            self.register_buffer(name, None if tensor is None else tensor.to(dtype).contiguous(), persistent=False)
+
+    def rows(self, share: Share) -> Tensor:
+        """The rows that the library's terms are products of."""
+        points = self._part(self.points, share, 0)
+        rows = jets(self.surrogate, points, self.columns.orders).flatten(0, 1)
+        rows = rows + self.offset if self.gain is None else torch.addcmul(self.offset, rows, self.gain)
+        return self.columns.complete(rows, points, self.frame)
+
+    def weighted(self, outputs: Tensor, share: Share) -> tuple[Tensor, Tensor]:
+        """The outputs and their wanted values, both times the root of their weights."""
+        wanted = self._part(self.wanted, share, 1)
+        if self.roots is None:
+            return outputs, wanted
+        roots = self._part(self.roots, share, 1)
+        return outputs * roots, wanted * roots
+
+    def _part(self, tensor: Tensor, share: Share, dim: int) -> Tensor:
+        if share == ALL:
+            return tensor
+        start, stop = (round(end * tensor.shape[dim]) for end in share)
+        return tensor.narrow(dim, start, stop - start)
+
+
+class Model(nn.Module):
+    """The paper's model, as a torch module for a training loop of one's own.
+
+    data: one `Data`, or a list of experiments that share the equation. Each has its own copy of the surrogate.
+    surrogate: `MLP`, `Siren`, or any module from (points, coordinates) to (points, fields). The default is the paper's.
+    library: one `Library`, or a dict of them by left-hand side.
+    lhs: the left-hand sides. The default is the time derivative of every field.
+    scale: whether networks see coordinates in [−1, 1] and fields of unit size. `loss()` is in the units they see.
+
+    `mask` (equations, columns) says which of `terms` are active; assign to it to change them.
+    """
+
+    mask: Tensor
+    targets: Tensor
+
+    def __init__(
+        self,
+        data: Data | Sequence[Data],
+        surrogate: nn.Module | None = None,
+        library: Libraries = None,
+        constraint: Constraint | None = None,
+        *,
+        lhs: Sequence[str] | None = None,
+        scale: bool = True,
+        device: str | torch.device = "cpu",
+    ) -> None:
+        super().__init__()
+        listed = experiments(data)
+        self.problem = problem = Problem(listed, library, lhs, scale)
+        self.constraint = LeastSquares() if constraint is None else constraint
+        surrogate = MLP([30] * 5) if surrogate is None else surrogate
+        if not isinstance(surrogate, nn.Module) or not isinstance(self.constraint, Constraint):
+            raise TypeError(
+                "surrogate must be a torch.nn.Module, and constraint a pdejet.Constraint such as LeastSquares()."
+            )
+        if isinstance(surrogate, Perceptron) and not surrogate.widths:
+            surrogate.build(len(problem.names.axes), len(problem.names.fields))
+        surrogates = [surrogate, *(deepcopy(surrogate) for _ in listed[1:])]
+        self.parts = [
+            Experiment(network, item.sample(), frame, problem)
+            for network, item, frame in zip(surrogates, listed, problem.frames, strict=True)
+        ]
+        self.experiments = nn.ModuleList(self.parts)
+        self.constraint.build(*problem.allowed.shape)
+        self.register_buffer("mask", problem.allowed.clone())
+        self.register_buffer("targets", problem.targets, persistent=False)
+        self._has_known = bool(problem.known.any())
+        self.to(ops.checked_device(device))
+        fields = torch.eye(len(problem.names.fields), dtype=torch.float64)
+        self._mix = torch.block_diag(problem.base, fields).to(self.mask.device)  # No buffer: it stays in float64.
+        self._factors = problem.columns.factors_and_fields.to(self.mask.device)
+        check_surrogate(surrogate, self.parts[0].points[:64], len(problem.names.fields), problem.columns.orders)
+
+    @property
+    def terms(self) -> list[str]:
+        """The columns: the library's terms, then the left-hand sides."""
+        return self.problem.terms
+
+    @property
+    def path(self) -> str:
+        """How derivatives are computed: "compiled" or "autograd"."""
+        return "compiled" if is_compiled(self.parts[0].surrogate) else "autograd"
+
+    @property
+    def coefficients(self) -> Equations:
+        """The active terms and their coefficients now, in the data's own units."""
+        with torch.no_grad():
+            gram = self.gram(self.rows())
+            self.problem.columns.require_finite(gram)
+            return self.problem.equations(self.solve(gram)[0], self.mask)
+
+    def loss(self, share: Share = ALL) -> Tensor:
+        """mean (u − û)² + mean (û_t − Θξ)², over all of the data.
+
+        The samples are in a fixed random order, so a `share` such as (0, 0.8) picks a training set or a batch.
+        """
+        pairs, count, penalty = self._compare(share)
+        loss = _total([nn.functional.mse_loss(*pair, reduction="sum") for pair in pairs]) / count
+        return loss if penalty is None else loss + penalty
+
+    def forward(self) -> Tensor:
+        return self.loss()
+
+    def losses(self, share: Share = ALL) -> Losses:
+        """The two parts of the loss, to weight or watch them."""
+        pairs, count, penalty = self._compare(share)
+        means = _total([(got - wanted).square().sum(1) for got, wanted in pairs]) / count
+        equation, data = (part.sum() for part in means.tensor_split([len(self.mask)]))
+        return Losses(data, equation if penalty is None else equation + penalty)
+
+    def rows(self, share: Share = ALL) -> list[Tensor]:
+        """For each experiment, the rows that `pdejet.ops` turns into terms."""
+        return [part.rows(share) for part in self.parts]
+
+    def _compare(self, share: Share) -> tuple[list[tuple[Tensor, Tensor]], int, Tensor | None]:
+        """One pass over the rows gives both the residuals and the fields, which keeps the graph short."""
+        rows = self.rows(share)
+        penalised = type(self.constraint).penalty is not Constraint.penalty
+        coefficients, penalty = self.solve(self.gram(rows if penalised else [r.detach() for r in rows]))
+        fields = len(self._mix) - len(coefficients)
+        mix = (self._mix - nn.functional.pad(coefficients, (0, fields, 0, fields))).to(rows[0].dtype)
+        pairs = [p.weighted(ops.combine(r, self._factors, mix), share) for p, r in zip(self.parts, rows, strict=True)]
+        return pairs, sum(r.shape[1] for r in rows), None if penalty is None else penalty.to(mix.dtype)
+
+    def gram(self, rows: Sequence[Tensor]) -> Tensor:
+        """The mean products of the columns."""
+        return _total([ops.gram(r, self._factors[: len(self.terms)]) for r in rows]) / sum(r.shape[1] for r in rows)
+
+    def solve(self, gram: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The constraint's coefficients (equations, columns) in scaled units, and its penalty."""
+        mask, targets, size = self.mask, self.targets, len(gram)
+        if self._has_known:  # What is left to explain is no longer one of the columns, so it becomes one more.
+            extend = torch.cat([torch.eye(size, dtype=gram.dtype, device=gram.device), self._mix[: len(mask), :size]])
+            gram, mask = extend @ gram @ extend.T, nn.functional.pad(mask, (0, len(mask)))
+            targets = torch.arange(size, len(gram), device=gram.device)
+        coefficients = self.constraint(gram.detach(), mask, targets)
+        return coefficients[:, :size] if self._has_known else coefficients, self.constraint.penalty(
+            gram, coefficients, targets
+        )
+
+
+def _total(values: Sequence[Tensor]) -> Tensor:
+    return sum(values[1:], values[0])

@@ -1,0 +1,1 @@
+"""What a discovery returns, and the forms in which it can be shown."""

@@ -1,0 +1,1 @@
+"""Networks that stand in for the measured fields, and their derivatives."""

@@ -1,0 +1,61 @@
+"""Derivatives of any surrogate: by the compiled core where it knows the network, and by autograd otherwise."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from pdejet import ops
+from pdejet.ops import reference
+from pdejet.surrogates.networks import Perceptron
+
+
+def is_compiled(module: nn.Module) -> bool:
+    """Whether the core computes exactly this module's function."""
+    if isinstance(module, Perceptron):
+        return type(module).forward is Perceptron.forward
+    if type(module) is not nn.Sequential or len(module) % 2 == 0:
+        return False
+    hooked = any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
+    return not hooked and all(type(layer) is (nn.Tanh if i % 2 else nn.Linear) for i, layer in enumerate(module))
+
+
+def jets(module: nn.Module, points: Tensor, orders: Sequence[Sequence[int]]) -> Tensor:
+    """The module's derivatives, as (fields, len(orders), points)."""
+    if not is_compiled(module):
+        return reference.derivatives(module, points, orders)
+    if isinstance(module, Perceptron):
+        return ops.jets(points, module.flat(), module.widths, module.activation, orders)
+    layers = [layer for layer in module.modules(remove_duplicate=False) if isinstance(layer, nn.Linear)]
+    parts = [(n.weight.flatten(), n.weight.new_zeros(n.out_features) if n.bias is None else n.bias) for n in layers]
+    widths = [layers[0].in_features, *(layer.out_features for layer in layers)]
+    return ops.jets(points, torch.cat([part for pair in parts for part in pair]), widths, "tanh", orders)
+
+
+def check_surrogate(module: nn.Module, points: Tensor, fields: int, orders: Sequence[Sequence[int]]) -> None:
+    """Raise unless the module maps (points, coordinates) to (points, fields), with the derivatives that are needed."""
+    wanted = (len(points), fields)
+    try:
+        with torch.no_grad():
+            out = module(points)
+    except RuntimeError as error:
+        raise ValueError(f"The surrogate must take (points, {points.shape[1]}) coordinates, but: {error}") from error
+    if not isinstance(out, Tensor) or out.shape != wanted:
+        got = tuple(out.shape) if isinstance(out, Tensor) else type(out).__name__
+        raise ValueError(f"The surrogate must return a tensor of shape (points, fields) = {wanted}, but gave {got}.")
+    if is_compiled(module):
+        return
+    with torch.no_grad():
+        sizes = jets(module, points, orders).abs().amax((0, 2))
+        alone = module(points[: len(points) // 2])
+    if not torch.allclose(alone, out[: len(alone)], rtol=1e-3, atol=1e-4 * float(out.abs().max())):
+        raise ValueError(
+            "The surrogate's output at one point is random or depends on others. Remove dropout and batch norm."
+        )
+    if sizes[0] > 0 and (vanishing := [sum(order) for order, size in zip(orders, sizes, strict=True) if size == 0]):
+        raise ValueError(
+            f"The surrogate's derivatives of order {min(vanishing)} vanish everywhere, as a ReLU network's do, but the "
+            "library needs them. Use a smooth activation such as Tanh, SiLU or Softplus."
+        )

@@ -1,0 +1,157 @@
+"""One small network, the samples that it fits, and the nodes at which it must obey the equation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet import ops
+from pdejet.library.columns import Columns, Frame
+
+# Samples for each weight that estimate the curvature; the gradient uses all. An equation leaves the samples less to do.
+FREE_SAMPLES, CONSTRAINED_SAMPLES = 10, 3
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Its cost is |precision · (û − values)|² + decay · |weights|² + |mix · columns at the nodes|²."""
+
+    experiment: int
+    frame: Frame
+    widths: list[int]
+    activation: str
+    columns: Columns
+    inputs: Tensor  # (samples, axes), in random order
+    neighbours: np.ndarray  # (fields, samples, few): the nearest other samples of the same field, nearest first
+    values: Tensor  # (fields, samples)
+    trust: Tensor  # like values: 1 / the given sigma, and 0 where not measured
+    precision: Tensor  # like values: 1 / the estimated noise
+    decay: float
+    nodes: Tensor | None = None  # (nodes, axes)
+    shares: Tensor | None = None  # (nodes): the share of the whole domain that each stands for
+
+    @cached_property
+    def value_order(self) -> list[tuple[int, ...]]:
+        return self.columns.orders[:1]
+
+    @cached_property
+    def conversion(self) -> tuple[Tensor, Tensor]:
+        gain, offset = self.columns.conversion(self.frame)
+        return gain.to(self.inputs.device), offset.to(self.inputs.device)
+
+    def predict(self, weights: Tensor) -> Tensor:
+        """(fields, samples)."""
+        return ops.jets(self.inputs, weights, self.widths, self.activation, self.value_order)[:, 0]
+
+    def jets(self, weights: Tensor, nodes: Tensor) -> Tensor:
+        return ops.jets(nodes, weights, self.widths, self.activation, self.columns.orders)
+
+    def rows(self, jets: Tensor, nodes: Tensor, shares: Tensor) -> Tensor:
+        """The rows of the columns in float64, and last the root of `shares`, which `weighted_factors` applies."""
+        gain, offset = self.conversion
+        rows = self.columns.complete(torch.addcmul(offset, jets.flatten(0, 1), gain), nodes, self.frame)
+        return torch.cat([rows, shares.sqrt()[None]])
+
+    def residuals(self, weights: Tensor, mix: Tensor) -> Tensor:
+        """(equations, nodes)."""
+        assert self.nodes is not None
+        assert self.shares is not None
+        rows = self.rows(self.jets(weights, self.nodes), self.nodes, self.shares)
+        return ops.combine(rows, self.columns.weighted_factors, mix)
+
+    def at(self, weights: Tensor) -> State:
+        errors = (self.predict(weights) - self.values) * self.precision
+        misfit = float(errors.double().square().sum())
+        state = State(self, weights, errors, misfit, self.decay * float(weights @ weights))
+        if self.nodes is not None and self.shares is not None:
+            state.jets = self.jets(weights, self.nodes)
+            state.rows = self.rows(state.jets, self.nodes, self.shares)
+            state.gram = ops.gram(state.rows, self.columns.weighted_factors)
+        return state
+
+
+@dataclass
+class State:
+    """A patch at one value of its weights."""
+
+    patch: Patch
+    weights: Tensor
+    errors: Tensor  # (fields, samples), in units of the noise
+    misfit: float
+    prior: float
+    jets: Tensor = field(init=False)
+    rows: Tensor = field(init=False)
+    gram: Tensor = field(init=False)
+
+    def violation(self, mix: Tensor | None) -> float:
+        return 0.0 if mix is None else float((mix @ self.gram * mix).sum())
+
+    def cost(self, mix: Tensor | None) -> float:
+        return self.misfit + self.prior + self.violation(mix)
+
+    def residuals(self, mix: Tensor) -> Tensor:
+        """(equations, nodes)."""
+        return ops.combine(self.rows, self.patch.columns.weighted_factors, mix)
+
+
+class Tangent:
+    """A patch's errors and residuals, linearised in its weights. J below is their Jacobian.
+
+    data: JᵀJ of the errors alone. curvature: JᵀJ of both. coupling (equations, weights, columns): Jᵀ columns.
+    """
+
+    def __init__(self, state: State, mix: Tensor | None, dtype: torch.dtype = torch.float32) -> None:
+        self.state, patch = state, state.patch
+        size = len(state.weights)
+        self._network = state.weights, patch.widths, patch.activation
+        lower = state.weights.new_zeros(size, size, dtype=dtype)
+        for f, precision in enumerate(patch.precision):
+            measured = precision.nonzero()[:, 0]
+            chosen = measured[: (FREE_SAMPLES if mix is None else CONSTRAINED_SAMPLES) * size]
+            pull = precision.new_zeros(len(patch.precision), 1, len(chosen))
+            pull[f, 0] = precision[chosen] * (len(measured) / max(len(chosen), 1)) ** 0.5
+            jacobian = ops.jets_jacobian(patch.inputs[chosen], *self._network, patch.value_order, pull)
+            _add_square(lower, jacobian.to(dtype))
+        self.data = self.curvature = lower
+        if mix is None:
+            return
+        assert patch.nodes is not None
+        self._slopes = self._residual_slopes(mix)
+        columns = ops.terms(state.rows, patch.columns.weighted_factors).to(dtype).T
+        self.curvature, coupling = lower.clone(), []
+        for slopes in self._slopes:
+            jacobian = ops.jets_jacobian(patch.nodes, *self._network, patch.columns.orders, slopes).to(dtype)
+            _add_square(self.curvature, jacobian)
+            coupling.append(jacobian @ columns)
+        self.coupling = torch.stack(coupling).double()
+
+    def pull(self, state: State, mix: Tensor | None) -> Tensor:
+        """Jᵀ times the errors and residuals of `state`, plus the prior's pull. At the tangent point, half the gradient."""
+        patch = state.patch
+        pull = (state.errors * patch.precision)[:, None]
+        total = ops.jets_backward(patch.inputs, *self._network, patch.value_order, pull) + patch.decay * state.weights
+        if mix is not None and patch.nodes is not None:
+            pull = (self._slopes * state.residuals(mix).float()[:, None, None]).sum(0)
+            total += ops.jets_backward(patch.nodes, *self._network, patch.columns.orders, pull)
+        return total
+
+    def _residual_slopes(self, mix: Tensor) -> Tensor:
+        """The derivative of each residual by the jets at its node, as (equations, fields, channels, nodes)."""
+        patch = self.state.patch
+        assert patch.nodes is not None
+        assert patch.shares is not None
+        with torch.enable_grad():
+            jets = self.state.jets.detach().requires_grad_()
+            residuals = ops.combine(patch.rows(jets, patch.nodes, patch.shares), patch.columns.weighted_factors, mix)
+            return torch.stack([torch.autograd.grad(r.sum(), jets, retain_graph=True)[0] for r in residuals])
+
+
+def _add_square(lower: Tensor, jacobian: Tensor) -> None:
+    """Add J Jᵀ to the blocks on and below the diagonal, which is all that a Cholesky factorisation reads."""
+    step = 16 * max(4, -(-len(jacobian) // 64))
+    for start in range(0, len(jacobian), step):
+        lower[start : start + step, : start + step].addmm_(jacobian[start : start + step], jacobian[: start + step].T)

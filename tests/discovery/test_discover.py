@@ -1,0 +1,113 @@
+import numpy as np
+import pytest
+
+from pdejet import Data, Library, datasets, discover
+
+LIBRARY = Library(2, 3)
+BURGERS = datasets.EQUATIONS["burgers"]["u_t"]
+
+
+def columns(count, noise, seed=1):
+    data = datasets.burgers(count, noise, seed)
+    return data.coords["t"], data.coords["x"], data.fields["u"]
+
+
+def assert_found(result, truth, tolerance):
+    assert result.status == "found", result.message
+    assert result.coefficients["u_t"] == pytest.approx(truth, rel=tolerance, abs=0)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return discover(datasets.burgers(1500, 0.1, 1), library=LIBRARY)
+
+
+def test_burgers_with_intervals_and_alternatives(result):
+    assert_found(result, BURGERS, 0.03)
+    for term, true in BURGERS.items():
+        low, high = result.intervals["u_t"][term]
+        assert low < true < high < low + 0.08 * abs(true)
+    gaps = [other.gap for other in result.alternatives]
+    assert gaps == sorted(gaps)
+    assert 1 in [len(other.coefficients["u_t"]) for other in result.alternatives]
+    assert result.misfit["u"] == pytest.approx(0.1, rel=0.1)
+
+
+def test_row_order_changes_no_bit(result):
+    t, x, u = (column[::-1] for column in columns(1500, 0.1))
+    assert discover(Data({"x": x, "t": t}, {"u": u}), library=LIBRARY).coefficients == result.coefficients
+
+
+def test_units_and_origins_change_only_the_coefficients(result):
+    t, x, u = columns(1500, 0.1)
+    plain = result.coefficients["u_t"]
+    scaled = discover(Data({"t": 2e9 + 1e3 * t, "x": 5 + 1e-4 * x}, {"u": 1e-8 * u}), library=LIBRARY)
+    assert_found(scaled, {"u*u_x": plain["u*u_x"] * 10, "u_xx": plain["u_xx"] * 1e-11}, 0.002)
+
+
+def test_kdv():
+    assert_found(discover(datasets.kdv(2000, 0.1), library=LIBRARY), datasets.EQUATIONS["kdv"]["u_t"], 0.03)
+
+
+def test_heavy_noise():
+    result = discover(datasets.burgers(1000, 0.6), library=LIBRARY)
+    assert result.coefficients["u_t"] == pytest.approx(BURGERS, rel=0.2)
+
+
+def test_outliers_and_noise_that_grows_with_the_signal():
+    t, x, u = columns(1500, 0.02)
+    rng = np.random.default_rng(0)
+    u = u * rng.normal(1, 0.08, u.size) + (rng.random(u.size) < 0.03) * rng.normal(0, 3, u.size)
+    assert_found(discover(Data({"t": t, "x": x}, {"u": u}), library=LIBRARY), BURGERS, 0.03)
+
+
+def test_sigma_weights_the_samples():
+    t, x, u = columns(1500, 0)
+    sigma = np.where(np.arange(u.size) % 4, 0.3, 0.003)
+    u = u + sigma * np.random.default_rng(0).standard_normal(u.size)
+    assert_found(discover(Data({"t": t, "x": x}, {"u": u}, sigma={"u": 7 * sigma}), library=LIBRARY), BURGERS, 0.015)
+
+
+@pytest.mark.parametrize(
+    ("field", "words"),
+    [
+        (lambda t, x: 0 * t + 3, "no signal"),
+        (lambda t, x: np.random.default_rng(0).random(t.size), "no signal"),
+        (lambda t, x: np.sin(x), "Nothing changes"),
+    ],
+)
+def test_data_without_dynamics_are_unexplained(field, words):
+    t, x, _ = columns(800, 0)
+    result = discover(Data({"t": t, "x": x}, {"u": field(t, x)}), library=LIBRARY)
+    assert (result.status, result.coefficients) == ("unexplained", {"u_t": {}})
+    assert words in result.message
+
+
+def test_library_without_the_true_term_is_unexplained():
+    result = discover(datasets.burgers(1000, 0.03), library=Library(terms=["u", "u_x", "u_xx"]))
+    assert result.status == "unexplained"
+    assert "larger library" in result.message
+
+
+def test_proportional_terms_are_ambiguous():
+    t, x, _ = columns(1000, 0)
+    u = np.exp(-0.3 * t) * np.cos(1.5 * x) + np.random.default_rng(0).normal(0, 0.01, t.size)
+    result = discover(Data({"t": t, "x": x}, {"u": u}), library=Library(1, 2))
+    assert result.status == "ambiguous"
+    assert {*result.coefficients["u_t"], *result.alternatives[0].coefficients["u_t"]} == {"u", "u_xx"}
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "cause"),
+    [
+        (datasets.burgers(12), {}, "'u' has 12"),
+        (datasets.burgers(), {"samples": 0}, "samples must be"),
+        (datasets.burgers(), {"seed": -1}, "seed must be"),
+        (datasets.burgers(200, 0.5), {"library": Library(1, 1, ["log(u)"])}, r"log\(u\) is not finite"),
+        ("file.mat", {}, "pdejet.load"),
+        ([datasets.burgers(), Data({"t": [0, 1]}, {"u": [1, 2]})], {}, "Experiment 2"),
+    ],
+)
+def test_bad_input_names_its_fault(data, options, cause):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        discover(data, **options)

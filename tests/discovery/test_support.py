@@ -1,0 +1,21 @@
+import numpy as np
+
+from pdejet.discovery.support import spread_over
+
+
+def spread(points):
+    return spread_over(points, 4096, np.random.default_rng(0))
+
+
+def test_nodes_avoid_a_hole_and_fill_the_rest():
+    points = np.random.default_rng(1).uniform(-1, 1, (3000, 2))
+    nodes, filled = spread(points[np.hypot(*points.T) > 0.5])
+    assert np.hypot(*nodes.T).min() > 0.4
+    assert 0.78 < filled < 0.86
+
+
+def test_nodes_fill_the_time_between_frames_but_not_a_gap_in_space():
+    x = np.linspace(-1, 1, 101)
+    nodes, _ = spread(np.stack(np.meshgrid([-1, -0.8, 0, 1], x[np.abs(x) > 0.3]), -1).reshape(-1, 2))
+    assert np.histogram(nodes[:, 0], 10)[0].min() > 250
+    assert np.abs(nodes[:, 1]).min() > 0.25
