@@ -19,9 +19,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from scipy.interpolate import griddata
-from steps import Shape, deepymod_model
 
 import pdejet
+from steps import Shape, deepymod_model
 
 Terms = dict[str, float]
 

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+
 from steps import STANDARD, STEPS, Shape
 
 SWEEP = [

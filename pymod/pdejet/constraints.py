@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import math
+
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from pdejet import ops
@@ -27,3 +31,61 @@ class LeastSquares(Constraint):
 
     def forward(self, gram: Tensor, mask: Tensor, targets: Tensor) -> Tensor:
         return ops.solve(gram, mask, targets)[0]
+
+
+class Ridge(Constraint):
+    """Least squares with `alpha` times the sum of each term's mean square added to the residual's."""
+
+    def __init__(self, alpha: float = 1e-3) -> None:
+        super().__init__()
+        self.alpha = _checked(alpha)
+
+    def forward(self, gram: Tensor, mask: Tensor, targets: Tensor) -> Tensor:
+        return ops.solve(gram, mask, targets, self.alpha)[0]
+
+    def penalty(self, gram: Tensor, coefficients: Tensor, targets: Tensor) -> Tensor:
+        return self.alpha * (coefficients.square() * gram.diagonal()).sum()
+
+
+class Lasso(Constraint):
+    """scikit-learn's Lasso, solved at every step on columns and target at unit RMS."""
+
+    def __init__(self, alpha: float = 1e-3) -> None:
+        super().__init__()
+        self.alpha = _checked(alpha)
+
+    def forward(self, gram: Tensor, mask: Tensor, targets: Tensor) -> Tensor:
+        from sklearn.linear_model import lars_path_gram
+
+        sizes = _sizes(gram).cpu().numpy()
+        unit, found = gram.cpu().numpy() / sizes / sizes[:, None], np.zeros(mask.shape)
+        for row, active, target in zip(found, mask.cpu().numpy(), targets.tolist(), strict=True):
+            if active.any():
+                options = {"n_samples": 1, "alpha_min": self.alpha, "method": "lasso", "return_path": False}
+                scaled = lars_path_gram(unit[target, active], unit[np.ix_(active, active)], **options)[2]
+                row[active] = scaled * sizes[target] / sizes[active]
+        return torch.from_numpy(found).to(gram)
+
+    def penalty(self, gram: Tensor, coefficients: Tensor, targets: Tensor) -> Tensor:
+        sizes = _sizes(gram)
+        return 2 * self.alpha * (coefficients.abs() @ sizes * sizes[targets]).sum()
+
+
+class GradientDescent(Constraint):
+    """Coefficients that are parameters, learned with the network from a standard normal start."""
+
+    def build(self, equations: int, columns: int) -> None:
+        self.coefficients = nn.Parameter(torch.randn(equations, columns))
+
+    def forward(self, gram: Tensor, mask: Tensor, targets: Tensor) -> Tensor:
+        return nn.functional.pad(self.coefficients.double(), (0, len(gram) - self.coefficients.shape[1])) * mask
+
+
+def _checked(alpha: float) -> float:
+    if not 0 <= alpha < math.inf:
+        raise ValueError(f"alpha must be finite and at least 0, not {alpha!r}.")
+    return alpha
+
+
+def _sizes(gram: Tensor) -> Tensor:
+    return gram.diagonal().clamp(min=1e-200).sqrt()

@@ -16,8 +16,8 @@ from pdejet.data.container import Data, Samples
 from pdejet.library.columns import Frame
 from pdejet.library.problem import Libraries, Problem, experiments
 from pdejet.results.result import Equations
-from pdejet.surrogates.derivatives import check_surrogate, is_compiled, jets
-from pdejet.surrogates.networks import MLP, Perceptron
+from pdejet.surrogates.derivatives import is_compiled, jets, prepare
+from pdejet.surrogates.networks import MLP
 
 Share = tuple[float, float]
 ALL = (0.0, 1.0)
@@ -88,6 +88,7 @@ class Model(nn.Module):
     library: one `Library`, or a dict of them by left-hand side.
     lhs: the left-hand sides. The default is the time derivative of every field.
     scale: whether networks see coordinates in [−1, 1] and fields of unit size. `loss()` is in the units they see.
+    samples: use at most this many samples of each experiment, drawn at random.
 
     `mask` (equations, columns) says which of `terms` are active; assign to it to change them.
     """
@@ -104,6 +105,7 @@ class Model(nn.Module):
         *,
         lhs: Sequence[str] | None = None,
         scale: bool = True,
+        samples: int | None = None,
         device: str | torch.device = "cpu",
     ) -> None:
         super().__init__()
@@ -111,15 +113,14 @@ class Model(nn.Module):
         self.problem = problem = Problem(listed, library, lhs, scale)
         self.constraint = LeastSquares() if constraint is None else constraint
         surrogate = MLP([30] * 5) if surrogate is None else surrogate
-        if not isinstance(surrogate, nn.Module) or not isinstance(self.constraint, Constraint):
+        if not isinstance(self.constraint, Constraint):
             raise TypeError(
-                "surrogate must be a torch.nn.Module, and constraint a pdejet.Constraint such as LeastSquares()."
+                f"constraint must be a pdejet.Constraint such as pdejet.LeastSquares(), not {constraint!r}."
             )
-        if isinstance(surrogate, Perceptron) and not surrogate.widths:
-            surrogate.build(len(problem.names.axes), len(problem.names.fields))
+        prepare(surrogate, len(problem.names.axes), len(problem.names.fields), problem.columns.orders)
         surrogates = [surrogate, *(deepcopy(surrogate) for _ in listed[1:])]
         self.parts = [
-            Experiment(network, item.sample(), frame, problem)
+            Experiment(network, item.sample(samples), frame, problem)
             for network, item, frame in zip(surrogates, listed, problem.frames, strict=True)
         ]
         self.experiments = nn.ModuleList(self.parts)
@@ -131,7 +132,6 @@ class Model(nn.Module):
         fields = torch.eye(len(problem.names.fields), dtype=torch.float64)
         self._mix = torch.block_diag(problem.base, fields).to(self.mask.device)  # No buffer: it stays in float64.
         self._factors = problem.columns.factors_and_fields.to(self.mask.device)
-        check_surrogate(surrogate, self.parts[0].points[:64], len(problem.names.fields), problem.columns.orders)
 
     @property
     def terms(self) -> list[str]:

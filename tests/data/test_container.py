@@ -67,7 +67,7 @@ def test_complex_fields_split_unless_the_imaginary_part_is_rounding():
         (lambda: Data({"t": []}, {"u": []}), "no samples"),
         (lambda: Data({"t": T}, {"u": list("abcde")}), "numbers"),
         (lambda: Data(dict.fromkeys("txyzw", T), {"u": T}), "limit"),
-        (lambda: grid(np.where(U == U[2, 3], np.inf, U)), r"'u' is inf at index \[2, 3\]"),
+        (lambda: grid(np.where(np.isin(U, U[2, 3]), np.inf, U)), r"'u' is inf at index \[2, 3\]"),
         (lambda: grid(U * np.nan), "no measured values"),
         (lambda: Data({"t": [0, np.nan]}, {"u": [1, 2]}), r"'t' is nan at index \[1\]"),
         (lambda: Data({"t": T, "x": 3}, {"u": T}), "'x' is 3 in all 5"),

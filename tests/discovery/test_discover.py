@@ -111,3 +111,13 @@ def test_proportional_terms_are_ambiguous():
 def test_bad_input_names_its_fault(data, options, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         discover(data, **options)
+
+
+def test_an_estimator_that_chooses_badly_is_obeyed_but_not_believed():
+    class Stubborn:
+        def fit(self, X, y):
+            self.coef_ = np.eye(12)[3]
+
+    result = discover(datasets.burgers(800, 0.3), library=LIBRARY, estimator=Stubborn())
+    assert list(result.coefficients["u_t"]) == ["u_x"]
+    assert result.status != "found"

@@ -7,7 +7,6 @@ import platform
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import pdejet
@@ -34,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def demo(_: Namespace) -> Output:
     print("2,000 samples of u_t = -u*u_x + 0.1 u_xx, with 10% noise", file=sys.stderr)
     result = pdejet.discover(pdejet.datasets.burgers(2000, noise=0.1))
-    return asdict(result), str(result)
+    return result.to_dict(), str(result)
 
 
 def discover(options: Namespace) -> Output:
@@ -48,7 +47,7 @@ def discover(options: Namespace) -> Output:
     result = pdejet.discover(
         data, library=library, lhs=options.lhs, samples=options.samples, seed=options.seed, device=options.device
     )
-    return asdict(result), str(result)
+    return result.to_dict(), str(result)
 
 
 def info(_: Namespace) -> Output:

@@ -127,8 +127,8 @@ class Data:
         for name in self.coords:
             if totals[name].min == totals[name].max:
                 raise ValueError(
-                    f"Coordinate {name!r} is {totals[name].min:g} in all {totals[name].count} samples, so nothing can be "
-                    "differentiated along it. Leave it out, or add samples at other values."
+                    f"Coordinate {name!r} is {totals[name].min:g} in all {totals[name].count} samples, so nothing "
+                    "can be differentiated along it. Leave it out, or add samples at other values."
                 )
         return totals
 

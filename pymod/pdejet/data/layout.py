@@ -25,10 +25,9 @@ class Axis:
             return list(range(len(shape)))
         if len(self.values.shape) > 1:
             return [None] if self.values.shape == shape else []
-        named = dims and self.dims
-        return [
-            d for d, n in enumerate(shape) if self.values.shape == (n,) and (not named or self.dims == dims[d : d + 1])
-        ]  # type: ignore[index]
+        if dims and self.dims:
+            return [d for d, name in enumerate(dims) if (name,) == self.dims]
+        return [d for d, length in enumerate(shape) if (length,) == self.values.shape]
 
     def placed(self, place: int | None, shape: tuple[int, ...]) -> Any:
         """The values, shaped to broadcast against the field."""

@@ -16,6 +16,7 @@ from pdejet.training.gauss_newton import GaussNewton
 from pdejet.training.patch import Tangent
 
 STEADY_DAMPING = 1e-6  # the same for all candidates, so that their freedom can be compared
+MOST_ROWS = 20_000
 TWIN = 0.03  # a relative residual
 
 
@@ -60,6 +61,16 @@ class Candidate:
         shared = sum(alike * misfit for alike, _, misfit in pairs)
         chance = math.sqrt(sum(misfit**2 / count for _, count, misfit in pairs))
         return max(gain - loose - 4 * math.sqrt(2 * loose + 1), shared - 4 * chance, 0)
+
+    def rows(self) -> list[Tensor]:
+        """For each patch, the rows of the library at its samples; at an even share of them if there are many."""
+        share = MOST_ROWS / sum(len(patch.inputs) for patch in self.fit.patches)
+        found = []
+        for state in self.fit.states:
+            patch = state.patch
+            points = patch.inputs[: math.ceil(share * len(patch.inputs))]
+            found.append(patch.rows(patch.jets(state.weights, points), points, points.new_ones(len(points)).double()))
+        return found
 
     def is_twin(self, other: Candidate) -> bool:
         """Whether, on either surface, the other's terms reproduce each of these terms that it lacks."""

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from pdejet import ops
 from pdejet.discovery.noise import neighbours
+from pdejet.surrogates.flat import Compiled
 from pdejet.training.patch import State
 
 FEWEST_SAMPLES = 100  # in a half
@@ -17,12 +18,14 @@ FEWEST_LEVELS = 4  # distinct values of each coordinate in a half
 
 
 def halves(state: State) -> list[State]:
-    """The two halves, without nodes, across the axis along which the fit bends most; none if either would be too bare."""
+    """The two halves, without nodes, across the axis along which the fit bends most. None may be too bare."""
     patch = state.patch
+    if patch.anchor is not None:
+        return []
     axes = patch.inputs.shape[1]
     wanted = [tuple(2 * (i == axis) for i in range(axes)) for axis in range(axes)]
     orders = ops.closure(wanted)
-    jets = ops.jets(patch.inputs[:2000], state.weights, patch.widths, patch.activation, orders)
+    jets = patch.network.jets(patch.inputs[:2000], state.weights, orders)
     bends = jets[:, [orders.index(order) for order in wanted]].abs().mean((0, 2))
     for axis in bends.argsort(descending=True).tolist():
         along = patch.inputs[:, axis]
@@ -42,7 +45,8 @@ def _part(state: State, chosen: Tensor) -> State:
     inputs = patch.inputs[chosen]
     low, high = inputs.amin(0), inputs.amax(0)
     centre, half = (high + low) / 2, (high - low) / 2
-    axes, width = patch.widths[:2]
+    assert isinstance(patch.network, Compiled)
+    axes, width = patch.network.widths[:2]
     matrix = weights[: axes * width].view(width, axes)
     weights[axes * width : (axes + 1) * width] += matrix @ centre
     matrix *= half

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from torch import Tensor
 
 from pdejet.discovery.support import spread_over
-from pdejet.training.patch import Patch, State
+from pdejet.training.patch import MOST_MOVED, Patch, State
 
 NODES_PER_WEIGHT = 1.6
 PROBES = 3
@@ -31,21 +32,21 @@ class Pool:
         shares = self.points.new_full(self.points.shape[:1], self.share / len(self.points), dtype=torch.float64)
         return replace(patch, nodes=self.points, shares=shares)
 
-    def drawn(self, state: State, mix: Tensor | None = None, probes: Tensor | None = None) -> Patch:
+    def drawn(self, state: State, mix: Tensor | None = None, probes: Sequence[Tensor] | None = None) -> Patch:
         """The patch with new nodes, weighted so that sums over them stay unbiased.
 
-        A point is likely to be drawn where the residual is large, and where it changes most along `probes`: steps of
-        the weights that the present nodes and samples leave free. With no equation yet, steep points are.
+        A point is likely to be drawn where the residual is large, and where it changes most at `probes`: weights moved
+        in directions that the present nodes and samples leave free. With no equation yet, steep points are.
         """
         patch = self.everywhere(state.patch)
-        count = min(int(NODES_PER_WEIGHT * len(state.weights)), len(self.points))
+        count = min(int(NODES_PER_WEIGHT * min(len(state.weights), MOST_MOVED)), len(self.points))
         if count == len(self.points):
             return patch
         if mix is None or probes is None:
             need = _normalised(patch.jets(state.weights, self.points).flatten(0, 1).double().square())
         else:
-            residual, *moved = (patch.residuals(state.weights + step, mix) for step in (0, *probes))
-            need = (_normalised(residual.square()) + _normalised(sum((r - residual).square() for r in moved))) / 2
+            residual, *moved = (patch.residuals(weights, mix) for weights in (state.weights, *probes))
+            need = (_normalised(residual.square()) + _normalised((torch.stack(moved) - residual).square().sum(0))) / 2
         self._need = need if self._need is None else (self._need + need) / 2
         chance = (0.7 * self._need + 0.3 / len(need)).cpu().numpy()
         for _ in range(4):

@@ -37,7 +37,7 @@ def neighbours(inputs: Tensor, trust: Tensor) -> np.ndarray:
 
 
 def reweighted(states: Sequence[State], freedom: float) -> list[Patch]:
-    """The patches, with each sample's precision estimated from all of their errors. `freedom` is what the fit used up."""
+    """The patches, with each sample's precision estimated from all their errors. The fit used up `freedom`."""
     patches = [state.patch for state in states]
     fitted = [_scaled(state.patch, state.patch.predict(state.weights)) for state in states]
     trusts = [patch.trust.cpu().numpy() for patch in patches]
@@ -59,7 +59,7 @@ def reweighted(states: Sequence[State], freedom: float) -> list[Patch]:
 
 
 def correlation(state: State) -> tuple[float, int]:
-    """How alike the errors of neighbouring samples are, and the number of pairs. Noise gives 0 and a missed feature 1."""
+    """How alike the errors of neighbouring samples are, and the number of pairs. Noise gives 0, a missed feature 1."""
     errors, nearest = state.errors.double().cpu().numpy(), state.patch.neighbours[..., :1]
     paired = nearest[..., 0] != np.arange(errors.shape[1])
     products = (errors * _gather(errors, nearest)[..., 0])[paired].sum()
@@ -77,7 +77,7 @@ def release(state: State) -> tuple[float, float]:
     """How far the misfit would fall, to first order, if nothing but the prior held the network; and how far noise
     alone would let it fall. Unlike a fit with no equation, this cannot overfit by more than is known."""
     tangent = Tangent(state, None)
-    pull = tangent.pull(state, None) - state.patch.decay * state.weights
+    pull = tangent.pull(state, None) - state.patch.decay * state.patch.stray(state.weights)[tangent.moved]
     block = Elimination(tangent, pull, pull.new_empty(len(pull), 0), 1e-5)
     gain, freedom = float(block.gradient.square().sum()), block.freedom()
     variance = (state.misfit - gain) / max(int(state.patch.trust.count_nonzero()) - freedom, 1)

@@ -13,7 +13,7 @@ from pdejet.discovery.candidate import Candidate
 from pdejet.discovery.search import Search
 from pdejet.discovery.trials import Trials
 from pdejet.library.problem import Problem
-from pdejet.results.result import Alternative, Result, Status, as_text
+from pdejet.results.result import Alternative, Equations, Result, Status, as_text
 from pdejet.training.patch import State
 
 MOST_RUNNERS_UP = 3  # besides the best of each smaller size
@@ -44,6 +44,19 @@ def report(search: Search, winner: Candidate, silent: Sequence[int]) -> Result:
     )
 
 
+def recentred(result: Result, coefficients: Equations) -> Result:
+    """The result with other estimates of its coefficients, and intervals that are widened to hold them."""
+    intervals = {
+        side: {
+            term: (min(value, low), max(value, high))
+            for term, value in terms.items()
+            for low, high in [result.intervals[side].get(term, (0.0, 0.0))]
+        }
+        for side, terms in coefficients.items()
+    }
+    return replace(result, coefficients=coefficients, intervals=intervals)
+
+
 def _no_signal(problem: Problem, silent: Sequence[int]) -> str:
     names = " and ".join(problem.names.fields[f] for f in silent)
     return (
@@ -62,8 +75,8 @@ def _judge(trials: Trials, winner: Candidate, rivals: Sequence[Candidate], silen
         return "unexplained", _no_signal(problem, silent)
     if size := verdict.pattern_size(winner):
         return "unexplained", (
-            f"The best equation leaves a pattern in the data, {size:.1%} of their spread, that is not independent noise. "
-            f"It may still be a useful model. {advice}"
+            f"The best equation leaves a pattern in the data, {size:.1%} of their spread, that is not independent "
+            f"noise. It may still be a useful model. {advice}"
         )
     residual = float(trials.residuals(winner.fit).max())
     if residual > verdict.UNENFORCED:
@@ -73,8 +86,8 @@ def _judge(trials: Trials, winner: Candidate, rivals: Sequence[Candidate], silen
     if rivals:
         others = " or ".join("; ".join(as_text(problem.equations(r.fit.coefficients, r.mask))) for r in rivals[:2])
         return "ambiguous", (
-            f"The data fit {others} about as well. To tell them apart, add samples or an experiment that starts "
-            "differently, or take terms that you can rule out from the library."
+            f"The data fit {others} about as well, or better. To tell them apart, add samples or an experiment that "
+            "starts differently, or take terms that you can rule out from the library."
         )
     return "found", "Enforcing this equation leaves only noise, and no rival comes close."
 

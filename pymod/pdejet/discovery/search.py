@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor
 
 from pdejet.discovery.candidate import Candidate
 from pdejet.discovery.trials import Trials
+from pdejet.training.gauss_newton import GaussNewton
+from pdejet.training.patch import MOST_MOVED
 
 TERM_PRICE = 1.5  # times the logarithm of the sample count
 SYSTEMATIC_SHARE = 0.2  # of what is not noise, which a term must also explain to earn its place
@@ -22,6 +25,7 @@ SCOUT = 30  # A proposal is refitted if it may be the best of a shorter length.
 WORK, SCOUT_WORK = 40, 12  # refits of one patch of 500 weights
 FEWEST_REFITS = 10
 SCOUTS_A_SIZE = 4
+MOST_CHOICES = 5
 
 
 @dataclass
@@ -59,13 +63,31 @@ class Search:
     def best(self) -> Candidate:
         return min((c for c in self.tried.values() if c.quadratic), key=self.score)
 
-    def run(self) -> Candidate:
-        """Search all allowed terms, and return the winner."""
+    def run(self, choose: Callable[[Candidate], Tensor] | None = None) -> Candidate:
+        """Search all allowed terms, and return the winner.
+
+        With `choose`, which picks a mask from a fit, its choice is the winner. It starts from the best fit found, and
+        chooses again after each refit until it repeats itself.
+        """
         full = Candidate.of(self.problem, self.trials.open(self.problem.allowed))
         self._gauge(full)
         self._follow(full)
         self._try(min(self.leads.values(), key=self._expected), math.inf)
-        effort = sum((len(state.weights) / 500) ** 2 for state in full.fit.states)
+        self._explore(full)
+        best = self.best
+        if choose is None:
+            twins = [other for other in self.rivals(best) if best.is_twin(other)]
+            return min([best, *twins], key=lambda candidate: self.charge(candidate.mask))
+        for _ in range(MOST_CHOICES):
+            known = self.tried.get(_key(mask := choose(best)))
+            if known and known.quadratic:
+                return known
+            self.tried.pop(_key(mask), None)
+            best = self._try(Lead(mask, best, best.cost), math.inf)
+        return best
+
+    def _explore(self, full: Candidate) -> None:
+        effort = sum((min(len(state.weights), MOST_MOVED) / 500) ** 2 for state in full.fit.states)
         scouts = round(SCOUT_WORK / effort) if effort < SCOUT_WORK / 3 else 0
         for _ in range(max(FEWEST_REFITS, round(WORK / effort))):
             best = self.best
@@ -80,12 +102,9 @@ class Search:
                 self._follow(self._try(lead, math.inf))
             else:
                 break
-        best = self.best
-        twins = [other for other in self.rivals(best) if best.is_twin(other)]
-        return min([best, *twins], key=lambda candidate: self.charge(candidate.mask))
 
     def rivals(self, winner: Candidate) -> list[Candidate]:
-        """The other equations that the data cannot rule out, best first. One that only adds terms is none."""
+        """The other equations that the data cannot rule out, best first. One that only adds terms must do better."""
 
         def is_close(other: Candidate) -> bool:
             # What the networks could not enforce is their own shortcoming, and blurs the comparison. Between terms
@@ -96,7 +115,8 @@ class Search:
             gap = other.cost + own - strain - winner.fit.misfit + min(2 * (other.freedom - winner.freedom), 0)
             return gap + self.charge(other.mask) - self.charge(winner.mask) < TIE + slack + 0.1 * winner.pattern
 
-        others = [c for c in self.tried.values() if c.quadratic and (winner.mask & ~c.mask).any()]
+        others = [c for c in self.tried.values() if c.quadratic]
+        others = [c for c in others if (winner.mask & ~c.mask).any() or self.score(c) < self.score(winner)]
         return sorted(filter(is_close, others), key=self.score)
 
     def _gauge(self, candidate: Candidate) -> None:
@@ -146,13 +166,22 @@ class Search:
 
         return min(filter(is_open, self.leads.values()), key=lambda lead: (lead.mask.sum(), lead.cost), default=None)
 
+    def _is_immature(self, fit: GaussNewton, mask: Tensor) -> bool:
+        """Whether training alone could decide the contest. Longer equations get no such help: they would only learn
+        the networks' errors."""
+        if not self.tried:
+            return self.trials.is_strained(fit)
+        best = self.best
+        behind = fit.misfit + fit.violation + self.charge(mask) - self._expected(best)
+        return bool(mask.sum() < best.size) and -self.price < behind < fit.violation - self.price
+
     def _try(self, lead: Lead, bound: float) -> Candidate:
         key = _key(lead.mask)
         self.leads.pop(key, None)
         self.refits[key] += 1
         fit = self.trials.refit(lead.origin.fit, lead.mask, bound)
-        if not self.tried and self.trials.is_strained(fit):
-            self.trials.mature(fit, lead.mask)  # Otherwise whichever equation came last would win, by training alone.
+        if self._is_immature(fit, lead.mask):
+            self.trials.mature(fit, lead.mask)
         lost = fit.misfit + fit.violation > bound
         candidate = Candidate(self.problem, fit, self.best.freedom, None) if lost else Candidate.of(self.problem, fit)
         if not (lost and key in self.tried):

@@ -1,8 +1,8 @@
 """Fit the data with no equation, and so choose the networks.
 
-One small network is tried on a whole experiment: tanh, which suits fronts, and if that is hard, sine. Where its errors are not yet noise, the region
-is cut in two and each half gets its own. Small networks make Gauss-Newton steps cheap, and their number grows with
-what the data contain.
+One small network is tried on a whole experiment: tanh, which suits fronts, and if that is hard, sine. Where its errors
+are not yet noise, the region is cut in two and each half gets its own. Small networks make Gauss-Newton steps cheap,
+and their number grows with what the data contain.
 """
 
 from __future__ import annotations
@@ -14,13 +14,14 @@ from itertools import pairwise
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pdejet.data.container import Samples, Statistics
 from pdejet.discovery import noise
 from pdejet.discovery.cutting import halves
 from pdejet.library.columns import Columns
 from pdejet.library.problem import frame_of
+from pdejet.surrogates.flat import Compiled, Network, flatten
 from pdejet.training.gauss_newton import GaussNewton
 from pdejet.training.loop import train
 from pdejet.training.patch import Patch, State
@@ -58,48 +59,57 @@ class Survey:
         self.columns, self.device, self.tick = columns, device, tick
         self.generator = torch.Generator().manual_seed(seed)
 
-    def cover(self, experiment: int, samples: Samples) -> list[Surveyed]:
-        """Patches that cover one experiment."""
-        patch = self._patch(experiment, samples)
-        fit = self._fit(self._fresh(patch))
+    def cover(self, experiment: int, samples: Samples, surrogate: nn.Module | None = None) -> list[Surveyed]:
+        """Patches that cover one experiment. With a built `surrogate`, a single one that starts from its weights."""
+        if surrogate is not None:
+            network, weights = flatten(surrogate)
+            patch = replace(self._patch(experiment, samples, network), anchor=weights)
+            return [self._fit(patch.at(weights), 3 * ROUNDS)]
+        axes, fields = samples.points.shape[1], samples.values.shape[1]
+        widths = [axes, *[12 + 3 * max(axes - 2, 0) + 2 * min(fields - 1, 4) - 2 * (axes == 1)] * 4, fields]
+        patch = self._patch(experiment, samples, Compiled(widths, "tanh"))
+        fit = self._fit(patch.at(self._first_weights(widths)))
         if fit.has_missed or fit.freedom > EASY * len(fit.state.weights):
-            fit = min(fit, self._fit(self._fresh(replace(patch, activation="sin"))), key=lambda item: item.score)
+            waves = replace(patch, network=Compiled(widths, "sin")).at(self._first_weights(widths))
+            fit = min(fit, self._fit(waves), key=lambda item: item.score)
         return self._refine(fit, 0)
 
     def _refine(self, fit: Surveyed, depth: int) -> list[Surveyed]:
         parts = halves(fit.state) if depth < DEEPEST and fit.has_missed else []
         return [leaf for part in parts for leaf in self._refine(self._fit(part), depth + 1)] or [fit]
 
-    def _fresh(self, patch: Patch) -> State:
-        return patch.at(_first_weights(patch.widths, self.generator).to(self.device))
+    def _first_weights(self, widths: list[int]) -> Tensor:
+        parts = []
+        for layer, (inputs, outputs) in enumerate(pairwise(widths)):
+            gain = 2.0 if layer == 0 else 0.3 if layer == len(widths) - 2 else 1.0
+            parts.append(torch.randn(inputs * outputs, generator=self.generator) * gain / math.sqrt(inputs))
+            parts.append(torch.randn(outputs, generator=self.generator) * (0.1 if layer else 1.0))
+        return torch.cat(parts).to(self.device)
 
-    def _fit(self, state: State) -> Surveyed:
+    def _fit(self, state: State, most: int = ROUNDS) -> Surveyed:
         """Train in rounds, between which the noise and the prior are estimated anew, until it no longer pays."""
         fit = GaussNewton([state])
         rounds: list[Surveyed] = []
-        for _ in range(ROUNDS):
+        for _ in range(most):
             train(fit, ROUND_STEPS, [self.tick])
             freedom, weights = max(fit.blocks[0].freedom(), 0.0), fit.states[0].weights
-            decay = float(np.clip(freedom / float(weights @ weights), *DECAY_RANGE))
+            decay = float(np.clip(freedom / (float(state.patch.stray(weights).square().sum()) + 1e-9), *DECAY_RANGE))
             fit.repatch([replace(noise.reweighted(fit.states, freedom)[0], decay=decay)])
             rounds.append(Surveyed(fit.states[0], freedom))
             if len(rounds) >= 3 and rounds[-1].score > rounds[-2].score - 5 and not rounds[-1].has_missed:
                 break
         return min(rounds, key=lambda item: item.score)
 
-    def _patch(self, experiment: int, samples: Samples) -> Patch:
+    def _patch(self, experiment: int, samples: Samples, network: Network) -> Patch:
         frame = frame_of([*map(Statistics.of, samples.points.T)], [*map(Statistics.of, samples.values.T)])
         frame = replace(frame, spread=np.maximum(frame.spread, 0.1 * self.columns.scale.spread))
         trust = np.where(np.isnan(samples.values), 0.0, 1.0 if samples.sigma is None else 1 / samples.sigma)
         given = torch.from_numpy(trust.T).float().contiguous().to(self.device)
         inputs = frame.inputs(samples.points).to(self.device)
-        axes, fields = len(frame.half), len(frame.spread)
-        width = 12 + 3 * max(axes - 2, 0) + 2 * min(fields - 1, 4) - 2 * (axes == 1)
         return Patch(
             experiment=experiment,
             frame=frame,
-            widths=[axes, *[width] * 4, fields],
-            activation="tanh",
+            network=network,
             columns=self.columns,
             inputs=inputs,
             neighbours=noise.neighbours(inputs, given),
@@ -108,12 +118,3 @@ class Survey:
             precision=3 * given.clamp(max=3),
             decay=0.3,
         )
-
-
-def _first_weights(widths: list[int], generator: torch.Generator) -> Tensor:
-    parts = []
-    for layer, (inputs, outputs) in enumerate(pairwise(widths)):
-        gain = 2.0 if layer == 0 else 0.3 if layer == len(widths) - 2 else 1.0
-        parts.append(torch.randn(inputs * outputs, generator=generator) * gain / math.sqrt(inputs))
-        parts.append(torch.randn(outputs, generator=generator) * (0.1 if layer else 1.0))
-    return torch.cat(parts)

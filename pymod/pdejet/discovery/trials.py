@@ -14,7 +14,7 @@ from pdejet.discovery.cutting import halves
 from pdejet.discovery.nodes import PROBES, Pool
 from pdejet.discovery.survey import Surveyed
 from pdejet.library.problem import Problem
-from pdejet.training.gauss_newton import Equation, GaussNewton
+from pdejet.training.gauss_newton import Elimination, Equation, GaussNewton
 from pdejet.training.loop import train
 from pdejet.training.patch import Patch, State
 
@@ -23,7 +23,7 @@ TIGHTNESSES = (0.003, 0.03, 0.3, 3.0)
 TIGHTEST = 30.0
 CLOSE = 0.007  # a relative residual at which the equation counts as enforced
 STRAIN = 80.0  # a violation in one patch that shows its network to be at its limit
-MOST_CUTS = 3
+MOST_CUTS = 3  # rounds; two more at the last tightness
 MATURING_WORK = 50  # rounds of one patch
 MOST_PATCHES = 64
 SHRINKAGE = 0.1  # the cost of a term as large as the left-hand side
@@ -62,7 +62,7 @@ class Trials:
                     self._converge(fit, mask, self.tightness, 1 + last, gain=3)
                 fit.repatch(noise.reweighted(fit.states, sum(block.freedom() for block in fit.blocks)))
                 close = bool(self.residuals(fit).max() < CLOSE)
-                if close or cuts == MOST_CUTS or not self._cut(fit, STRAIN if last else 8 * STRAIN):
+                if close or cuts == MOST_CUTS + 2 * last or not self._cut(fit, STRAIN if last else 8 * STRAIN):
                     break
                 cuts += 1
             if close and self.is_strained(fit) and self.tightness > TIGHTNESSES[0]:
@@ -145,11 +145,15 @@ class Trials:
             if fit.misfit + fit.violation - 5 * fit.gain > bound:
                 return
             before = fit.violation
-            draws = [torch.randn(len(s.weights), PROBES, generator=self.generator).to(s.weights) for s in fit.states]
-            probes = [0.1 * block.steps(draw) for block, draw in zip(fit.blocks, draws, strict=True)]
+            probes = [self._probes(*pair) for pair in zip(fit.states, fit.blocks, strict=True)]
             fit.repatch([p.drawn(s, fit.mix, d) for p, s, d in zip(self.pools, fit.states, probes, strict=True)])
             if settled and fit.violation < 1.5 * before + len(fit.states):
                 return
+
+    def _probes(self, state: State, block: Elimination) -> list[Tensor]:
+        """Weights drawn from the fit's own uncertainty, a tenth as wide."""
+        draws = torch.randn(len(block.factor), PROBES, generator=self.generator).to(state.weights)
+        return [block.tangent.shifted(state.weights, 0.1 * step) for step in block.steps(draws)]
 
     def _cut(self, fit: GaussNewton, strain: float) -> bool:
         """Halve the patches that are at their limit, and say whether there were any."""

@@ -9,10 +9,10 @@ from scipy.stats import t as student
 from torch import Tensor
 
 from pdejet.discovery import noise
-from pdejet.discovery.proposals import definite
 from pdejet.discovery.candidate import Candidate
-from pdejet.discovery.trials import Trials
+from pdejet.discovery.proposals import definite
 from pdejet.discovery.survey import Surveyed
+from pdejet.discovery.trials import Trials
 from pdejet.training.patch import Tangent
 
 UNENFORCED = 0.1  # a relative residual
@@ -20,10 +20,9 @@ UNENFORCED = 0.1  # a relative residual
 
 def silent_fields(surveyed: Sequence[Surveyed]) -> list[int]:
     """The fields that the networks fit no better than one constant for each experiment does, beyond chance."""
-    explained = sum(
-        ((item.state.patch.values * item.state.patch.precision).square() - item.state.errors.square()).sum(1).cpu()
-        for item in surveyed
-    )
+    states = [item.state for item in surveyed]
+    gains = [((s.patch.values * s.patch.precision).square() - s.errors.square()).sum(1) for s in states]
+    explained = torch.stack(gains).sum(0)
     chance = 2.5 * sum(item.freedom for item in surveyed) / len(explained) + 10
     return [f for f, gain in enumerate(explained.tolist()) if gain < chance]
 

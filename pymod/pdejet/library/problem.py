@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from functools import reduce
 from operator import add
+from typing import Any
 
 import numpy as np
 import torch
@@ -52,7 +53,7 @@ class Problem:
         self, data: Sequence[Data], library: Libraries = None, lhs: Sequence[str] | None = None, scale: bool = True
     ) -> None:
         by_side = dict(library) if isinstance(library, Mapping) else None
-        given = list(by_side.values()) if by_side is not None else [library or Library()]
+        given: list[Any] = list(by_side.values()) if by_side is not None else [library or Library()]
         if not all(isinstance(item, Library) for item in given):
             raise TypeError("library must be a pdejet.Library, or a dict of them by left-hand side.")
         functions = {name: function for item in given for name, function in item.functions.items()}

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
 
 Equations = dict[str, dict[str, float]]
 Status = Literal["found", "ambiguous", "unexplained"]
@@ -46,6 +46,8 @@ class Result:
     status: "found", "ambiguous" or "unexplained". `message` says why, and what to try next.
     alternatives: the runners-up, best first.
     misfit: for each field, the root mean square of data minus fit, as a share of the field's standard deviation.
+    path: how the surrogate's derivatives were computed: "compiled" or "autograd".
+    history: with `training=`, its losses, coefficients and masks as a DataFrame.
     residual: for each equation, what the fit leaves of it, as a share of its left-hand side.
     """
 
@@ -56,6 +58,12 @@ class Result:
     alternatives: list[Alternative] = field(default_factory=list)
     misfit: dict[str, float] = field(default_factory=dict)
     residual: dict[str, float] = field(default_factory=dict)
+    path: str = "compiled"
+    history: Any = field(default=None, repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The answer in plain lists, dicts and numbers."""
+        return {key: value for key, value in asdict(replace(self, history=None)).items() if key != "history"}
 
     def __str__(self) -> str:
         lines = [*as_text(self.coefficients), "", f"{self.status}: {self.message}"]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -22,20 +23,34 @@ def is_compiled(module: nn.Module) -> bool:
     return not hooked and all(type(layer) is (nn.Tanh if i % 2 else nn.Linear) for i, layer in enumerate(module))
 
 
-def jets(module: nn.Module, points: Tensor, orders: Sequence[Sequence[int]]) -> Tensor:
-    """The module's derivatives, as (fields, len(orders), points)."""
+def compiled_form(module: nn.Module) -> tuple[Tensor, list[int], str] | None:
+    """The weights, widths and activation that `ops.jets` takes, if it can compute this module."""
     if not is_compiled(module):
-        return reference.derivatives(module, points, orders)
+        return None
     if isinstance(module, Perceptron):
-        return ops.jets(points, module.flat(), module.widths, module.activation, orders)
-    layers = [layer for layer in module.modules(remove_duplicate=False) if isinstance(layer, nn.Linear)]
+        return module.flat(), module.widths, module.activation
+    layers = list(cast(Iterable[nn.Linear], module))[::2]
     parts = [(n.weight.flatten(), n.weight.new_zeros(n.out_features) if n.bias is None else n.bias) for n in layers]
     widths = [layers[0].in_features, *(layer.out_features for layer in layers)]
-    return ops.jets(points, torch.cat([part for pair in parts for part in pair]), widths, "tanh", orders)
+    return torch.cat([part for pair in parts for part in pair]), widths, "tanh"
 
 
-def check_surrogate(module: nn.Module, points: Tensor, fields: int, orders: Sequence[Sequence[int]]) -> None:
-    """Raise unless the module maps (points, coordinates) to (points, fields), with the derivatives that are needed."""
+def jets(module: nn.Module, points: Tensor, orders: Sequence[Sequence[int]]) -> Tensor:
+    """The module's derivatives, as (fields, len(orders), points)."""
+    form = compiled_form(module)
+    return ops.jets(points, *form, orders) if form else reference.derivatives(module, points, orders)
+
+
+def prepare(
+    module: nn.Module, axes: int, fields: int, orders: Sequence[Sequence[int]], seed: int | None = None
+) -> None:
+    """Size a built-in network. Raise unless the module maps coordinates to fields, with the derivatives needed."""
+    if not isinstance(module, nn.Module):
+        raise TypeError(f"surrogate must be a torch.nn.Module such as pdejet.MLP([30] * 5), not {module!r}.")
+    if isinstance(module, Perceptron) and not module.widths:
+        module.build(axes, fields, None if seed is None else torch.Generator().manual_seed(seed))
+    points = 2 * torch.rand(64, axes, generator=torch.Generator().manual_seed(0)) - 1
+    points = points.to(next(module.parameters(), points))
     wanted = (len(points), fields)
     try:
         with torch.no_grad():
@@ -50,7 +65,9 @@ def check_surrogate(module: nn.Module, points: Tensor, fields: int, orders: Sequ
     with torch.no_grad():
         sizes = jets(module, points, orders).abs().amax((0, 2))
         alone = module(points[: len(points) // 2])
-    if not torch.allclose(alone, out[: len(alone)], rtol=1e-3, atol=1e-4 * float(out.abs().max())):
+    if not torch.allclose(
+        alone, out[: len(alone)], rtol=1e-3, atol=1e-4 * float(out.nan_to_num().abs().max()), equal_nan=True
+    ):
         raise ValueError(
             "The surrogate's output at one point is random or depends on others. Remove dropout and batch norm."
         )

@@ -26,7 +26,7 @@ DAMPING_FACTORS = ((0.1, 0.25), (0.3, 0.5), (0.5, 1), (1, 2))  # by the share of
 
 @dataclass(frozen=True)
 class Equation:
-    """The constraint's cost: Σₑ stiffness[e] · mean ((base[e] − ξ[e]) · columns)² + Σ shrinkage · ξ², for ξ in `mask`."""
+    """The cost Σₑ stiffness[e] · mean ((base[e] − ξ[e]) · columns)² + Σ shrinkage · ξ², for ξ in `mask`."""
 
     base: Tensor
     mask: Tensor
@@ -198,19 +198,20 @@ class GaussNewton:
         A network's valleys are curved, so a straight step climbs their side. Evaluations cost far less than a
         factorisation: the step is bent back by chord iterations on the same factor, with Anderson mixing.
         """
-        start = block.tangent.state
+        tangent, start = block.tangent, block.tangent.state
         whitened = block.coupling @ change - block.gradient
         step = block.steps(whitened[:, None])[0]
         expected = start.cost(mix) - float(whitened @ whitened) - float(block.added * step @ step)
         promised = abs(start.cost(self.mix) - expected) + 1e-9
-        best = now = start.patch.at(start.weights + step)
+        best = now = start.patch.at(tangent.shifted(start.weights, step))
         pulls, targets = [], []
         for _ in range(CORRECTIONS):
             if not 0.1 * promised < best.cost(mix) - expected < math.inf:
                 break
-            pull = block.whiten((block.tangent.pull(now, mix) + block.added * (now.weights - start.weights))[:, None])
+            pull = tangent.pull(now, mix) + block.added * (now.weights - start.weights)[tangent.moved]
+            pull = block.whiten(pull[:, None])
             pulls.append(pull.double())
-            targets.append(now.weights - block.steps(pull)[0])
+            targets.append(tangent.shifted(now.weights, -block.steps(pull)[0]))
             now = start.patch.at(_anderson(torch.cat(pulls, dim=1)) @ torch.stack(targets))
             if now.cost(mix) < best.cost(mix):
                 best = now

@@ -11,9 +11,12 @@ from torch import Tensor
 
 from pdejet import ops
 from pdejet.library.columns import Columns, Frame
+from pdejet.surrogates.flat import Network, Orders
 
 # Samples for each weight that estimate the curvature; the gradient uses all. An equation leaves the samples less to do.
 FREE_SAMPLES, CONSTRAINED_SAMPLES = 10, 3
+MOST_MOVED = 1600  # weights in one step. Of a larger network, each step moves a random choice.
+LARGEST_JACOBIAN = 1 << 23  # entries held at once, before that choice
 
 
 @dataclass(frozen=True)
@@ -22,8 +25,7 @@ class Patch:
 
     experiment: int
     frame: Frame
-    widths: list[int]
-    activation: str
+    network: Network
     columns: Columns
     inputs: Tensor  # (samples, axes), in random order
     neighbours: np.ndarray  # (fields, samples, few): the nearest other samples of the same field, nearest first
@@ -31,6 +33,7 @@ class Patch:
     trust: Tensor  # like values: 1 / the given sigma, and 0 where not measured
     precision: Tensor  # like values: 1 / the estimated noise
     decay: float
+    anchor: Tensor | None = None  # A user's network is drawn to its first weights, not to 0, and is never cut.
     nodes: Tensor | None = None  # (nodes, axes)
     shares: Tensor | None = None  # (nodes): the share of the whole domain that each stands for
 
@@ -43,12 +46,15 @@ class Patch:
         gain, offset = self.columns.conversion(self.frame)
         return gain.to(self.inputs.device), offset.to(self.inputs.device)
 
+    def stray(self, weights: Tensor) -> Tensor:
+        return weights if self.anchor is None else weights - self.anchor
+
     def predict(self, weights: Tensor) -> Tensor:
         """(fields, samples)."""
-        return ops.jets(self.inputs, weights, self.widths, self.activation, self.value_order)[:, 0]
+        return self.network.jets(self.inputs, weights, self.value_order)[:, 0]
 
     def jets(self, weights: Tensor, nodes: Tensor) -> Tensor:
-        return ops.jets(nodes, weights, self.widths, self.activation, self.columns.orders)
+        return self.network.jets(nodes, weights, self.columns.orders)
 
     def rows(self, jets: Tensor, nodes: Tensor, shares: Tensor) -> Tensor:
         """The rows of the columns in float64, and last the root of `shares`, which `weighted_factors` applies."""
@@ -66,7 +72,7 @@ class Patch:
     def at(self, weights: Tensor) -> State:
         errors = (self.predict(weights) - self.values) * self.precision
         misfit = float(errors.double().square().sum())
-        state = State(self, weights, errors, misfit, self.decay * float(weights @ weights))
+        state = State(self, weights, errors, misfit, self.decay * float(self.stray(weights).square().sum()))
         if self.nodes is not None and self.shares is not None:
             state.jets = self.jets(weights, self.nodes)
             state.rows = self.rows(state.jets, self.nodes, self.shares)
@@ -106,15 +112,18 @@ class Tangent:
 
     def __init__(self, state: State, mix: Tensor | None, dtype: torch.dtype = torch.float32) -> None:
         self.state, patch = state, state.patch
-        size = len(state.weights)
-        self._network = state.weights, patch.widths, patch.activation
+        size = min(len(state.weights), MOST_MOVED)
+        self.moved: Tensor | slice = slice(None)
+        if size < len(state.weights):  # The weights themselves seed the draw, so a fit repeats and each step differs.
+            generator = torch.Generator().manual_seed(abs(hash(float(state.weights.sum()))))
+            self.moved = torch.randperm(len(state.weights), generator=generator)[:size].to(state.weights.device)
         lower = state.weights.new_zeros(size, size, dtype=dtype)
         for f, precision in enumerate(patch.precision):
             measured = precision.nonzero()[:, 0]
             chosen = measured[: (FREE_SAMPLES if mix is None else CONSTRAINED_SAMPLES) * size]
             pull = precision.new_zeros(len(patch.precision), 1, len(chosen))
             pull[f, 0] = precision[chosen] * (len(measured) / max(len(chosen), 1)) ** 0.5
-            jacobian = ops.jets_jacobian(patch.inputs[chosen], *self._network, patch.value_order, pull)
+            jacobian = self._jacobian(patch.inputs[chosen], patch.value_order, pull)
             _add_square(lower, jacobian.to(dtype))
         self.data = self.curvature = lower
         if mix is None:
@@ -124,20 +133,35 @@ class Tangent:
         columns = ops.terms(state.rows, patch.columns.weighted_factors).to(dtype).T
         self.curvature, coupling = lower.clone(), []
         for slopes in self._slopes:
-            jacobian = ops.jets_jacobian(patch.nodes, *self._network, patch.columns.orders, slopes).to(dtype)
+            jacobian = self._jacobian(patch.nodes, patch.columns.orders, slopes).to(dtype)
             _add_square(self.curvature, jacobian)
             coupling.append(jacobian @ columns)
         self.coupling = torch.stack(coupling).double()
 
     def pull(self, state: State, mix: Tensor | None) -> Tensor:
-        """Jᵀ times the errors and residuals of `state`, plus the prior's pull. At the tangent point, half the gradient."""
-        patch = state.patch
-        pull = (state.errors * patch.precision)[:, None]
-        total = ops.jets_backward(patch.inputs, *self._network, patch.value_order, pull) + patch.decay * state.weights
+        """Jᵀ times the errors and residuals of `state`, plus the prior's pull. Half the gradient at first."""
+        patch, weights = state.patch, self.state.weights
+        total = patch.network.backward(
+            patch.inputs, weights, patch.value_order, (state.errors * patch.precision)[:, None]
+        )
         if mix is not None and patch.nodes is not None:
             pull = (self._slopes * state.residuals(mix).float()[:, None, None]).sum(0)
-            total += ops.jets_backward(patch.nodes, *self._network, patch.columns.orders, pull)
-        return total
+            total += patch.network.backward(patch.nodes, weights, patch.columns.orders, pull)
+        return (total + patch.decay * patch.stray(state.weights))[self.moved]
+
+    def shifted(self, weights: Tensor, step: Tensor) -> Tensor:
+        """`weights`, with a step of those that move."""
+        weights = weights.clone()
+        weights[self.moved] += step
+        return weights
+
+    def _jacobian(self, points: Tensor, orders: Orders, cotangent: Tensor) -> Tensor:
+        network, weights = self.state.patch.network, self.state.weights
+        if isinstance(self.moved, slice):
+            return network.jacobian(points, weights, orders, cotangent)
+        count = max(LARGEST_JACOBIAN // len(weights), 1)
+        parts = zip(points.split(count), cotangent.split(count, dim=2), strict=True)
+        return torch.cat([network.jacobian(x, weights, orders, pull.contiguous())[self.moved] for x, pull in parts], 1)
 
     def _residual_slopes(self, mix: Tensor) -> Tensor:
         """The derivative of each residual by the jets at its node, as (equations, fields, channels, nodes)."""

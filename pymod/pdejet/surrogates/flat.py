@@ -1,0 +1,104 @@
+"""Surrogates as plain functions of one flat vector of weights, which is how Gauss-Newton steps see them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import partial
+from typing import Protocol
+
+import torch
+from torch import Tensor, nn
+
+from pdejet import ops
+from pdejet.ops import reference
+from pdejet.surrogates.derivatives import compiled_form
+
+Orders = Sequence[Sequence[int]]
+
+
+class Network(Protocol):
+    """As the ops of the same names. All tensors are float32."""
+
+    def jets(self, points: Tensor, weights: Tensor, orders: Orders) -> Tensor: ...
+
+    def backward(self, points: Tensor, weights: Tensor, orders: Orders, cotangent: Tensor) -> Tensor: ...
+
+    def jacobian(self, points: Tensor, weights: Tensor, orders: Orders, cotangent: Tensor) -> Tensor: ...
+
+
+@dataclass(frozen=True)
+class Compiled:
+    widths: Sequence[int]
+    activation: str
+
+    def jets(self, points: Tensor, weights: Tensor, orders: Orders) -> Tensor:
+        return ops.jets(points, weights, self.widths, self.activation, orders)
+
+    def backward(self, points: Tensor, weights: Tensor, orders: Orders, cotangent: Tensor) -> Tensor:
+        return ops.jets_backward(points, weights, self.widths, self.activation, orders, cotangent)
+
+    def jacobian(self, points: Tensor, weights: Tensor, orders: Orders, cotangent: Tensor) -> Tensor:
+        return ops.jets_jacobian(points, weights, self.widths, self.activation, orders, cotangent)
+
+
+class Autograd:
+    """Any module. The weights are its trainable parameters, in their order."""
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module = deepcopy(module).float().eval()
+        self.shapes = {name: p.shape for name, p in self.module.named_parameters() if p.requires_grad}
+        self.module.requires_grad_(False)
+
+    def _call(self, weights: Tensor, points: Tensor) -> Tensor:
+        parts = weights.split([shape.numel() for shape in self.shapes.values()])
+        named = {name: part.view(shape) for (name, shape), part in zip(self.shapes.items(), parts, strict=True)}
+        return torch.func.functional_call(self.module, named, points)
+
+    def jets(self, points: Tensor, weights: Tensor, orders: Orders) -> Tensor:
+        return reference.derivatives(partial(self._call, weights), points, orders)
+
+    def backward(self, points: Tensor, weights: Tensor, orders: Orders, cotangent: Tensor) -> Tensor:
+        with torch.enable_grad():
+            weights = weights.detach().requires_grad_()
+            return torch.autograd.grad(self.jets(points, weights, orders), weights, cotangent)[0]
+
+    def jacobian(self, points: Tensor, weights: Tensor, orders: Orders, cotangent: Tensor) -> Tensor:
+        def share(flat: Tensor, point: Tensor, pull: Tensor) -> Tensor:
+            return (_at_point(lambda x: self._call(flat, x[None])[0], point, orders) * pull).sum()
+
+        return torch.func.vmap(torch.func.grad(share), in_dims=(None, 0, 2), out_dims=1)(weights, points, cotangent)
+
+
+def _at_point(function: Callable[[Tensor], Tensor], point: Tensor, orders: Orders) -> Tensor:
+    """Derivatives (fields, channels) at one point, in a form that `torch.func` can batch."""
+
+    def along(inner: Callable[[Tensor], Tensor], axis: int) -> Callable[[Tensor], Tensor]:
+        """From derivatives 0 to n along an axis, to 0 to n + 1."""
+
+        def outer(x: Tensor) -> Tensor:
+            values, slopes = torch.func.jvp(inner, (x,), (torch.eye(len(x), device=x.device)[axis],))[:2]
+            return torch.cat([values, slopes[-1:]])
+
+        return outer
+
+    found: dict[tuple[int, ...], Tensor] = {}
+    for order in reversed(orders):
+        if tuple(order) not in found:
+            path, chain = [(0,) * len(point)], lambda x: function(x)[None]
+            for axis in (axis for axis, count in enumerate(order) for _ in range(count)):
+                path.append(tuple(n + (i == axis) for i, n in enumerate(path[-1])))
+                chain = along(chain, axis)  # type: ignore[assignment]
+            found.update(zip(path, chain(point), strict=True))
+    return torch.stack([found[tuple(order)] for order in orders], dim=1)
+
+
+def flatten(module: nn.Module) -> tuple[Network, Tensor]:
+    """A built module as a function, and its present weights. The module itself is left alone."""
+    if form := compiled_form(module):
+        return Compiled(*form[1:]), form[0].detach().float().clone()
+    trainable = [p.detach().float().flatten() for p in module.parameters() if p.requires_grad]
+    if not trainable:
+        raise ValueError("The surrogate has no parameters to train. Give it some, or use pdejet.MLP.")
+    return Autograd(module), torch.cat(trainable)

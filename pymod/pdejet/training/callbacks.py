@@ -1,0 +1,126 @@
+"""Callbacks for `train` over a `Descent`. Each is called with it and the number of steps; True stops the training."""
+
+from __future__ import annotations
+
+import math
+from copy import deepcopy
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from pdejet.estimators.selection import THRESHOLD, Selection
+from pdejet.training.descent import Descent
+
+if TYPE_CHECKING:
+    import pandas
+
+CHECK = 25  # steps between looks at the losses
+
+
+class MaskUpdates:
+    """Let `estimator` choose the terms from the whole library, every `period` steps.
+
+    The first update is at step `first`. If that is None, it comes by early stopping, as in the paper: once the held-out
+    loss has not improved by `delta` for `patience` steps, the model and the optimiser go back to where it was best.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        period: int = 50,
+        first: int | None = None,
+        patience: int = 200,
+        delta: float = 1e-6,
+        threshold: float = THRESHOLD,
+    ) -> None:
+        if period < 1:
+            raise ValueError(f"period must be at least 1, not {period!r}.")
+        self.selection = Selection(estimator, threshold)
+        self.period, self.first, self.patience, self.delta = period, first, patience, delta
+        self.count = 0  # of updates so far
+        self._best: tuple[float, int, Any] = math.inf, 0, None
+
+    def __call__(self, descent: Descent, step: int) -> None:
+        if self.first is None and step % CHECK == 0:
+            self._watch(descent, step)
+        if self.first is not None and step >= self.first and (step - self.first) % self.period == 0:
+            self.update(descent)
+
+    @torch.no_grad()
+    def update(self, descent: Descent) -> None:
+        descent.set_mask(self.selection(descent.model.problem, descent.model.rows(descent.train_share)))
+        self.count += 1
+
+    def _watch(self, descent: Descent, step: int) -> None:
+        loss, (least, since, states) = descent.snapshot().test_loss, self._best
+        if loss < least - self.delta:
+            self._best = loss, step, deepcopy((descent.model.state_dict(), descent.optimizer.state_dict()))
+        elif step - since >= self.patience:
+            descent.model.load_state_dict(states[0])
+            descent.optimizer.load_state_dict(states[1])
+            self.first = step
+
+
+class L1Convergence:
+    """Stop once the L1 norm of the normalised coefficients has stayed within `delta` for `patience` steps.
+
+    With `after`, only the steps since its first mask update count.
+    """
+
+    def __init__(self, *, patience: int = 200, delta: float = 1e-3, after: MaskUpdates | None = None) -> None:
+        self.patience, self.delta, self.after = patience, delta, after
+        self._norm, self._since = math.inf, 0
+
+    def __call__(self, descent: Descent, step: int) -> bool:
+        if step % CHECK or (self.after and not self.after.count):
+            return False
+        if abs((norm := descent.snapshot().l1_norm) - self._norm) >= self.delta:
+            self._norm, self._since = norm, step
+        return step - self._since >= self.patience
+
+
+def _record(descent: Descent) -> dict[str, float | bool]:
+    now, problem, mask = descent.snapshot(), descent.model.problem, descent.model.mask.cpu()
+    record = {name: getattr(now, name) for name in ("data_loss", "equation_loss", "test_loss", "l1_norm")}
+    active = problem.equations(now.coefficients, mask)
+    for side, terms in problem.equations(now.coefficients, problem.allowed).items():
+        record |= {f"coefficient/{side}/{term}": value for term, value in terms.items()}
+        record |= {f"mask/{side}/{term}": term in active[side] for term in terms}
+    return record
+
+
+class History:
+    """Keep the losses, the coefficients in the data's units, and the mask, every `every` steps."""
+
+    def __init__(self, every: int = CHECK) -> None:
+        self.every = every
+        self.records: dict[int, dict[str, float | bool]] = {}
+
+    def __call__(self, descent: Descent, step: int) -> None:
+        if step % self.every == 0:
+            self.records[step] = _record(descent)
+
+    def frame(self) -> pandas.DataFrame:
+        """A row for each step, with columns such as `test_loss`, `coefficient/u_t/u_xx` and `mask/u_t/u_xx`."""
+        import pandas
+
+        return pandas.DataFrame.from_dict(self.records, orient="index").rename_axis("step")
+
+
+class TensorBoard:
+    """Write the same to a folder that TensorBoard reads."""
+
+    def __init__(self, folder: str | PathLike[str], every: int = CHECK) -> None:
+        try:
+            from torch.utils.tensorboard import SummaryWriter
+        except ImportError as error:
+            raise ImportError("Writing for TensorBoard needs it installed: pip install tensorboard") from error
+        self.writer, self.every = SummaryWriter(str(folder)), every
+
+    def __call__(self, descent: Descent, step: int) -> None:
+        if step % self.every == 0:
+            for name, value in _record(descent).items():
+                self.writer.add_scalar(name, float(value), step)
+            self.writer.flush()

@@ -1,0 +1,64 @@
+"""Steps of any torch optimiser on a `Model`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from pdejet.model import Model
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The model after some step. Losses are in scaled units."""
+
+    data_loss: float
+    equation_loss: float
+    test_loss: float  # the data loss on the held-out samples; on the others if there are none
+    coefficients: Tensor  # (equations, columns), scaled
+    l1_norm: float  # of the coefficients, with columns and targets at one size
+
+
+class Descent:
+    """Full-batch steps on all but the last `test_size` of the model's samples."""
+
+    def __init__(self, model: Model, optimizer: torch.optim.Optimizer, test_size: float = 0.0) -> None:
+        if not (0 <= test_size < 1):
+            raise ValueError(f"test_size must be at least 0 and below 1, not {test_size!r}.")
+        self.model, self.optimizer = model, optimizer
+        self.train_share = (0.0, 1.0 - test_size)
+        self.test_share = (1.0 - test_size, 1.0) if test_size else self.train_share
+        self._snapshot: Snapshot | None = None
+
+    def step(self) -> None:
+        self._snapshot = None
+        self.optimizer.step(self._closure)  # type: ignore[arg-type]
+
+    def _closure(self) -> Tensor:
+        self.optimizer.zero_grad()
+        with torch.enable_grad():
+            loss = self.model.loss(self.train_share)
+            loss.backward()
+        return loss
+
+    def set_mask(self, mask: Tensor) -> None:
+        self._snapshot = None
+        self.model.mask.copy_(mask)
+
+    @torch.no_grad()
+    def snapshot(self) -> Snapshot:
+        """Computed once a step, however many callbacks ask. Raises if the fit has diverged."""
+        if self._snapshot is None:
+            model = self.model
+            data, equation = map(float, model.losses(self.train_share))
+            gram = model.gram(model.rows(self.train_share))
+            if not data < torch.inf:
+                raise FloatingPointError(f"The fit diverged: the data loss is {data}. Lower the learning rate.")
+            model.problem.columns.require_finite(gram)
+            coefficients, sizes = model.solve(gram)[0], gram.diagonal().sqrt()
+            l1_norm = float((coefficients.abs() @ sizes / sizes[model.targets].clamp(min=1e-300)).sum())
+            test = float(model.losses(self.test_share).data)
+            self._snapshot = Snapshot(data, equation, test, coefficients.cpu(), l1_norm)
+        return self._snapshot

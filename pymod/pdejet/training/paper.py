@@ -1,0 +1,74 @@
+"""The training procedure of Both, Vermariën and Kusters (2021)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from pdejet.estimators.selection import THRESHOLD
+from pdejet.model import Model
+from pdejet.surrogates.networks import Siren
+from pdejet.training.callbacks import History, L1Convergence, MaskUpdates
+from pdejet.training.descent import Descent
+from pdejet.training.loop import train
+
+if TYPE_CHECKING:
+    import pandas
+
+
+@dataclass(frozen=True, kw_only=True)
+class Paper:
+    """Train on 80% of the samples; update the mask when the rest stop improving and periodically from then on; end
+    when the L1 norm of the coefficients stops changing. Pass it to `discover(training=...)`, or call `fit`.
+
+    steps: the most steps to take.
+    optimizer: makes a torch optimiser from the parameters. The default is the paper's Adam for the kind of network.
+    first_update: the step of the first mask update, for purely periodic updates. None waits for early stopping.
+    period, patience, delta: as for `MaskUpdates`. tolerance: the `delta` of `L1Convergence`; 0 never stops early.
+    scale: as for `Model`, when `discover` makes it.
+    callbacks: more of them, called last.
+    """
+
+    steps: int = 20_000
+    optimizer: Callable[[Iterable[torch.nn.Parameter]], torch.optim.Optimizer] | None = None
+    test_size: float = 0.2
+    first_update: int | None = None
+    period: int = 50
+    patience: int = 200
+    delta: float = 1e-6
+    tolerance: float = 1e-3
+    scale: bool = True
+    callbacks: Sequence[Callable[[Descent, int], bool | None]] = ()
+
+    def fit(self, model: Model, estimator: Any = None, threshold: float = THRESHOLD) -> pandas.DataFrame:
+        """Train `model` in place, and return its `History`. The default estimator is `ThresholdedLasso`.
+
+        If the steps run out before the first mask update, it is made then.
+        """
+        if estimator is None:
+            from pdejet.estimators.wrappers import ThresholdedLasso
+
+            estimator = ThresholdedLasso()
+        descent = Descent(model, self.optimizer(model.parameters()) if self.optimizer else adam(model), self.test_size)
+        updates = MaskUpdates(
+            estimator,
+            period=self.period,
+            first=self.first_update,
+            patience=self.patience,
+            delta=self.delta,
+            threshold=threshold,
+        )
+        history, converged = History(), L1Convergence(patience=self.patience, delta=self.tolerance, after=updates)
+        train(descent, self.steps, [updates, converged, history, *self.callbacks])
+        if not updates.count:
+            updates.update(descent)
+        return history.frame()
+
+
+def adam(model: Model) -> torch.optim.Adam:
+    """Adam with the paper's settings, and AMSGrad, which its package's examples turn on."""
+    rate, first = (2.5e-4, 0.999) if isinstance(model.parts[0].surrogate, Siren) else (2e-3, 0.99)
+    return torch.optim.Adam(model.parameters(), rate, (first, 0.999), amsgrad=True, fused=True)

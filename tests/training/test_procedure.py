@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+import torch
+
+import pdejet
+from pdejet import Library, Model, Paper, datasets, estimators, training
+
+
+def small_model():
+    return Model(datasets.burgers(300, 0.3), pdejet.MLP([12, 12]), Library(terms=["u", "u_x", "u*u_x", "u_xx"]))
+
+
+def test_a_dropped_term_comes_back():
+    model = Model(
+        datasets.burgers(800, 0.02), pdejet.MLP([20] * 3), Library(terms=["u", "u_x", "u*u_x", "u_xx"]), scale=False
+    )
+    model.mask[0, model.terms.index("u_xx")] = False
+    history = Paper(steps=1500, first_update=1000, optimizer=lambda p: torch.optim.Adam(p, 1e-2)).fit(
+        model, estimators.STLSQ(0.05)
+    )
+    active = history["mask/u_t/u_xx"]
+    assert not active.loc[:975].any()
+    assert active.iloc[-1]
+    assert history["coefficient/u_t/u_xx"].iloc[-1] > 0
+
+
+def test_early_stopping_goes_back_to_the_best_step_and_then_updates_periodically():
+    model, losses = small_model(), {}
+    descent = training.Descent(model, torch.optim.Adam(model.parameters(), 1e-2), 0.2)
+    updates = training.MaskUpdates(estimators.STLSQ(0), patience=50, delta=10, period=20)
+    training.train(descent, 120, [updates, lambda d, step: losses.update({step: d.snapshot().test_loss})])
+    assert (updates.first, updates.count) == (75, 3)
+    assert losses[75] == losses[25] != losses[74]
+
+
+def test_training_ends_when_the_norm_is_steady_after_the_first_update():
+    history = Paper(first_update=100, patience=50, tolerance=10).fit(small_model())
+    assert history.index[-1] == 150
+
+
+def test_held_out_samples_get_no_gradient():
+    model = small_model()
+    model.parts[0].wanted[:, 240:] = torch.nan
+    training.train(training.Descent(model, torch.optim.LBFGS(model.parameters(), 0.1, 3), 0.2), 3)
+    assert model.loss((0, 0.8)).isfinite()
+
+
+def test_divergence_names_the_remedy():
+    with pytest.raises(FloatingPointError, match="learning rate"):
+        Paper(optimizer=lambda p: torch.optim.SGD(p, 1e6)).fit(small_model())
+
+
+def test_tensorboard(tmp_path):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    history = Paper(steps=50, callbacks=[training.TensorBoard(tmp_path)]).fit(small_model())
+    written = events.EventAccumulator(str(tmp_path)).Reload().Scalars("test_loss")
+    np.testing.assert_allclose([event.value for event in written], history["test_loss"])
