@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.20)
 project(pdejet LANGUAGES CXX)
 
 option(PDEJET_WERROR "Treat warnings as errors" OFF)
+option(PDEJET_CUDA "Build the CUDA kernels if nvcc is found" ON)
 set(PDEJET_SANITIZE "" CACHE STRING "Sanitizers for the kernels, such as address,undefined")
 
 set(CMAKE_CXX_STANDARD 20)
@@ -17,7 +18,7 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m pybind11 --cmakedir
                 OUTPUT_VARIABLE pybind11_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(pybind11 CONFIG REQUIRED)
 
-add_compile_options(-Wall -Wextra $<$<BOOL:${PDEJET_WERROR}>:-Werror>)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;$<$<BOOL:${PDEJET_WERROR}>:-Werror>>")
 if(PDEJET_SANITIZE)
   add_compile_options(-O1 -fsanitize=${PDEJET_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${PDEJET_SANITIZE})
@@ -45,6 +46,30 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_definitions(_core PRIVATE PDEJET_X86)
   add_cpu_kernels(avx2 -mavx2 -mfma)
   add_cpu_kernels(avx512 -mavx512f -mavx512dq -mavx512vl -mfma)
+endif()
+
+if(PDEJET_CUDA AND NOT PDEJET_SANITIZE)
+  include(CheckLanguage)
+  check_language(CUDA)
+endif()
+if(PDEJET_CUDA AND CMAKE_CUDA_COMPILER)
+  set(CMAKE_CUDA_ARCHITECTURES 80-real 90 CACHE STRING "Machine code for these, and PTX for the last")
+  enable_language(CUDA)
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 12)
+    message(WARNING "The CUDA kernels need nvcc 12 or newer. Building for the CPU only.")
+  else()
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)  # Unknown to CMake before 3.25.2.
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    add_library(gpu OBJECT csrc/cuda/kernels.cu)
+    set_target_properties(gpu PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden)
+    target_include_directories(gpu PRIVATE csrc/cuda)
+    target_compile_definitions(gpu PRIVATE PDEJET_TARGET=cuda)
+    # With warnings as errors, a register spill in any kernel fails the build.
+    target_compile_options(gpu PRIVATE --expt-relaxed-constexpr --threads=2 -Xptxas=-v,--warn-on-spills
+                                       $<$<BOOL:${PDEJET_WERROR}>:--Werror=all-warnings>)
+    target_compile_definitions(_core PRIVATE PDEJET_CUDA)
+    target_link_libraries(_core PRIVATE gpu)
+  endif()
 endif()
 
 install(TARGETS _core LIBRARY DESTINATION pdejet)

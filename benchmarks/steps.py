@@ -75,7 +75,9 @@ def adam_step(module: torch.nn.Module, loss: Callable[[], torch.Tensor]) -> Step
 
 def pdejet_step(shape: Shape, device: str = "cpu") -> Step:
     model = shape.model(device)
-    return adam_step(model, model.loss)
+    if device == "cpu":
+        return adam_step(model, model.loss)
+    return pdejet.training.Descent(model, torch.optim.Adam(model.parameters(), RATE, fused=True, capturable=True)).step
 
 
 def autograd_step(shape: Shape, device: str = "cpu") -> Step:

@@ -2,6 +2,7 @@
 // Python owns every buffer, and has checked that each is dense and of the size given here.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace pdejet {
@@ -52,22 +53,30 @@ struct Regressions {
   double ridge;
 };
 
+// Where to run: on `threads` threads, or on a device's stream. Device memory from `allocate` is valid for this call.
+struct Launch {
+  int threads, device;
+  void* stream;
+  void* (*allocate)(const void* owner, std::size_t bytes);
+  const void* owner;
+};
+
 // jets and their cotangents are (outputs, channels, count); mix is (sums, terms); sums are (sums, count).
 template <class T>
 struct Kernels {
-  void (*jets)(const Network<T>&, T* jets, int threads);
-  void (*jets_backward)(const Network<T>&, const T* cotangent, T* gradient, int threads);
-  void (*jets_jacobian)(const Network<T>&, const T* cotangent, T* jacobian, int threads);
-  void (*combine)(const Terms<T>&, const T* mix, int sums, T* out, int threads);
-  void (*combine_backward)(const Terms<T>&, const T* mix, int sums, const T* cotangent, T* gradient, int threads);
-  void (*gram)(const Terms<T>&, double* gram, int threads);
+  void (*jets)(const Network<T>&, T* jets, const Launch&);
+  void (*jets_backward)(const Network<T>&, const T* cotangent, T* gradient, const Launch&);
+  void (*jets_jacobian)(const Network<T>&, const T* cotangent, T* jacobian, const Launch&);
+  void (*combine)(const Terms<T>&, const T* mix, int sums, T* out, const Launch&);
+  void (*combine_backward)(const Terms<T>&, const T* mix, int sums, const T* cotangent, T* gradient, const Launch&);
+  void (*gram)(const Terms<T>&, double* gram, const Launch&);
 };
 
 struct Backend {
   const char* name;
   Kernels<float> f32;
   Kernels<double> f64;
-  void (*solve)(const Regressions&, double* coefficients, double* residuals, int threads);
+  void (*solve)(const Regressions&, double* coefficients, double* residuals, const Launch&);
 };
 
 }  // namespace pdejet

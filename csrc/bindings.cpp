@@ -8,6 +8,10 @@
 namespace py = pybind11;
 
 namespace pdejet {
+namespace cuda {
+const Backend& backend();
+}
+
 namespace {
 
 using Address = std::uintptr_t;
@@ -30,49 +34,59 @@ struct NetworkCall {
   }
 };
 
+// On a device, `allocator(bytes)` gives the address of memory that torch owns.
+struct LaunchCall {
+  int threads, device;
+  Address stream;
+  py::object allocator;
+
+  operator Launch() const {
+    auto allocate = [](const void* owner, std::size_t bytes) {
+      const py::gil_scoped_acquire held;
+      return at<void>(static_cast<const LaunchCall*>(owner)->allocator(bytes).cast<Address>());
+    };
+    return {threads, device, at<void>(stream), allocate, this};
+  }
+
+  template <class Index>
+  void check_on_host(const char* name, Address indices, std::int64_t count, int low, int end) const {
+    if (device < 0) check_range(name, at<Index>(indices), count, low, end);
+  }
+};
+
+using TermsCall = std::tuple<Address, Address, int, int, int, std::int64_t>;
+
+template <class T>
+Terms<T> terms(const TermsCall& call, const LaunchCall& launch) {
+  const auto [rows, factors, row_count, size, depth, count] = call;
+  launch.check_on_host<std::int32_t>("factors", factors, std::int64_t(size) * depth, -1, row_count);
+  return {at<T>(rows), at<std::int32_t>(factors), row_count, size, depth, count};
+}
+
 template <class T>
 void bind_kernels(py::module_& module, const char* name) {
   using K = const Kernels<T>&;
-  const py::call_guard<py::gil_scoped_release> released;
-  using TermsCall = std::tuple<Address, Address, int, int, int, std::int64_t>;
-  static constexpr auto terms = [](const TermsCall& call) {
-    const auto [rows, factors, row_count, size, depth, count] = call;
-    check_range("factors", at<std::int32_t>(factors), std::int64_t(size) * depth, -1, row_count);
-    return Terms<T>{at<T>(rows), at<std::int32_t>(factors), row_count, size, depth, count};
-  };
-  py::class_<Kernels<T>>(module, name)
-      .def(
-          "jets",
-          [](K k, const NetworkCall& net, Address out, int threads) { k.jets(net.as<T>(), at<T>(out), threads); },
-          released)
-      .def(
-          "jets_backward",
-          [](K k, const NetworkCall& net, Address cotangent, Address out, int threads) {
-            k.jets_backward(net.as<T>(), at<T>(cotangent), at<T>(out), threads);
-          },
-          released)
-      .def(
-          "jets_jacobian",
-          [](K k, const NetworkCall& net, Address cotangent, Address out, int threads) {
-            k.jets_jacobian(net.as<T>(), at<T>(cotangent), at<T>(out), threads);
-          },
-          released)
-      .def(
-          "combine",
-          [](K k, const TermsCall& call, Address mix, int sums, Address out, int threads) {
-            k.combine(terms(call), at<T>(mix), sums, at<T>(out), threads);
-          },
-          released)
-      .def(
-          "combine_backward",
-          [](K k, const TermsCall& call, Address mix, int sums, Address cotangent, Address out, int threads) {
-            k.combine_backward(terms(call), at<T>(mix), sums, at<T>(cotangent), at<T>(out), threads);
-          },
-          released)
-      .def(
-          "gram",
-          [](K k, const TermsCall& call, Address out, int threads) { k.gram(terms(call), at<double>(out), threads); },
-          released);
+  using N = const NetworkCall&;
+  using L = const LaunchCall&;
+  py::class_<Kernels<T>> kernels(module, name);
+  auto bind = [&](const char* op, auto f) { kernels.def(op, f, py::call_guard<py::gil_scoped_release>()); };
+  bind("jets", [](K k, N net, Address out, L launch) { k.jets(net.as<T>(), at<T>(out), launch); });
+  bind("jets_backward", [](K k, N net, Address cotangent, Address out, L launch) {
+    k.jets_backward(net.as<T>(), at<T>(cotangent), at<T>(out), launch);
+  });
+  bind("jets_jacobian", [](K k, N net, Address cotangent, Address out, L launch) {
+    k.jets_jacobian(net.as<T>(), at<T>(cotangent), at<T>(out), launch);
+  });
+  bind("combine", [](K k, const TermsCall& call, Address mix, int sums, Address out, L launch) {
+    k.combine(terms<T>(call, launch), at<T>(mix), sums, at<T>(out), launch);
+  });
+  bind("combine_backward",
+       [](K k, const TermsCall& call, Address mix, int sums, Address cotangent, Address out, L launch) {
+         k.combine_backward(terms<T>(call, launch), at<T>(mix), sums, at<T>(cotangent), at<T>(out), launch);
+       });
+  bind("gram", [](K k, const TermsCall& call, Address out, L launch) {
+    k.gram(terms<T>(call, launch), at<double>(out), launch);
+  });
 }
 
 }  // namespace
@@ -90,6 +104,7 @@ PYBIND11_MODULE(_core, module) {
                            sine ? Activation::kSine : Activation::kTanh,
                            checked_orders(orders, widths.at(0))};
       }));
+  py::class_<LaunchCall>(module, "Launch").def(py::init<int, int, Address, py::object>());
   bind_kernels<float>(module, "Kernels32");
   bind_kernels<double>(module, "Kernels64");
   py::class_<Backend>(module, "Backend")
@@ -99,12 +114,18 @@ PYBIND11_MODULE(_core, module) {
       .def(
           "solve",
           [](const Backend& backend, Address gram, Address masks, Address targets, int terms, std::int64_t count,
-             double ridge, Address coefficients, Address residuals, int threads) {
-            check_range("targets", at<std::int64_t>(targets), count, 0, terms);
+             double ridge, Address coefficients, Address residuals, const LaunchCall& launch) {
+            launch.check_on_host<std::int64_t>("targets", targets, count, 0, terms);
             backend.solve({at<double>(gram), at<bool>(masks), at<std::int64_t>(targets), terms, count, ridge},
-                          at<double>(coefficients), at<double>(residuals), threads);
+                          at<double>(coefficients), at<double>(residuals), launch);
           },
           py::call_guard<py::gil_scoped_release>());
   module.def("cpu_backends", &cpu_backends, py::return_value_policy::reference);
-  module.attr("has_cuda") = false;
+  // For the tests, which build the CUDA kernels for the host.
+  module.def("backend_at", &at<const Backend>, py::return_value_policy::reference);
+#ifdef PDEJET_CUDA
+  module.attr("cuda") = py::cast(&cuda::backend(), py::return_value_policy::reference);
+#else
+  module.attr("cuda") = py::none();
+#endif
 }

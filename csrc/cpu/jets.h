@@ -6,9 +6,9 @@
 namespace pdejet::PDEJET_TARGET {
 
 template <class T>
-void jets(const Network<T>& net, T* out, int threads) {
+void jets(const Network<T>& net, T* out, const Launch& launch) {
   const Layout<T> layout(net);
-  const Partition partition(layout.groups, threads, 2, 4);
+  const Partition partition(layout.groups, launch.threads, 2, 4);
   const Scratch<Vec<T>> scratch(partition.workers, 2 * layout.block_vectors());
   const T* bias = net.weights + layout.weight_count - net.widths[net.layers];
   partition.run([&](int worker, int, std::int64_t begin, std::int64_t end) {
@@ -61,10 +61,10 @@ struct GradientSums {
 };
 
 template <class T>
-void jets_backward(const Network<T>& net, const T* cotangent, T* gradient, int threads) {
+void jets_backward(const Network<T>& net, const T* cotangent, T* gradient, const Launch& launch) {
   constexpr std::int64_t kRun = 1024;  // Groups summed in T before they move to float64.
   const Layout<T> layout(net);
-  const Partition partition(layout.groups, threads, 2, 64);
+  const Partition partition(layout.groups, launch.threads, 2, 64);
   const Scratch<Vec<T>> tiles(partition.workers, Tile<T>::vectors(layout));
   const Scratch<Vec<T>> sums(partition.workers, GradientSums<T>::vectors(net));
   const Scratch<double> totals(partition.parts, layout.weight_count);
@@ -93,9 +93,9 @@ void jets_backward(const Network<T>& net, const T* cotangent, T* gradient, int t
 
 // jacobian is (weights, count): column p is the gradient of point p's share of <cotangent, jets>.
 template <class T>
-void jets_jacobian(const Network<T>& net, const T* cotangent, T* jacobian, int threads) {
+void jets_jacobian(const Network<T>& net, const T* cotangent, T* jacobian, const Launch& launch) {
   const Layout<T> layout(net);
-  const Partition partition(layout.groups, threads, 2, 64);
+  const Partition partition(layout.groups, launch.threads, 2, 64);
   const Scratch<Vec<T>> tiles(partition.workers, Tile<T>::vectors(layout));
   const int channels = layout.channels, columns = layout.columns;
   partition.run([&](int worker, int, std::int64_t begin, std::int64_t end) {

@@ -8,8 +8,8 @@
 
 namespace pdejet::PDEJET_TARGET {
 
-void solve(const Regressions& problem, double* coefficients, double* residuals, int threads) {
-  const Partition partition(problem.count, threads, problem.terms > 64 ? 1 : 16);
+void solve(const Regressions& problem, double* coefficients, double* residuals, const Launch& launch) {
+  const Partition partition(problem.count, launch.threads, problem.terms > 64 ? 1 : 16);
   const Scratch<double> work(partition.parts, solve_workspace(problem.terms));
   const Scratch<int> columns(partition.parts, problem.terms);
   partition.run([&](int, int part, std::int64_t begin, std::int64_t end) {

@@ -16,17 +16,10 @@ struct LayerKernels {
 
   LayerKernels(Activation activation, const Orders& orders) {
     use<Algebra<T>>(activation);
-    prefer<FixedAlgebra<T, 0, 0>, FixedAlgebra<T, 1, 0>, FixedAlgebra<T, 2, 0>, FixedAlgebra<T, 1, 1>,
-           FixedAlgebra<T, 1, 2>, FixedAlgebra<T, 1, 3>, FixedAlgebra<T, 1, 4>, FixedAlgebra<T, 2, 2>,
-           FixedAlgebra<T, 1, 2, 2>>(activation, orders);
+    with_fixed_algebra<T>(orders, [&](auto rules) { use<typename decltype(rules)::type>(activation); });
   }
 
  private:
-  template <class... Fixed>
-  void prefer(Activation activation, const Orders& orders) {
-    ((Fixed::matches(orders) ? use<Fixed>(activation) : void()), ...);
-  }
-
   template <class Rules>
   void use(Activation activation) {
     forward = activation == Activation::kTanh ? run_forward<Activation::kTanh, Rules>  //
@@ -34,18 +27,9 @@ struct LayerKernels {
     backward = run_backward<Rules>;
   }
 
-  template <class Rules>
-  static PDEJET_INLINE decltype(auto) rules_from(const Algebra<T>& tables) {
-    if constexpr (std::is_same_v<Rules, Algebra<T>>) {
-      return (tables);
-    } else {
-      return Rules{};
-    }
-  }
-
   template <Activation Kind, class Rules>
   static void run_forward(const Algebra<T>& tables, const T* bias, int width, int repeats, V* jets, V* slopes) {
-    const Rules& rules = rules_from<Rules>(tables);
+    const Rules& rules = rules_from<Rules>(&tables);
     const int channels = rules.size(), count = width * repeats;
     for (int repeat = 0; repeat < repeats; ++repeat)
       for (int neuron = 0; neuron < width; ++neuron) jets[(neuron * repeats + repeat) * channels] += bias[neuron];
@@ -71,7 +55,7 @@ struct LayerKernels {
 
   template <class Rules>
   static void run_backward(const Algebra<T>& tables, int count, const V* __restrict slopes, V* __restrict cotangents) {
-    const Rules& rules = rules_from<Rules>(tables);
+    const Rules& rules = rules_from<Rules>(&tables);
     for (; count; --count, slopes += rules.size(), cotangents += rules.size())
       activate_backward(rules, slopes, cotangents);
   }

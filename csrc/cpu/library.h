@@ -41,8 +41,9 @@ class SparseMix {
 // Calls f(k, factors, row, point, out) for each term in use at each vector of samples, and stores the `outputs` vectors
 // that it has summed in `out`.
 template <class T, class F>
-void each_used_term(const Terms<T>& terms, const SparseMix<T>& mix, int outputs, T* result, int threads, F&& f) {
-  const Partition partition(ceil_div<std::int64_t>(terms.count, kLanes<T>), threads, kLibraryGrain);
+void each_used_term(const Terms<T>& terms, const SparseMix<T>& mix, int outputs, T* result, const Launch& launch,
+                    F&& f) {
+  const Partition partition(ceil_div<std::int64_t>(terms.count, kLanes<T>), launch.threads, kLibraryGrain);
   const Scratch<Vec<T>> scratch(partition.parts, outputs);
   partition.run([&](int, int part, std::int64_t begin, std::int64_t end) {
     for (std::int64_t point = begin * kLanes<T>; point < end * kLanes<T>; point += kLanes<T>) {
@@ -57,9 +58,9 @@ void each_used_term(const Terms<T>& terms, const SparseMix<T>& mix, int outputs,
 }
 
 template <class T>
-void combine(const Terms<T>& terms, const T* weights, int sums, T* result, int threads) {
+void combine(const Terms<T>& terms, const T* weights, int sums, T* result, const Launch& launch) {
   const SparseMix<T> mix(weights, sums, terms.terms);
-  each_used_term(terms, mix, sums, result, threads,
+  each_used_term(terms, mix, sums, result, launch,
                  [&](int k, const std::int32_t* factors, auto& row, std::int64_t, Vec<T>* out) PDEJET_LAMBDA {
                    const Vec<T> value = term_value(splat(T(1)), factors, terms.depth, row);
                    for (auto* entry = mix.begin(k); entry != mix.end(k); ++entry)
@@ -68,9 +69,10 @@ void combine(const Terms<T>& terms, const T* weights, int sums, T* result, int t
 }
 
 template <class T>
-void combine_backward(const Terms<T>& terms, const T* weights, int sums, const T* cotangent, T* gradient, int threads) {
+void combine_backward(const Terms<T>& terms, const T* weights, int sums, const T* cotangent, T* gradient,
+                      const Launch& launch) {
   const SparseMix<T> mix(weights, sums, terms.terms);
-  each_used_term(terms, mix, terms.row_count, gradient, threads,
+  each_used_term(terms, mix, terms.row_count, gradient, launch,
                  [&](int k, const std::int32_t* factors, auto& row, std::int64_t point, Vec<T>* out) PDEJET_LAMBDA {
                    Vec<T> pull{};
                    for (auto* entry = mix.begin(k); entry != mix.end(k); ++entry)
@@ -82,12 +84,12 @@ void combine_backward(const Terms<T>& terms, const T* weights, int sums, const T
 
 // Terms are multiplied out in float64 too, so that columns which are dependent stay so to the last place.
 template <class T>
-void gram(const Terms<T>& terms, double* result, int threads) {
+void gram(const Terms<T>& terms, double* result, const Launch& launch) {
   using Outer = OuterProducts<double, true>;
   using V = Vec<double>;
   constexpr int kStep = kLanes<double>, kColumns = 25;
   const std::int64_t size = terms.terms;
-  const Partition partition(ceil_div<std::int64_t>(terms.count, kStep), threads, kLibraryGrain);
+  const Partition partition(ceil_div<std::int64_t>(terms.count, kStep), launch.threads, kLibraryGrain);
   const Scratch<V> tiles(partition.parts, size * kColumns), rows(partition.parts, terms.row_count);
   const Scratch<V> sums(partition.parts, Outer::vectors(terms.terms, terms.terms));
   partition.run([&](int, int part, std::int64_t begin, std::int64_t end) {

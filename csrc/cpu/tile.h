@@ -130,9 +130,7 @@ class Tile {
         multiply<T>({net.weights + offset, 1, inputs}, current + g * block, inputs, outputs, columns, next + g * block);
         layout_.layer.backward(layout_.algebra, inputs * layout_.repeats, slopes_ + g * step + level, next + g * block);
       }
-      Vec<T>* const spent = current;
-      current = next;
-      next = spent;
+      exchange(current, next);
       level -= std::int64_t(net.widths[l - 1]) * columns;
       offset -= layout_.layer_size(l - 1);
     }

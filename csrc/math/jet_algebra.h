@@ -4,6 +4,8 @@
 // Each rule below gives one channel of a result as a weighted sum of products x[left] * y[right].
 #pragma once
 
+#include <type_traits>
+
 #include "../api.h"
 #include "portable.h"
 
@@ -139,5 +141,25 @@ struct FixedAlgebra {
     return total;
   }
 };
+
+// If the set is one of the common ones, calls f(std::type_identity<its FixedAlgebra>) and returns true.
+template <class T, class F>
+bool with_fixed_algebra(const Orders& orders, F&& f) {
+  return [&]<class... Fixed>(Fixed...) {
+    return ((Fixed::matches(orders) && (f(std::type_identity<Fixed>{}), true)) || ...);
+  }(FixedAlgebra<T, 0, 0>{}, FixedAlgebra<T, 1, 0>{}, FixedAlgebra<T, 2, 0>{}, FixedAlgebra<T, 1, 1>{},
+         FixedAlgebra<T, 1, 2>{}, FixedAlgebra<T, 1, 3>{}, FixedAlgebra<T, 1, 4>{}, FixedAlgebra<T, 2, 2>{},
+         FixedAlgebra<T, 1, 2, 2>{});
+}
+
+// The tables themselves, or the fixed rules that need none.
+template <class Rules, class T>
+PDEJET_INLINE decltype(auto) rules_from([[maybe_unused]] const Algebra<T>* tables) {
+  if constexpr (std::is_same_v<Rules, Algebra<T>>) {
+    return *tables;
+  } else {
+    return Rules{};
+  }
+}
 
 }  // namespace pdejet::PDEJET_TARGET

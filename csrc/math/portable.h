@@ -1,4 +1,4 @@
-// What lets one header serve every instruction set.
+// What lets one header serve every instruction set, and CUDA.
 #pragma once
 
 #include <utility>
@@ -9,8 +9,13 @@
 #define PDEJET_TARGET host
 #endif
 
+#ifdef __CUDACC__
+#define PDEJET_INLINE __host__ __device__ __forceinline__
+#define PDEJET_LAMBDA
+#else
 #define PDEJET_INLINE inline __attribute__((always_inline))
 #define PDEJET_LAMBDA __attribute__((always_inline))
+#endif
 
 namespace pdejet::PDEJET_TARGET {
 
@@ -33,6 +38,13 @@ PDEJET_INLINE constexpr T larger(T a, T b) {
 template <class T>
 PDEJET_INLINE constexpr T ceil_div(T a, T b) {
   return (a + b - 1) / b;
+}
+
+template <class T>
+PDEJET_INLINE void exchange(T& a, T& b) {
+  const T first = a;
+  a = b;
+  b = first;
 }
 
 // Calls f(Int<i>) for Begin <= i < End.

@@ -85,4 +85,4 @@ def _add_search(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("running")
     group.add_argument("--samples", type=int, metavar="N", help="use at most this many samples of each file")
     group.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
-    group.add_argument("--device", default="cpu", metavar="D", help="default: cpu")
+    group.add_argument("--device", default="cpu", metavar="D", help="cpu (default), cuda or cuda:N")

@@ -184,8 +184,8 @@ class Identifier:
             values = np.transpose(values, [dims.index(dim) for dim in wanted])
         if values.shape != self.arrays[first].shape:
             raise ValueError(
-                f"{label!r} has shape {values.shape}, but {first!r} has {self.arrays[first].shape}. Save them alike, or "
-                "choose with --field."
+                f"{label!r} has shape {values.shape}, but {first!r} has {self.arrays[first].shape}. Save them alike, "
+                "or choose with --field."
             )
         self.notes.append(f"{role}: {label!r} {tuple(values.shape)}")
         return values

@@ -63,7 +63,7 @@ def layout(
     if len(ways) > 1:
         first, second = (",".join(sorted(way, key=lambda name: way[name] or 0)) for way in ways[:2])
         raise ValueError(
-            f"{label!r} has shape {shape}, and nothing in the file says which dimension is which coordinate. Give their "
-            f"order: --axes {first} or --axes {second} (in Python, axes=[...])."
+            f"{label!r} has shape {shape}, and nothing in the file says which dimension is which coordinate. Give "
+            f"their order: --axes {first} or --axes {second} (in Python, axes=[...])."
         )
     return ways[0]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
@@ -39,26 +40,40 @@ def isa() -> str:
 
 def has_cuda() -> bool:
     """Whether CUDA kernels were built."""
-    return core.has_cuda
+    return core.cuda is not None
 
 
 use_isa(os.environ.get("PDEJET_ISA") or available_isas()[0])
 
 
-def backend() -> Any:
-    return _active
+def launch(*tensors: Tensor) -> tuple[Any, Any]:
+    """The backend for the one device of these tensors, and how to launch on it."""
+    device = tensors[0].device
+    for tensor in tensors[1:]:
+        if tensor.device != device:
+            raise ValueError(f"The tensors are on {device} and {tensor.device}. Move them to one device.")
+    held: list[Tensor] = []
+
+    def allocate(size: int) -> int:
+        held.append(torch.empty(size, dtype=torch.uint8, device=device))
+        return held[-1].data_ptr()
+
+    if device.type == "cpu":
+        return _active, core.Launch(torch.get_num_threads(), -1, 0, allocate)
+    checked_device(device)
+    return core.cuda, core.Launch(1, device.index, torch.cuda.current_stream(device).cuda_stream, allocate)
 
 
-def kernels(dtype: torch.dtype) -> Any:
-    return _active.f32 if dtype == torch.float32 else _active.f64
+def run(name: str, tensors: tuple[Tensor, ...], *arguments: Any) -> None:
+    """Call a kernel, for the dtype of the first of the tensors whose addresses it gets."""
+    backend, how = launch(*tensors)
+    getattr(backend.f32 if tensors[0].dtype == torch.float32 else backend.f64, name)(*arguments, how)
 
 
 def address(name: str, tensor: Tensor, dtypes: tuple[torch.dtype, ...], *shape: int | None) -> int:
     """Return the address of a dense tensor of the given dtype and shape. None in `shape` stands for any length."""
     if tensor.dtype not in dtypes:
         raise TypeError(f"{name} has dtype {tensor.dtype}; convert it to {' or '.join(map(str, dtypes))}.")
-    if not tensor.is_cpu:
-        raise ValueError(f"{name} is on {tensor.device}, but this build of pdejet has CPU kernels only. Use .cpu().")
     actual = tensor.shape
     fits = len(actual) == len(shape)
     for want, got in zip(shape, actual, strict=False):
@@ -129,6 +144,17 @@ def is_tracing() -> bool:
 
 def checked_device(device: str | torch.device) -> torch.device:
     """The device, if the kernels can run on it."""
-    if str(device) != "cpu":
-        raise ValueError(f"device is {str(device)!r}, but this build of pdejet has CPU kernels only. Use 'cpu'.")
-    return torch.device(device)
+    if not re.fullmatch(r"cpu(:0)?|cuda(:\d+)?", str(device)):
+        raise ValueError(f"device must be 'cpu', 'cuda' or 'cuda:N', not {str(device)!r}.")
+    device = torch.device(device)
+    if device.type == "cuda" and not has_cuda():
+        raise ValueError(
+            "This pdejet was built without CUDA kernels. Put nvcc (CUDA 12 or newer) on the PATH and install pdejet "
+            "again with pip's --no-cache-dir, or use device='cpu'."
+        )
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise ValueError(
+            f"torch {torch.__version__} sees {torch.cuda.device_count()} CUDA devices, so {device} cannot be used. "
+            "Install a CUDA build of torch and an NVIDIA driver, or use device='cpu'."
+        )
+    return device

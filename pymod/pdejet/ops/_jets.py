@@ -6,10 +6,9 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise, product
 from typing import Any
 
-import torch
 from torch import Tensor
 
-from pdejet.ops._backend import FLOATS, address, core, kernels, register
+from pdejet.ops._backend import FLOATS, address, core, register, run
 
 Orders = Sequence[Sequence[int]]
 _NETWORK = "Tensor points, Tensor weights, int[] widths, str activation, int[] orders"
@@ -83,7 +82,7 @@ def _empty_jets(points: Tensor, weights: Tensor, widths: list[int], activation: 
 def _run_jets(points: Tensor, weights: Tensor, widths: list[int], activation: str, orders: list[int]) -> Tensor:
     network = _network(points, weights, widths, activation, orders)
     out = _empty_jets(points, weights, widths, activation, orders)
-    kernels(points.dtype).jets(network, out.data_ptr(), torch.get_num_threads())
+    run("jets", (points, weights), network, out.data_ptr())
     return out
 
 
@@ -91,14 +90,16 @@ def _register_pull_back(name: str, per_point: bool) -> Any:
     def empty(points: Tensor, weights: Tensor, *_: Any) -> Tensor:
         return weights.new_empty(weights.shape + points.shape[:per_point])
 
-    def run(points: Tensor, weights: Tensor, widths: list[int], kind: str, orders: list[int], pull: Tensor) -> Tensor:
+    def kernel(
+        points: Tensor, weights: Tensor, widths: list[int], kind: str, orders: list[int], pull: Tensor
+    ) -> Tensor:
         network = _network(points, weights, widths, kind, orders)
         source = address("cotangent", pull, (points.dtype,), *_jets_shape(points, widths, orders))
         out = empty(points, weights)
-        getattr(kernels(points.dtype), name)(network, source, out.data_ptr(), torch.get_num_threads())
+        run(name, (points, weights, pull), network, source, out.data_ptr())
         return out
 
-    return register(f"{name}({_NETWORK}, Tensor cotangent) -> Tensor", run, empty)
+    return register(f"{name}({_NETWORK}, Tensor cotangent) -> Tensor", kernel, empty)
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pdejet.ops._backend import FLOATS, address, kernels, register
+from pdejet.ops._backend import FLOATS, address, register, run
 
 
 def factor_table(products: Sequence[Sequence[int]]) -> Tensor:
@@ -63,7 +63,7 @@ def _empty_sums(rows: Tensor, factors: Tensor, mix: Tensor) -> Tensor:
 def _run_combine(rows: Tensor, factors: Tensor, mix: Tensor) -> Tensor:
     arguments = _terms(rows, factors), *_mix(rows, factors, mix)
     out = _empty_sums(rows, factors, mix)
-    kernels(rows.dtype).combine(*arguments, out.data_ptr(), torch.get_num_threads())
+    run("combine", (rows, factors, mix), *arguments, out.data_ptr())
     return out
 
 
@@ -75,7 +75,7 @@ def _run_combine_backward(rows: Tensor, factors: Tensor, mix: Tensor, cotangent:
     arguments = _terms(rows, factors), *_mix(rows, factors, mix)
     source = address("cotangent", cotangent, (rows.dtype,), mix.shape[0], rows.shape[1])
     out = _empty_rows(rows)
-    kernels(rows.dtype).combine_backward(*arguments, source, out.data_ptr(), torch.get_num_threads())
+    run("combine_backward", (rows, factors, mix, cotangent), *arguments, source, out.data_ptr())
     return out
 
 
@@ -86,7 +86,7 @@ def _empty_gram(rows: Tensor, factors: Tensor) -> Tensor:
 def _run_gram(rows: Tensor, factors: Tensor) -> Tensor:
     checked = _terms(rows, factors)
     out = _empty_gram(rows, factors)
-    kernels(rows.dtype).gram(checked, out.data_ptr(), torch.get_num_threads())
+    run("gram", (rows, factors), checked, out.data_ptr())
     return out
 
 

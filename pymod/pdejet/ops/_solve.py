@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor
 
-from pdejet.ops._backend import FLOATS, address, backend, register
+from pdejet.ops._backend import FLOATS, address, launch, register
 
 
 def solve(gram: Tensor, masks: Tensor, targets: Tensor, ridge: float = 0.0) -> tuple[Tensor, Tensor]:
@@ -35,7 +35,8 @@ def _run(gram: Tensor, masks: Tensor, targets: Tensor, ridge: float) -> tuple[Te
     double = gram.double()
     coefficients, minima = _empty(double, masks, targets, ridge)
     outputs = coefficients.data_ptr(), minima.data_ptr()
-    backend().solve(double.data_ptr(), chosen, wanted, size, count, ridge, *outputs, torch.get_num_threads())
+    backend, how = launch(gram, masks, targets)
+    backend.solve(double.data_ptr(), chosen, wanted, size, count, ridge, *outputs, how)
     return coefficients.to(gram.dtype), minima.to(gram.dtype)
 
 

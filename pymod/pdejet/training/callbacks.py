@@ -58,8 +58,7 @@ class MaskUpdates:
         if loss < least - self.delta:
             self._best = loss, step, deepcopy((descent.model.state_dict(), descent.optimizer.state_dict()))
         elif step - since >= self.patience:
-            descent.model.load_state_dict(states[0])
-            descent.optimizer.load_state_dict(states[1])
+            descent.restore(*states)
             self.first = step
 
 

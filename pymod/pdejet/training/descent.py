@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from pdejet.constraints import GradientDescent, LeastSquares, Ridge
 from pdejet.model import Model
+from pdejet.training.replay import Replay
 
 
 @dataclass(frozen=True)
@@ -31,17 +35,49 @@ class Descent:
         self.train_share = (0.0, 1.0 - test_size)
         self.test_share = (1.0 - test_size, 1.0) if test_size else self.train_share
         self._snapshot: Snapshot | None = None
+        self._graph: Replay | None = None
 
     def step(self) -> None:
         self._snapshot = None
-        self.optimizer.step(self._closure)  # type: ignore[arg-type]
+        if not self._can_capture():
+            self._whole_step()
+        elif all(group.get("capturable") for group in self.optimizer.param_groups):
+            self._replayed(self._whole_step)
+        else:  # An optimiser that decides on the host, as SOAP and L-BFGS do, stays outside the graph.
+            self.optimizer.step(lambda: self._replayed(self._closure))  # type: ignore[arg-type,return-value]
+
+    def _can_capture(self) -> bool:
+        """Small problems are bound by launches on a GPU. Only code that never waits for the device can be replayed."""
+        model = self.model
+        if not model.mask.is_cuda or model.problem.columns.functions:
+            return False
+        return model.path == "compiled" and type(model.constraint) in (LeastSquares, Ridge, GradientDescent)
+
+    def _replayed(self, work: Callable[[], Tensor]) -> Tensor:
+        if self._graph is None or self._graph.key != self._settings():
+            self._graph = Replay(self._settings(), self.model.mask.device)
+        return self._graph(work)
+
+    def _settings(self) -> tuple[object, ...]:
+        """What a graph bakes in. A new mask tensor or learning rate needs a new one."""
+        return self.model.mask.data_ptr(), *(
+            id(group["lr"]) if torch.is_tensor(group["lr"]) else group["lr"] for group in self.optimizer.param_groups
+        )
+
+    def _whole_step(self) -> Tensor:
+        return self.optimizer.step(self._closure)  # type: ignore[arg-type,return-value]
 
     def _closure(self) -> Tensor:
         self.optimizer.zero_grad()
         with torch.enable_grad():
             loss = self.model.loss(self.train_share)
             loss.backward()
-        return loss
+        return loss.detach()
+
+    def restore(self, model_state: dict[str, Any], optimizer_state: dict[str, Any]) -> None:
+        self._snapshot = self._graph = None
+        self.model.load_state_dict(model_state)
+        self.optimizer.load_state_dict(optimizer_state)
 
     def set_mask(self, mask: Tensor) -> None:
         self._snapshot = None

@@ -71,4 +71,6 @@ class Paper:
 def adam(model: Model) -> torch.optim.Adam:
     """Adam with the paper's settings, and AMSGrad, which its package's examples turn on."""
     rate, first = (2.5e-4, 0.999) if isinstance(model.parts[0].surrogate, Siren) else (2e-3, 0.99)
-    return torch.optim.Adam(model.parameters(), rate, (first, 0.999), amsgrad=True, fused=True)
+    return torch.optim.Adam(
+        model.parameters(), rate, (first, 0.999), amsgrad=True, fused=True, capturable=model.mask.is_cuda
+    )

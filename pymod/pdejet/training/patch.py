@@ -42,6 +42,10 @@ class Patch:
         return self.columns.orders[:1]
 
     @cached_property
+    def factors(self) -> Tensor:
+        return self.columns.weighted_factors.to(self.inputs.device)
+
+    @cached_property
     def conversion(self) -> tuple[Tensor, Tensor]:
         gain, offset = self.columns.conversion(self.frame)
         return gain.to(self.inputs.device), offset.to(self.inputs.device)
@@ -57,7 +61,7 @@ class Patch:
         return self.network.jets(nodes, weights, self.columns.orders)
 
     def rows(self, jets: Tensor, nodes: Tensor, shares: Tensor) -> Tensor:
-        """The rows of the columns in float64, and last the root of `shares`, which `weighted_factors` applies."""
+        """The rows of the columns in float64, and last the root of `shares`, which `factors` applies."""
         gain, offset = self.conversion
         rows = self.columns.complete(torch.addcmul(offset, jets.flatten(0, 1), gain), nodes, self.frame)
         return torch.cat([rows, shares.sqrt()[None]])
@@ -67,7 +71,7 @@ class Patch:
         assert self.nodes is not None
         assert self.shares is not None
         rows = self.rows(self.jets(weights, self.nodes), self.nodes, self.shares)
-        return ops.combine(rows, self.columns.weighted_factors, mix)
+        return ops.combine(rows, self.factors, mix)
 
     def at(self, weights: Tensor) -> State:
         errors = (self.predict(weights) - self.values) * self.precision
@@ -76,7 +80,7 @@ class Patch:
         if self.nodes is not None and self.shares is not None:
             state.jets = self.jets(weights, self.nodes)
             state.rows = self.rows(state.jets, self.nodes, self.shares)
-            state.gram = ops.gram(state.rows, self.columns.weighted_factors)
+            state.gram = ops.gram(state.rows, self.factors)
         return state
 
 
@@ -101,7 +105,7 @@ class State:
 
     def residuals(self, mix: Tensor) -> Tensor:
         """(equations, nodes)."""
-        return ops.combine(self.rows, self.patch.columns.weighted_factors, mix)
+        return ops.combine(self.rows, self.patch.factors, mix)
 
 
 class Tangent:
@@ -130,7 +134,7 @@ class Tangent:
             return
         assert patch.nodes is not None
         self._slopes = self._residual_slopes(mix)
-        columns = ops.terms(state.rows, patch.columns.weighted_factors).to(dtype).T
+        columns = ops.terms(state.rows, patch.factors).to(dtype).T
         self.curvature, coupling = lower.clone(), []
         for slopes in self._slopes:
             jacobian = self._jacobian(patch.nodes, patch.columns.orders, slopes).to(dtype)
@@ -170,7 +174,7 @@ class Tangent:
         assert patch.shares is not None
         with torch.enable_grad():
             jets = self.state.jets.detach().requires_grad_()
-            residuals = ops.combine(patch.rows(jets, patch.nodes, patch.shares), patch.columns.weighted_factors, mix)
+            residuals = ops.combine(patch.rows(jets, patch.nodes, patch.shares), patch.factors, mix)
             return torch.stack([torch.autograd.grad(r.sum(), jets, retain_graph=True)[0] for r in residuals])
 
 

@@ -1,0 +1,47 @@
+import pytest
+import torch
+
+import pdejet
+from pdejet import Library, Model, datasets, ops, training
+
+
+@pytest.mark.parametrize("capturable", [True, False])
+def test_replayed_steps_equal_plain_ones_across_a_mask_update(gpu, capturable):
+    found = []
+    for device in ("cpu", gpu):
+        torch.manual_seed(0)
+        model = Model(datasets.burgers(500), pdejet.MLP([16] * 2).double(), Library(1, 2), device=device)
+        adam = torch.optim.Adam(model.parameters(), 1e-3, capturable=capturable and device == gpu)
+        descent = training.Descent(model, adam)
+        training.train(descent, 8)
+        descent.set_mask(model.mask & (torch.arange(len(model.terms), device=device) > 2))
+        training.train(descent, 8)
+        found.append(model.parts[0].surrogate.weights.detach().cpu())
+    torch.testing.assert_close(*found, rtol=0, atol=1e-5)
+
+
+def test_a_step_never_waits_for_the_device(gpu):
+    model = Model(datasets.burgers(500), device=gpu)
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        model.loss().backward()
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert model.parts[0].surrogate.weights.grad.isfinite().all()
+
+
+def test_bad_indices_give_nan_and_mixed_devices_raise(gpu):
+    rows, factors = torch.ones(2, 5, device=gpu), ops.factor_table([[0], [7]])
+    assert ops.terms(rows, factors.to(gpu)).isnan().all(1).tolist() == [False, True]
+    with pytest.raises(ValueError, match="one device"):
+        ops.gram(rows, factors)
+
+
+def test_discovery(gpu):
+    result = pdejet.discover(datasets.burgers(2000, 0.05), device=gpu)
+    assert result.coefficients["u_t"] == pytest.approx(datasets.EQUATIONS["burgers"]["u_t"], rel=0.03)
+
+
+def test_asking_for_a_missing_device_says_what_to_install():
+    with pytest.raises(ValueError, match="device='cpu'"):
+        pdejet.discover(datasets.burgers(200), device="cuda:99")
