@@ -13,7 +13,7 @@ __all__, __getattr__ = lazy(
         "load": "data.load",
         "Library": "library.library",
         "discover": "discovery.discover",
-        "Result": "results.result",
+        **dict.fromkeys(["Result", "Interrupted"], "results.result"),
         "Model": "model",
         "Paper": "training.paper",
         **dict.fromkeys(["MLP", "Siren"], "surrogates.networks"),

@@ -15,7 +15,7 @@ from pdejet.constraints import Constraint, LeastSquares
 from pdejet.data.container import Data, Samples
 from pdejet.library.columns import Frame
 from pdejet.library.problem import Libraries, Problem, experiments
-from pdejet.results.result import Equations
+from pdejet.results.forms import Equations
 from pdejet.surrogates.derivatives import is_compiled, jets, prepare
 from pdejet.surrogates.networks import MLP
 

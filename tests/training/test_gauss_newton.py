@@ -5,6 +5,7 @@ from pdejet import Library, datasets
 from pdejet.discovery.cutting import halves
 from pdejet.discovery.survey import Survey
 from pdejet.discovery.trials import Trials
+from pdejet.discovery.watch import Watch
 from pdejet.library.problem import Problem
 from pdejet.training.gauss_newton import Equation
 from pdejet.training.loop import train
@@ -15,8 +16,8 @@ from pdejet.training.patch import Tangent
 def fit():
     data = datasets.burgers(600, 0.05)
     problem = Problem([data], Library(1, 2, ["sin(u)"]))
-    surveyed = Survey(problem.columns, 0, torch.device("cpu"), lambda *_: None).cover(0, data.sample())
-    fit = Trials(problem, surveyed, 0, lambda *_: None).free
+    surveyed = Survey(problem.columns, 0, torch.device("cpu"), Watch(problem)).cover(0, data.sample())
+    fit = Trials(problem, surveyed, 0, Watch(problem)).free
     fit.constrain(Equation(problem.base, problem.allowed, torch.tensor([1e3]).double(), 0 * problem.base))
     return fit
 

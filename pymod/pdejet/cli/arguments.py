@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+from pathlib import Path
 
 from pdejet import __version__
 
@@ -53,6 +54,9 @@ def parser() -> argparse.ArgumentParser:
     discover.add_argument("files", nargs="+", metavar="FILE", help="one experiment each; all share the equation")
     _add_reading(discover)
     _add_search(discover)
+    inspect = command("inspect", "show how a file is read")
+    inspect.add_argument("file", metavar="FILE")
+    _add_reading(inspect)
     command("info", "show versions and which kernels run")
     return top
 
@@ -69,6 +73,7 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
         "--range", type=span, action="append", default=[], metavar="x=-8:8", help="an even axis that the file lacks"
     )
     group.add_argument("--axes", type=listed, metavar="x,t", help="the coordinate of each dimension of a grid")
+    group.add_argument("--allow-pickle", action="store_true", help="open pickled .npy files, which can run any code")
 
 
 def _add_search(command: argparse.ArgumentParser) -> None:
@@ -85,4 +90,8 @@ def _add_search(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("running")
     group.add_argument("--samples", type=int, metavar="N", help="use at most this many samples of each file")
     group.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    group.add_argument(
+        "--out", type=Path, metavar="DIR", help="write the result and a report here; a killed run goes on from it"
+    )
+    group.add_argument("--overwrite", action="store_true", help="replace a result that is in DIR")
     group.add_argument("--device", default="cpu", metavar="D", help="cpu (default), cuda or cuda:N")

@@ -11,6 +11,7 @@ from typing import Any
 
 import pdejet
 from pdejet.cli.arguments import parser
+from pdejet.cli.folder import Folder
 
 Output = tuple[dict[str, Any], str]  # as JSON and as text
 FAILURES = ((OSError, 4), (FloatingPointError, 5), (ValueError, 3), (TypeError, 3), (ImportError, 3))
@@ -19,8 +20,10 @@ FAILURES = ((OSError, 4), (FloatingPointError, 5), (ValueError, 3), (TypeError, 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     try:
-        content, text = {"demo": demo, "discover": discover, "info": info}[options.command](options)
-    except KeyboardInterrupt:
+        content, text = {"demo": demo, "discover": discover, "inspect": inspect, "info": info}[options.command](options)
+    except KeyboardInterrupt as interruption:
+        if result := getattr(interruption, "result", None):
+            print(result.to_json() if options.json else result)
         print("pdejet: interrupted", file=sys.stderr)
         return 130
     except tuple(kind for kind, _ in FAILURES) as error:
@@ -40,14 +43,39 @@ def discover(options: Namespace) -> Output:
     library = pdejet.Library(
         options.degree, options.order, options.extra or (), terms=options.terms, keep=options.keep or ()
     )
+    folder = options.out and Folder(options.out, options.overwrite)
     data = []
     for file in options.files:
         data.append(_load(file, options))
-        print(file, *data[-1].notes, sep="\n  ", file=sys.stderr)
-    result = pdejet.discover(
-        data, library=library, lhs=options.lhs, samples=options.samples, seed=options.seed, device=options.device
-    )
+        print(_description(file, data[-1]), file=sys.stderr)
+    chosen = {name: getattr(options, name) for name in ("lhs", "samples", "seed", "device")}
+    try:
+        result = pdejet.discover(data, library=library, checkpoint=folder and folder.checkpoint, **chosen)
+    except pdejet.Interrupted as interruption:
+        if folder:
+            interruption.result.save(folder.partial, overwrite=True)
+        raise
+    if folder:
+        folder.write(result)
     return result.to_dict(), str(result)
+
+
+def inspect(options: Namespace) -> Output:
+    data = _load(options.file, options)
+    summaries = {name: {"min": s.min, "max": s.max, "mean": s.mean} for name, s in data.statistics.items()}
+    content = {
+        "samples": data.count,
+        "coords": {name: summaries[name] for name in data.coords},
+        "fields": {name: summaries[name] for name in data.fields},
+    }
+    if options.json:
+        print(_description(options.file, data), file=sys.stderr)
+    return content, _description(options.file, data)
+
+
+def _description(file: str, data: Any) -> str:
+    ranges = [f"{name} from {s.min:.6g} to {s.max:.6g}, mean {s.mean:.6g}" for name, s in data.statistics.items()]
+    return "\n  ".join([f"{file}: {data.count:,} samples", *data.notes, *ranges])
 
 
 def info(_: Namespace) -> Output:
@@ -67,4 +95,9 @@ def info(_: Namespace) -> Output:
 
 def _load(file: str, options: Namespace) -> Any:
     chosen = {"coords": options.coord, "fields": options.field, "sigma": options.sigma, "ranges": options.range}
-    return pdejet.load(file, axes=options.axes, **{key: dict(pairs) for key, pairs in chosen.items()})
+    return pdejet.load(
+        file,
+        axes=options.axes,
+        allow_pickle=options.allow_pickle,
+        **{key: dict(pairs) for key, pairs in chosen.items()},
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +13,7 @@ import numpy as np
 
 BATCH = 1 << 18
 MOST_COORDS = 4
-NEGLIGIBLE_IMAGINARY = 1e-6  # of the largest real part
+NEGLIGIBLE_IMAGINARY = 1e-4  # of the largest real part
 
 
 @dataclass(frozen=True)
@@ -168,7 +169,9 @@ class Data:
             if bad.any():
                 column, at = np.argwhere(bad)[0]
                 place = [int(i + part.start) for i, part in zip(np.unravel_index(at, shape), block, strict=True)]
-                raise ValueError(f"{kind} {list(names)[column]!r} is {columns[column, at]} at index {place}. {remedy}")
+                raise ValueError(
+                    f"{kind} {list(names)[column]!r} is {columns[column, at]} at index {place}, counting from 0. {remedy}"
+                )
 
         points, values = table(list(self.coords.values())), table(list(self.fields.values()))
         measured = ~np.isnan(values)
@@ -189,7 +192,7 @@ def _check_names(coords: Mapping[str, Any], fields: Mapping[str, Any], sigma: Ma
         if not isinstance(arrays, Mapping) or not arrays:
             raise ValueError(f"{argument} must be a dict of at least one array, such as {{'{argument[0]}': values}}.")
     for name in (*coords, *fields):
-        if not (isinstance(name, str) and name.isidentifier()):
+        if not (isinstance(name, str) and re.sub(r"^(?:re|im)\((.*)\)$", r"\1", name).isidentifier()):
             raise ValueError(f"{name!r} cannot be written in an equation. Name it with letters, digits and '_' only.")
     if time not in coords:
         raise ValueError(f"No coordinate is named {time!r}. Pass time= with one of {list(coords)}.")

@@ -6,6 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 
+class Refusal(ValueError):
+    """The file is sound, but is not opened."""
+
+
 @dataclass
 class Source:
     """arrays: by their names in the file. Each has `shape` and `dtype`, and is sliced like a NumPy array.

@@ -39,7 +39,7 @@ class Candidate:
         self.mask = self.fit.equation.mask
         self.size = int(self.mask.sum())
         self.cost = self.fit.misfit + self.fit.violation
-        self.fit.blocks = []
+        self.fit.forget()
 
     @cached_property
     def proposals(self) -> list[tuple[float, Tensor]]:

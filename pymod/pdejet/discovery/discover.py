@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import replace
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
-from torch import Tensor, nn
-from tqdm.auto import tqdm
+from torch import nn
 
-from pdejet import ops
+from pdejet import __version__, ops
 from pdejet.constraints import Constraint, LeastSquares
-from pdejet.data.container import Data, Samples
-from pdejet.discovery.candidate import Candidate
+from pdejet.data.container import Data
 from pdejet.discovery.drawing import draw
-from pdejet.discovery.report import recentred, report, without_signal
-from pdejet.discovery.search import Search
-from pdejet.discovery.survey import Survey
-from pdejet.discovery.trials import Trials
-from pdejet.discovery.verdict import silent_fields
+from pdejet.discovery.job import Job
+from pdejet.discovery.watch import Watch
 from pdejet.estimators.selection import THRESHOLD, Selection
 from pdejet.library.problem import Libraries, Problem, experiments
 from pdejet.model import Model
 from pdejet.results.result import Result
-from pdejet.surrogates.derivatives import is_compiled, prepare
+from pdejet.surrogates.derivatives import prepare
 from pdejet.training.paper import Paper
 
 
@@ -43,6 +40,7 @@ def discover(
     seed: int = 0,
     device: str | torch.device = "cpu",
     progress: bool | None = None,
+    checkpoint: str | PathLike[str] | None = None,
 ) -> Result:
     """Find the differential equation behind the data.
 
@@ -56,8 +54,10 @@ def discover(
     samples: use at most this many samples of each experiment, drawn at random.
     seed: the same seed and thread count give the same result.
     progress: show a bar on standard error. By default, only on a terminal.
+    checkpoint: a file that keeps the work done. The same call goes on from it, and removes it at the end.
 
-    Whatever chooses the terms, the status, the intervals and the alternatives come from the search.
+    Whatever chooses the terms, the status, the intervals and the alternatives come from the search. Ctrl-C raises
+    `Interrupted`, which holds the best result so far.
     """
     listed, device = experiments(data), ops.checked_device(device)
     problem = Problem(listed, library, lhs)
@@ -65,52 +65,43 @@ def discover(
     selection = None if estimator is None else Selection(estimator, threshold)
     if surrogate is not None:
         surrogate = deepcopy(surrogate)
-        prepare(surrogate, len(problem.names.axes), len(problem.names.fields), problem.columns.orders, seed)
+        prepare(surrogate, len(problem.names.axes), len(problem.names.fields), problem.columns.orders, int(seed))
     if training is None and constraint is not None and type(constraint) is not LeastSquares:
         training = Paper()
-    with tqdm(desc="Training", unit=" steps", disable=None if progress is None else not progress, leave=False) as bar:
+    if not isinstance(training, Paper | None):
+        raise TypeError(f"training must be pdejet.Paper(...), or None for the default search, not {training!r}.")
+    modules = {"surrogate": surrogate, "constraint": constraint, "estimator": estimator, "training": training}
+    settings = {
+        "library": {side: list(terms) for side, terms in problem.equations(problem.known, problem.allowed).items()},
+        **{name: type(module).__name__ for name, module in modules.items() if module is not None},
+        **{
+            "threshold": float(threshold),
+            "samples": samples and int(samples),
+            "seed": int(seed),
+            "device": str(device),
+        },
+        "threads": torch.get_num_threads(),
+        "versions": {"pdejet": __version__, "torch": str(torch.__version__), "numpy": np.__version__},
+    }
+    path = None if checkpoint is None else Path(checkpoint)
+    job = Job(problem, drawn, int(seed), device, Watch(problem, progress, None if training else path), settings)
+    with job.watch.bar:
         if training is None:
-            choose = None if selection is None else lambda candidate: selection(problem, candidate.rows())
-            result = _search(problem, drawn, surrogate, choose, seed, device, bar)
-            return replace(result, path="compiled" if surrogate is None or is_compiled(surrogate) else "autograd")
-        if not isinstance(training, Paper):
-            raise TypeError(f"training must be pdejet.Paper(...), or None for the default search, not {training!r}.")
-        with torch.random.fork_rng(devices=[]), torch.enable_grad():
-            torch.default_generator.manual_seed(seed)
-            options = {"lhs": lhs, "scale": training.scale, "device": device, "samples": samples}
-            model = Model(listed, surrogate, library, deepcopy(constraint), **options)  # type: ignore[arg-type]
-            watched = replace(training, callbacks=[*training.callbacks, _ticker(bar)])
-            history = watched.fit(model, estimator, threshold)
-        result = _search(problem, drawn, None, lambda _: model.mask.cpu(), seed, device, bar)
-        return replace(recentred(result, model.coefficients), path=model.path, history=history)
-
-
-@torch.no_grad()
-def _search(
-    problem: Problem,
-    drawn: Sequence[Samples],
-    surrogate: nn.Module | None,
-    choose: Callable[[Candidate], Tensor] | None,
-    seed: int,
-    device: torch.device,
-    bar: tqdm,
-) -> Result:
-    bar.set_description("Fitting the data")
-    survey = Survey(problem.columns, seed, device, _ticker(bar))
-    network = None if surrogate is None else surrogate.to(device)
-    surveyed = [patch for number, part in enumerate(drawn) for patch in survey.cover(number, part, network)]
-    silent = [f for f in silent_fields(surveyed) if f in problem.lhs_fields]
-    if set(silent) == set(problem.lhs_fields):
-        return without_signal(problem, silent)
-    bar.set_description("Trying equations")
-    search = Search(Trials(problem, surveyed, seed, _ticker(bar)))
-    winner = search.run(choose)
-    bar.set_description("Polishing")
-    return report(search, winner, silent)
-
-
-def _ticker(bar: tqdm) -> Callable[..., None]:
-    def tick(*_: object) -> None:
-        bar.update()  # Its return value must not reach the loop, which would stop on True.
-
-    return tick
+            result = job.search(surrogate, None if selection is None else lambda best: selection(problem, best.rows()))
+        else:
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(job.seed)
+                model = Model(
+                    listed,
+                    surrogate,
+                    library,
+                    deepcopy(constraint),
+                    lhs=lhs,
+                    scale=training.scale,
+                    samples=samples,
+                    device=device,
+                )
+                result = job.descend(model, training, estimator, threshold, path)
+    if path is not None:
+        path.unlink(missing_ok=True)
+    return result

@@ -7,13 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pdejet.discovery import verdict
 from pdejet.discovery.candidate import Candidate
 from pdejet.discovery.search import Search
 from pdejet.discovery.trials import Trials
 from pdejet.library.problem import Problem
-from pdejet.results.result import Alternative, Equations, Result, Status, as_text
+from pdejet.results.forms import Equations, as_text
+from pdejet.results.result import Alternative, Result, Status
+from pdejet.training.gauss_newton import GaussNewton
 from pdejet.training.patch import State
 
 MOST_RUNNERS_UP = 3  # besides the best of each smaller size
@@ -23,25 +26,43 @@ def without_signal(problem: Problem, silent: Sequence[int]) -> Result:
     empty = torch.zeros_like(problem.known)
     coefficients = problem.equations(empty, empty.bool())
     intervals = {side: {term: (c, c) for term, c in terms.items()} for side, terms in coefficients.items()}
-    return Result(coefficients, intervals, "unexplained", _no_signal(problem, silent))
+    return Result(coefficients, intervals, "unexplained", _no_signal(problem, silent), problem.names)
 
 
-def report(search: Search, winner: Candidate, silent: Sequence[int]) -> Result:
+def report(search: Search, winner: Candidate, silent: Sequence[int]) -> tuple[Result, Sequence[State]]:
     """Polish the winner and judge it. Rivals are compared with it as it was, since they had no such training."""
-    problem, trials, mask = search.problem, search.trials, winner.mask
-    polished = Candidate(problem, trials.polish(winner.fit, mask, winner.freedom + winner.size), winner.freedom, None)
-    fit, half = polished.fit, verdict.half_widths(trials, polished)
-    low, high = (problem.equations(fit.coefficients + sign * half, mask) for sign in (-1, 1))
-    status, message = _judge(trials, polished, search.rivals(winner), silent)
+    trials = search.trials
+    fit = trials.polish(winner.fit, winner.mask, winner.freedom + winner.size)
+    polished = Candidate(search.problem, fit, winner.freedom, None)
+    half = verdict.half_widths(trials, polished, verdict.curvature(fit, winner.mask))
+    return _result(search, winner, fit, half, *_judge(trials, polished, search.rivals(winner), silent))
+
+
+def so_far(search: Search) -> tuple[Result, Sequence[State]]:
+    """The best equation of an unfinished search, with no more training."""
+    best = search.best
+    assert best.quadratic is not None
+    active = best.mask[search.problem.allowed]
+    half = verdict.half_widths(search.trials, best, best.quadratic[0][active][:, active])
+    message = "The search was interrupted, and this is its best equation so far. Run it again for a verdict."
+    return _result(search, best, best.fit, half, "ambiguous", message)
+
+
+def _result(
+    search: Search, winner: Candidate, fit: GaussNewton, half: Tensor, status: Status, message: str
+) -> tuple[Result, Sequence[State]]:
+    problem = search.problem
+    low, high = (problem.equations(fit.coefficients + sign * half, winner.mask) for sign in (-1, 1))
     return Result(
-        coefficients=problem.equations(fit.coefficients, mask),
+        coefficients=problem.equations(fit.coefficients, winner.mask),
         intervals={side: {term: (low[side][term], high[side][term]) for term in low[side]} for side in low},
         status=status,
         message=message,
+        names=problem.names,
         alternatives=_alternatives(search, winner),
         misfit=dict(zip(problem.names.fields, _misfit(fit.states), strict=True)),
-        residual=dict(zip(problem.lhs, trials.residuals(fit).tolist(), strict=True)),
-    )
+        residual=dict(zip(problem.lhs, search.trials.residuals(fit).tolist(), strict=True)),
+    ), fit.states
 
 
 def recentred(result: Result, coefficients: Equations) -> Result:

@@ -12,7 +12,6 @@ from torch import Tensor
 from pdejet.discovery.candidate import Candidate
 from pdejet.discovery.trials import Trials
 from pdejet.training.gauss_newton import GaussNewton
-from pdejet.training.patch import MOST_MOVED
 
 TERM_PRICE = 1.5  # times the logarithm of the sample count
 SYSTEMATIC_SHARE = 0.2  # of what is not noise, which a term must also explain to earn its place
@@ -87,7 +86,7 @@ class Search:
         return best
 
     def _explore(self, full: Candidate) -> None:
-        effort = sum((min(len(state.weights), MOST_MOVED) / 500) ** 2 for state in full.fit.states)
+        effort = full.fit.effort
         scouts = round(SCOUT_WORK / effort) if effort < SCOUT_WORK / 3 else 0
         for _ in range(max(FEWEST_REFITS, round(WORK / effort))):
             best = self.best

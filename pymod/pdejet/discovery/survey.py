@@ -8,7 +8,6 @@ and their number grows with what the data contain.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -19,6 +18,7 @@ from torch import Tensor, nn
 from pdejet.data.container import Samples, Statistics
 from pdejet.discovery import noise
 from pdejet.discovery.cutting import halves
+from pdejet.discovery.watch import Watch
 from pdejet.library.columns import Columns
 from pdejet.library.problem import frame_of
 from pdejet.surrogates.flat import Compiled, Network, flatten
@@ -55,8 +55,8 @@ class Surveyed:
 
 
 class Survey:
-    def __init__(self, columns: Columns, seed: int, device: torch.device, tick: Callable[..., None]) -> None:
-        self.columns, self.device, self.tick = columns, device, tick
+    def __init__(self, columns: Columns, seed: int, device: torch.device, watch: Watch) -> None:
+        self.columns, self.device, self.watch = columns, device, watch
         self.generator = torch.Generator().manual_seed(seed)
 
     def cover(self, experiment: int, samples: Samples, surrogate: nn.Module | None = None) -> list[Surveyed]:
@@ -88,10 +88,10 @@ class Survey:
 
     def _fit(self, state: State, most: int = ROUNDS) -> Surveyed:
         """Train in rounds, between which the noise and the prior are estimated anew, until it no longer pays."""
-        fit = GaussNewton([state])
+        fit = GaussNewton([state], journal=self.watch.journal)
         rounds: list[Surveyed] = []
         for _ in range(most):
-            train(fit, ROUND_STEPS, [self.tick])
+            train(fit, ROUND_STEPS, [self.watch])
             freedom, weights = max(fit.blocks[0].freedom(), 0.0), fit.states[0].weights
             decay = float(np.clip(freedom / (float(state.patch.stray(weights).square().sum()) + 1e-9), *DECAY_RANGE))
             fit.repatch([replace(noise.reweighted(fit.states, freedom)[0], decay=decay)])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from pdejet.discovery import noise
 from pdejet.discovery.cutting import halves
 from pdejet.discovery.nodes import PROBES, Pool
 from pdejet.discovery.survey import Surveyed
+from pdejet.discovery.watch import Watch
 from pdejet.library.problem import Problem
 from pdejet.training.gauss_newton import Elimination, Equation, GaussNewton
 from pdejet.training.loop import train
@@ -32,14 +33,14 @@ SHRINKAGE = 0.1  # the cost of a term as large as the left-hand side
 class Trials:
     """What all candidate equations share: the patches' pools of nodes, and the price of a residual."""
 
-    def __init__(self, problem: Problem, surveyed: Sequence[Surveyed], seed: int, tick: Callable[..., None]) -> None:
-        self.problem, self.tick = problem, tick
+    def __init__(self, problem: Problem, surveyed: Sequence[Surveyed], seed: int, watch: Watch) -> None:
+        self.problem, self.watch = problem, watch
         self.rng, self.generator = np.random.default_rng(seed), torch.Generator().manual_seed(seed)
         states = [item.state for item in surveyed]
         patches = noise.reweighted(states, sum(item.freedom for item in surveyed))
         self.count = sum(int(patch.trust.count_nonzero()) for patch in patches)
         self.pools = [Pool(patch, len(problem.frames), self.rng) for patch in patches]
-        self.free = GaussNewton(states, damping=1e-4)
+        self.free = GaussNewton(states, damping=1e-4, journal=watch.journal)
         self.free.repatch([pool.drawn(p.at(s.weights)) for pool, p, s in zip(self.pools, patches, states, strict=True)])
         problem.columns.require_finite(self.free.gram)
         self.tightness = TIGHTNESSES[0]
@@ -100,7 +101,7 @@ class Trials:
         return fit
 
     def mature(self, fit: GaussNewton, mask: Tensor) -> None:
-        rounds = max(3, MATURING_WORK // len(fit.states))
+        rounds = max(3, round(MATURING_WORK / fit.effort))
         self._converge(fit, mask, self.tightness, min(rounds, 12), 0.3, share=0.003)
 
     def _calibrate(self, fit: GaussNewton) -> None:
@@ -126,7 +127,7 @@ class Trials:
             return done > 1 and fit.gain < gain * len(fit.states) + share * fit.violation
 
         fit.constrain(self._equation(mask, tightness))
-        train(fit, steps, [self.tick, settled])
+        train(fit, steps, [self.watch, settled])
         return settled(fit)
 
     def _converge(

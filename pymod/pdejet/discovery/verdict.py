@@ -13,6 +13,7 @@ from pdejet.discovery.candidate import Candidate
 from pdejet.discovery.proposals import definite
 from pdejet.discovery.survey import Surveyed
 from pdejet.discovery.trials import Trials
+from pdejet.training.gauss_newton import GaussNewton
 from pdejet.training.patch import Tangent
 
 UNENFORCED = 0.1  # a relative residual
@@ -36,18 +37,19 @@ def pattern_size(winner: Candidate) -> float:
     return size if winner.pattern > winner.fit.violation and size > 3 * noise.FLOOR else 0.0
 
 
-def half_widths(trials: Trials, winner: Candidate) -> Tensor:
+def curvature(fit: GaussNewton, mask: Tensor) -> Tensor:
+    """Of the cost by the active coefficients, with the weights free to follow: in float64, and all but undamped."""
+    return fit.reduced((fit.eliminate(Tangent(s, fit.mix, torch.float64), 1e-9, mask) for s in fit.states), mask)[0]
+
+
+def half_widths(trials: Trials, winner: Candidate, hessian: Tensor) -> Tensor:
     """Of the 95% intervals, in scaled units.
 
-    The covariance is the inverse curvature of the cost with the weights free to follow, which is far wider than a
-    regression on the library would say. Errors that are not noise widen it, and so does the residual that is left.
+    The covariance is the inverse of `curvature`, which is far wider than a regression on the library would say. Errors
+    that are not noise widen it, and so does the residual that is left.
     """
     fit, mask = winner.fit, winner.mask
-    widths = torch.zeros_like(fit.coefficients)
-    if not mask.any():
-        return widths
-    blocks = (fit.eliminate(Tangent(state, fit.mix, torch.float64), 1e-9, mask) for state in fit.states)
-    variance = widths.masked_scatter(mask, torch.linalg.inv(definite(fit.reduced(blocks, mask)[0])).diagonal())
+    variance = torch.zeros_like(fit.coefficients).masked_scatter(mask, torch.linalg.inv(definite(hessian)).diagonal())
     variance *= 1 + winner.pattern / max(winner.freedom + winner.size, 1)
     bias = 0.25 * trials.residuals(fit).square() * trials.lhs_squares
     for e, row in enumerate(mask):

@@ -25,6 +25,11 @@ class Frame:
     shift: np.ndarray  # (fields)
     spread: np.ndarray
 
+    @staticmethod
+    def identity(names: Names) -> Frame:
+        axes, fields = len(names.axes), len(names.fields)
+        return Frame(np.zeros(axes), np.ones(axes), np.zeros(fields), np.ones(fields))
+
     def inputs(self, points: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray((points - self.centre) / self.half)).to(dtype)
 
@@ -68,10 +73,6 @@ class Columns:
         offset[:, 0] = frame.shift / self.scale.spread
         gain = frame.jet_units(self.orders).ravel() / self._jet_units
         return torch.from_numpy(gain[:, None]), torch.from_numpy(offset.reshape(-1, 1))
-
-    @property
-    def has_computed(self) -> bool:
-        return bool(self._computed)
 
     def complete(self, rows: Tensor, inputs: Tensor, frame: Frame) -> Tensor:
         """Append the coordinates, functions and odd powers to the rows of jets taken at `inputs`."""

@@ -15,7 +15,7 @@ from pdejet.data.container import Data, Statistics
 from pdejet.library.columns import Columns, Frame
 from pdejet.library.library import Library
 from pdejet.library.terms import Derivative, Names, Term, leaves, product
-from pdejet.results.result import Equations
+from pdejet.results.forms import Equations
 
 Libraries = Library | Mapping[str, Library] | None
 
@@ -90,7 +90,7 @@ class Problem:
             self.keep[e, [place[names.parse(text)] for text in item.keep]] = True
             for text, coefficient in item.known.items():
                 k = place[names.parse(text)]
-                self.known[e, k], self.allowed[e, k] = (k != self.targets[e]) * coefficient, False
+                self.known[e, k], self.allowed[e, k] = float(coefficient) if k != self.targets[e] else 0.0, False
         self.keep &= self.allowed
         self.base = torch.nn.functional.one_hot(self.targets, len(terms)) - self.known / self.to_raw
 
@@ -98,7 +98,7 @@ class Problem:
         axes, fields = self.names.axes, self.names.fields
         if scale:
             return frame_of([statistics[name] for name in axes], [statistics[name] for name in fields])
-        return Frame(np.zeros(len(axes)), np.ones(len(axes)), np.zeros(len(fields)), np.ones(len(fields)))
+        return Frame.identity(self.names)
 
     def equations(self, coefficients: Tensor, mask: Tensor) -> Equations:
         """The active and known terms, in the data's own units."""
@@ -107,6 +107,15 @@ class Problem:
             side: {self.terms[k]: raw[e][k] for k in shown[e].nonzero()[:, 0].tolist()}
             for e, side in enumerate(self.lhs)
         }
+
+    def record(self, coefficients: Tensor, mask: Tensor) -> dict[str, float | bool]:
+        """The same for every term of the library, as a row of a history."""
+        record: dict[str, float | bool] = {}
+        active = self.equations(coefficients, mask)
+        for side, terms in self.equations(coefficients, self.allowed).items():
+            record |= {f"coefficient/{side}/{term}": value for term, value in terms.items()}
+            record |= {f"mask/{side}/{term}": term in active[side] for term in terms}
+        return record
 
 
 def _complexity(term: Term) -> float:

@@ -27,11 +27,16 @@ class Network(Protocol):
 
     def jacobian(self, points: Tensor, weights: Tensor, orders: Orders, cotangent: Tensor) -> Tensor: ...
 
+    def cpu(self) -> Network: ...
+
 
 @dataclass(frozen=True)
 class Compiled:
     widths: Sequence[int]
     activation: str
+
+    def cpu(self) -> Network:
+        return self
 
     def jets(self, points: Tensor, weights: Tensor, orders: Orders) -> Tensor:
         return ops.jets(points, weights, self.widths, self.activation, orders)
@@ -50,6 +55,11 @@ class Autograd:
         self.module = deepcopy(module).float().eval()
         self.shapes = {name: p.shape for name, p in self.module.named_parameters() if p.requires_grad}
         self.module.requires_grad_(False)
+
+    def cpu(self) -> Network:
+        moved = deepcopy(self)
+        moved.module.cpu()
+        return moved
 
     def _call(self, weights: Tensor, points: Tensor) -> Tensor:
         parts = weights.split([shape.numel() for shape in self.shapes.values()])

@@ -81,13 +81,9 @@ class L1Convergence:
 
 
 def _record(descent: Descent) -> dict[str, float | bool]:
-    now, problem, mask = descent.snapshot(), descent.model.problem, descent.model.mask.cpu()
-    record = {name: getattr(now, name) for name in ("data_loss", "equation_loss", "test_loss", "l1_norm")}
-    active = problem.equations(now.coefficients, mask)
-    for side, terms in problem.equations(now.coefficients, problem.allowed).items():
-        record |= {f"coefficient/{side}/{term}": value for term, value in terms.items()}
-        record |= {f"mask/{side}/{term}": term in active[side] for term in terms}
-    return record
+    now = descent.snapshot()
+    losses = {name: getattr(now, name) for name in ("data_loss", "equation_loss", "test_loss", "l1_norm")}
+    return losses | descent.model.problem.record(now.coefficients, descent.model.mask)
 
 
 class History:

@@ -8,7 +8,7 @@ in the number of patches.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
 
@@ -16,7 +16,8 @@ import torch
 from torch import Tensor
 
 from pdejet import ops
-from pdejet.training.patch import Patch, State, Tangent
+from pdejet.training.journal import Entry, Journal
+from pdejet.training.patch import MOST_MOVED, Patch, State, Tangent
 
 CORRECTIONS = 5
 RETRIES = 6
@@ -104,11 +105,18 @@ class Elimination:
 class GaussNewton:
     """A fit in progress. With no equation, the patches are fitted to their samples alone."""
 
-    def __init__(self, states: Sequence[State], equation: Equation | None = None, damping: float = 1e-2) -> None:
+    def __init__(
+        self,
+        states: Sequence[State],
+        equation: Equation | None = None,
+        damping: float = 1e-2,
+        journal: Journal | None = None,
+    ) -> None:
         self.states = list(states)
         self.damping = [damping] * len(self.states)
         self.gain = math.inf  # of the last step
-        self.blocks: list[Elimination] = []  # of the last step
+        self.journal = journal
+        self._blocks: list[Elimination] | Callable[[], list[Elimination]] = []
         self.constrain(equation)
 
     @property
@@ -126,6 +134,22 @@ class GaussNewton:
     @property
     def violation(self) -> float:
         return sum(state.violation(self.mix) for state in self.states)
+
+    @property
+    def blocks(self) -> list[Elimination]:
+        """The factorisations of the last step. For one that came from the journal, they are made only if asked for."""
+        if callable(self._blocks):
+            self._blocks = self._blocks()
+        return self._blocks
+
+    def forget(self) -> None:
+        """Free the memory of `blocks`."""
+        self._blocks = []
+
+    @property
+    def effort(self) -> float:
+        """The cost of a step, where that of one patch of 500 weights is 1."""
+        return sum((min(len(state.weights), MOST_MOVED) / 500) ** 2 for state in self.states)
 
     def fork(self) -> GaussNewton:
         return copy(self)
@@ -163,17 +187,39 @@ class GaussNewton:
         return hessian, descent
 
     def step(self) -> None:
+        before = self.fork()
+        before.forget()
+        if self.journal and (entry := self.journal.recall(self.cost)):
+            self._blocks = lambda: before._factorise(before._tangents(), entry.used)
+            self.states = [
+                state.patch.at(w.to(state.weights)) for state, w in zip(self.states, entry.weights, strict=True)
+            ]
+            self.damping = entry.next
+            self.constrain(self.equation)
+        else:
+            self._descend()
+            if self.journal:
+                used = [block.damping for block in self.blocks]
+                self.journal.note(Entry(before.cost, used, self.damping, [state.weights for state in self.states]))
+        self.gain = before.cost - self.cost
+
+    def _tangents(self) -> list[Tangent]:
+        return [Tangent(state, self.mix) for state in self.states]
+
+    def _factorise(self, tangents: Sequence[Tangent], damping: Sequence[float]) -> list[Elimination]:
         free = None if self.equation is None else self.equation.mask
-        tangents = [Tangent(state, self.mix) for state in self.states]
-        before = self.cost
+        return [self.eliminate(*pair, free) for pair in zip(tangents, damping, strict=True)]
+
+    def _descend(self) -> None:
+        self.forget()
+        tangents = self._tangents()
         for _ in range(RETRIES):
-            self.blocks = [self.eliminate(*pair, free) for pair in zip(tangents, self.damping, strict=True)]
+            self._blocks = self._factorise(tangents, self.damping)
             trial = self._trial()
-            if trial.cost < before:
+            if trial.cost < self.cost:
                 vars(self).update(vars(trial))
-                break
+                return
             self.damping = [max(new, 3 * old.damping) for new, old in zip(trial.damping, self.blocks, strict=True)]
-        self.gain = before - self.cost
 
     def _mix(self, coefficients: Tensor) -> Tensor:
         assert self.equation is not None

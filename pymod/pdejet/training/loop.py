@@ -13,13 +13,13 @@ class Trainer(Protocol):
 T = TypeVar("T", bound=Trainer)
 
 
-def train(trainer: T, steps: int, callbacks: Sequence[Callable[[T, int], bool | None]] = ()) -> int:
+def train(trainer: T, steps: int, callbacks: Sequence[Callable[[T, int], bool | None]] = (), start: int = 0) -> int:
     """Step until a callback returns True, at most `steps` times, and return how many steps were taken.
 
     After each step, every callback gets the trainer and the number of steps so far. Callbacks are what update the mask,
-    keep a history and show progress.
+    keep a history and show progress. A resumed run counts on from `start`.
     """
-    for done in range(1, steps + 1):
+    for done in range(start + 1, steps + 1):
         trainer.step()
         stops = [callback(trainer, done) for callback in callbacks]
         if any(stop is True for stop in stops):

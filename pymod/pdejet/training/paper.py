@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -12,6 +13,7 @@ from pdejet.estimators.selection import THRESHOLD
 from pdejet.model import Model
 from pdejet.surrogates.networks import Siren
 from pdejet.training.callbacks import History, L1Convergence, MaskUpdates
+from pdejet.training.checkpoint import Checkpoint
 from pdejet.training.descent import Descent
 from pdejet.training.loop import train
 
@@ -43,10 +45,13 @@ class Paper:
     scale: bool = True
     callbacks: Sequence[Callable[[Descent, int], bool | None]] = ()
 
-    def fit(self, model: Model, estimator: Any = None, threshold: float = THRESHOLD) -> pandas.DataFrame:
+    def fit(
+        self, model: Model, estimator: Any = None, threshold: float = THRESHOLD, checkpoint: Path | None = None
+    ) -> pandas.DataFrame:
         """Train `model` in place, and return its `History`. The default estimator is `ThresholdedLasso`.
 
-        If the steps run out before the first mask update, it is made then.
+        If the steps run out before the first mask update, it is made then. With a `checkpoint` file, the state is
+        kept there, and the same run goes on from it.
         """
         if estimator is None:
             from pdejet.estimators.wrappers import ThresholdedLasso
@@ -62,7 +67,8 @@ class Paper:
             threshold=threshold,
         )
         history, converged = History(), L1Convergence(patience=self.patience, delta=self.tolerance, after=updates)
-        train(descent, self.steps, [updates, converged, history, *self.callbacks])
+        keeper = Checkpoint(checkpoint, descent, [updates, converged, history])
+        train(descent, self.steps, [updates, converged, history, keeper, *self.callbacks], keeper.resume())
         if not updates.count:
             updates.update(descent)
         return history.frame()

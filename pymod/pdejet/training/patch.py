@@ -122,9 +122,10 @@ class Tangent:
             generator = torch.Generator().manual_seed(abs(hash(float(state.weights.sum()))))
             self.moved = torch.randperm(len(state.weights), generator=generator)[:size].to(state.weights.device)
         lower = state.weights.new_zeros(size, size, dtype=dtype)
+        most = round((FREE_SAMPLES if mix is None else CONSTRAINED_SAMPLES) * size / len(patch.precision) ** 0.7)
         for f, precision in enumerate(patch.precision):
             measured = precision.nonzero()[:, 0]
-            chosen = measured[: (FREE_SAMPLES if mix is None else CONSTRAINED_SAMPLES) * size]
+            chosen = measured[:most]
             pull = precision.new_zeros(len(patch.precision), 1, len(chosen))
             pull[f, 0] = precision[chosen] * (len(measured) / max(len(chosen), 1)) ** 0.5
             jacobian = self._jacobian(patch.inputs[chosen], patch.value_order, pull)

@@ -1,0 +1,91 @@
+"""One discovery from its checked inputs: by the default search, or by gradient steps that the search then judges."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from pdejet.data.container import Samples
+from pdejet.discovery.candidate import Candidate
+from pdejet.discovery.report import recentred, report, so_far, without_signal
+from pdejet.discovery.search import Search
+from pdejet.discovery.survey import Survey
+from pdejet.discovery.trials import Trials
+from pdejet.discovery.verdict import silent_fields
+from pdejet.discovery.watch import Watch
+from pdejet.library.problem import Problem
+from pdejet.model import Model
+from pdejet.results.result import Interrupted, Result
+from pdejet.results.surface import Piece, Surface
+from pdejet.surrogates.flat import Compiled, flatten
+from pdejet.training.paper import Paper
+from pdejet.training.patch import State
+
+KEPT_SAMPLES = 20_000  # of each experiment, in the result
+
+
+@dataclass
+class Job:
+    problem: Problem
+    drawn: Sequence[Samples]
+    seed: int
+    device: torch.device
+    watch: Watch
+    settings: dict[str, Any]
+
+    @torch.no_grad()
+    def search(self, surrogate: nn.Module | None, choose: Callable[[Candidate], Tensor] | None) -> Result:
+        self.watch.bar.set_description("Fitting the data")
+        survey = Survey(self.problem.columns, self.seed, self.device, self.watch)
+        network = None if surrogate is None else surrogate.to(self.device)
+        surveyed = [patch for number, part in enumerate(self.drawn) for patch in survey.cover(number, part, network)]
+        silent = [f for f in silent_fields(surveyed) if f in self.problem.lhs_fields]
+        if set(silent) == set(self.problem.lhs_fields):
+            return self._completed(without_signal(self.problem, silent), [item.state for item in surveyed])
+        self.watch.bar.set_description("Trying equations")
+        search = Search(Trials(self.problem, surveyed, self.seed, self.watch))
+        try:
+            winner = search.run(choose)
+            self.watch.bar.set_description("Polishing")
+            return self._completed(*report(search, winner, silent))
+        except KeyboardInterrupt:
+            if not search.tried:
+                raise
+            raise Interrupted(self._completed(*so_far(search))) from None
+
+    def descend(
+        self, model: Model, procedure: Paper, estimator: Any, threshold: float, checkpoint: Path | None
+    ) -> Result:
+        try:
+            watched = replace(procedure, callbacks=[*procedure.callbacks, self.watch])
+            history = watched.fit(model, estimator, threshold, checkpoint).reset_index()
+            judged = self.search(None, lambda _: model.mask.cpu())
+        except KeyboardInterrupt:
+            message = "The training was interrupted, and these are its terms so far. Run it again for a verdict."
+            unjudged = Result(model.coefficients, {}, "ambiguous", message, self.problem.names)
+            raise Interrupted(self._with_model(unjudged, model)) from None
+        result = self._with_model(recentred(judged, model.coefficients), model)
+        return replace(result, records={name: column.to_numpy() for name, column in history.items()})
+
+    def _with_model(self, result: Result, model: Model) -> Result:
+        return self._with_pieces(result, [[Piece.on_cpu(part.frame, *flatten(part.surrogate))] for part in model.parts])
+
+    def _completed(self, result: Result, states: Sequence[State]) -> Result:
+        pieces: list[list[Piece]] = [[] for _ in self.drawn]
+        for state in states:
+            pieces[state.patch.experiment].append(Piece.on_cpu(state.patch.frame, state.patch.network, state.weights))
+        return replace(self._with_pieces(result, pieces), records=self.watch.records())
+
+    def _with_pieces(self, result: Result, pieces: Sequence[Sequence[Piece]]) -> Result:
+        return replace(
+            result,
+            surfaces=[Surface(own, part[:KEPT_SAMPLES]) for own, part in zip(pieces, self.drawn, strict=True)],
+            path="compiled" if isinstance(pieces[0][0].network, Compiled) else "autograd",
+            functions=self.problem.columns.functions,
+            settings=self.settings,
+        )

@@ -1,0 +1,137 @@
+"""The report: one figure of the data, the answer and how it was reached."""
+
+from __future__ import annotations
+
+import io
+import textwrap
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from pdejet.results.forms import as_text
+from pdejet.results.result import Result
+
+BLUE, ORANGE, INK, GREY = "#2a78d6", "#eb6834", "#222222", "#9a9a9a"
+SLICE = 0.12  # of the samples, in the picture of a field in two or three space dimensions
+
+
+class Report(Figure):
+    """A figure that shows in a notebook without pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png")
+        return buffer.getvalue()
+
+
+def plot(result: Result, experiment: int) -> Figure:
+    fields, terms = len(result.names.fields), sum(map(len, result.intervals.values()))
+    heights = [
+        2.7 * fields,
+        max(2.2, 1 + 0.25 * terms, 1 + 0.3 * len(result.alternatives[:6]) * len(result.coefficients)),
+        2.6,
+    ]
+    figure = Report(figsize=(12, sum(heights) + 0.3 * len(result.coefficients)), layout="constrained")
+    lines = [textwrap.fill(line, 130) for line in as_text(result.coefficients)]
+    figure.suptitle("\n".join(lines) + f"   ({result.status})", fontsize=12)
+    top, middle, bottom = figure.subfigures(3, 1, height_ratios=heights)
+    samples = result.surface(experiment).samples
+    fitted = result.predict(dict(zip(result.names.axes, samples.points.T, strict=True)), experiment=experiment)
+    for panels, name, values in zip(top.subplots(fields, 3, squeeze=False), fitted, samples.values.T, strict=True):
+        measured = ~np.isnan(values)
+        draw = _series if len(result.names.axes) == 1 else _maps
+        draw(panels, result, experiment, name, samples.points[measured], values[measured], fitted[name][measured])
+    left, right = middle.subplots(1, 2, width_ratios=[1, 1.2])
+    _coefficients(left, result)
+    _rivals(right, result)
+    _training(*bottom.subplots(1, 2), result)
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def _series(
+    panels: Any, result: Result, experiment: int, name: str, points: np.ndarray, values: np.ndarray, fitted: np.ndarray
+) -> None:
+    t, time = points[:, 0], result.names.axes[0]
+    dense, size = np.linspace(t.min(), t.max(), 2000), np.clip(3000 / len(t), 2, 16)
+    for panel, title, shown in zip(
+        panels, ("data", "fit", "data − fit"), (values, values, values - fitted), strict=True
+    ):
+        panel.scatter(t, shown, size, GREY if title == "fit" else BLUE, linewidths=0)
+        panel.set(title=f"{name}: {title}", xlabel=time)
+    panels[1].plot(dense, result.predict({time: dense}, [name], experiment=experiment)[name], color=BLUE)
+    panels[2].axhline(0, color=INK, linewidth=0.6)
+
+
+def _maps(
+    panels: Any, result: Result, experiment: int, name: str, points: np.ndarray, values: np.ndarray, fitted: np.ndarray
+) -> None:
+    """In one space dimension, against space and time. In more, the samples nearest to the middle of the other axes."""
+    axes = result.names.axes
+    across, up = (1, 0) if len(axes) == 2 else (1, 2)
+    others, note = [axis for axis in range(len(axes)) if axis not in (across, up)], ""
+    if others:
+        middle = np.quantile(points[:, others], 0.5, axis=0, method="nearest")
+        distance = (np.abs(points[:, others] - middle) / np.ptp(points[:, others], axis=0)).max(1)
+        near = distance <= np.quantile(distance, SLICE)
+        points, values, fitted = points[near], values[near], fitted[near]
+        note = " near " + ", ".join(f"{axes[axis]} = {value:.3g}" for axis, value in zip(others, middle, strict=True))
+    low, high = np.quantile(values, [0.005, 0.995])
+    reach = np.quantile(np.abs(values - fitted), 0.99) or 1
+    scales = [("viridis", low, high)] * 2 + [("RdBu_r", -reach, reach)]
+    size = np.clip(25_000 / len(points), 2, 40)
+    for panel, title, shown, (colours, least, most) in zip(
+        panels, (f"data{note}", "fit", "data − fit"), (values, fitted, values - fitted), scales, strict=True
+    ):
+        dots = panel.scatter(
+            points[:, across], points[:, up], size, shown, "s", cmap=colours, vmin=least, vmax=most, linewidths=0
+        )
+        panel.set(title=f"{name}: {title}", xlabel=axes[across], ylabel=axes[up])
+        panel.margins(0.01)
+        panel.figure.colorbar(dots, ax=panel)
+
+
+def _coefficients(panel: Any, result: Result) -> None:
+    """Coefficients have different units, so each interval is drawn relative to its own."""
+    rows = [
+        (f"{side}: {value:.4g} {term}", 100 * (np.array(bounds) - value) / (abs(value) or 1))
+        for side, terms in result.intervals.items()
+        for term, bounds in terms.items()
+        for value in [result.coefficients[side][term]]
+    ]
+    for place, (_, ends) in enumerate(rows):
+        panel.plot(ends, [place] * 2, color=BLUE, linewidth=3)
+    panel.plot([0] * len(rows), range(len(rows)), "o", color=INK, markersize=4)
+    panel.set(
+        title="Coefficients", xlabel="95% interval, in % of the coefficient", ylim=(max(len(rows), 1) - 0.5, -0.5)
+    )
+    panel.set_yticks(range(len(rows)), [label for label, _ in rows])
+
+
+def _rivals(panel: Any, result: Result) -> None:
+    others = result.alternatives[:6]
+    labels = [
+        "\n".join(textwrap.shorten(line, 70, placeholder=" …") for line in as_text(o.coefficients)) for o in others
+    ]
+    panel.barh(range(len(others)), [other.gap for other in others], 0.5, color=BLUE)
+    panel.axvline(6, color=INK, linestyle=":", linewidth=1)
+    panel.set_yticks(range(len(others)), labels, fontsize=8)
+    panel.set(title="Rivals", xlabel="worse by (χ²); left of the line is a tie", xscale="symlog", xlim=(0, None))
+    panel.invert_yaxis()
+
+
+def _training(losses: Any, masks: Any, result: Result) -> None:
+    losses.set(title="Losses", xlabel="step")
+    masks.set(title="Active terms", xlabel="step")
+    steps = result.records.get("step", [])
+    if len(steps) < 2:
+        return
+    for name, colour in (("data_loss", BLUE), ("equation_loss", ORANGE)):
+        losses.semilogy(steps, result.records[name], color=colour, label=name.removesuffix("_loss"))
+    losses.legend(frameon=False)
+    active = {name.removeprefix("mask/"): on for name, on in result.records.items() if name.startswith("mask/")}
+    shown = sorted(active, key=lambda name: (-active[name][-1].item(), -active[name].sum()))[:16][::-1]
+    masks.pcolormesh(steps, range(len(shown)), [active[name] for name in shown], cmap="Blues", vmin=0, vmax=1.4)
+    masks.set_yticks(range(len(shown)), [name.replace("/", ": ") for name in shown], fontsize=7)

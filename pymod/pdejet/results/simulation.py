@@ -1,0 +1,195 @@
+"""Integrate a found equation, so that it can be checked against the data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.integrate import solve_ivp
+from scipy.interpolate import CubicSpline
+
+from pdejet import ops
+from pdejet.data.container import Data
+from pdejet.library.terms import Derivative, leaves, product
+from pdejet.results.result import Result
+from pdejet.results.surface import raw_columns
+
+CELLS = {0: 0, 1: 256, 2: 48, 3: 20}  # along each axis, by the number of space axes
+MOST_CELLS = 1 << 20
+MOST_EVALUATIONS = 300_000
+KNOTS = 200  # times at which the fit is read, for the edges and the inputs
+BLOW_UP = 1e3  # times the largest fitted value
+TOLERANCE = 1e-6
+
+
+class System:
+    """The equations in first-order form. The state holds each field and its time derivatives below the left-hand side."""
+
+    def __init__(self, result: Result) -> None:
+        self.names, self.state, self.highest = result.names, [], {}  # type: ignore[var-annotated]
+        time = self.names.axes[0]
+        for e, side in enumerate(result.coefficients):
+            (factor, power), *others = self.names.parse(side)
+            if others or power != 1 or not isinstance(factor, Derivative) or set(factor.axes) != {time}:
+                raise ValueError(f"Only time derivatives can be integrated, and one left-hand side is {side}.")
+            self.state += [Derivative(factor.field, (time,) * n) for n in range(len(factor.axes))]
+            self.highest[self.state[-1]] = e
+        texts = list(dict.fromkeys(["1", *(term for terms in result.coefficients.values() for term in terms)]))
+        self.columns = raw_columns(texts, self.names, result.functions)
+        mix = [[terms.get(text, 0.0) for text in texts] for terms in result.coefficients.values()]
+        self.mix = torch.tensor(mix, dtype=torch.float64)
+        self.inputs = [field for field in self.names.fields if Derivative(field) not in self.state]
+        for leaf in (leaf for term in self.columns.terms for leaf in leaves(term) if isinstance(leaf, Derivative)):
+            if (
+                leaf.field not in self.inputs
+                and Derivative(leaf.field, (time,) * leaf.axes.count(time)) not in self.state
+            ):
+                raise ValueError(
+                    f"The right-hand side holds {self.names.spell_factor(leaf)}, so it cannot be integrated."
+                )
+
+    def spelled(self, parts: list[Derivative], more: int = 0) -> list[str]:
+        """The parts as terms, with `more` time derivatives."""
+        time = self.names.axes[:1] * more
+        return [self.names.spell(product([(Derivative(p.field, p.axes + time), 1)])) for p in parts]
+
+    def rate(
+        self, values: dict[Derivative, np.ndarray], points: np.ndarray, along: Callable[..., np.ndarray]
+    ) -> np.ndarray:
+        """Of the state. along(values, orders) differentiates in space."""
+        time, rows = self.names.axes[0], []
+        for field in self.names.fields:
+            for order in self.columns.orders:
+                start = values.get(Derivative(field, (time,) * order[0]))
+                rows.append(np.zeros(len(points)) if start is None else along(start, order[1:]))
+        full = self.columns.complete(torch.from_numpy(np.array(rows)), torch.from_numpy(points), self.columns.scale)
+        right = ops.combine(full, self.columns.factors, self.mix).numpy()
+        following = dict(pairwise(self.state))
+        return np.array([right[self.highest[p]] if p in self.highest else values[following[p]] for p in self.state])
+
+
+def simulate(result: Result, times: Any, points: int | None, experiment: int) -> Data:
+    system, axes = System(result), result.names.axes
+    frames = [piece.frame for piece in result.surface(experiment).pieces]
+    low, high = np.min([f.centre - f.half for f in frames], axis=0), np.max([f.centre + f.half for f in frames], axis=0)
+    times = np.linspace(low[0], high[0], 101) if times is None else np.atleast_1d(np.asarray(times, dtype=float))
+    moments = (times - low[0]) / (high[0] - low[0])  # The solvers see time from 0 to 1.
+    if moments.ndim > 1 or not (
+        len(moments) and (np.diff(moments) > 0).all() and -1e-6 < moments[0] <= moments[-1] < 1 + 1e-6
+    ):
+        raise ValueError(f"times must rise, and lie within the data's span, {low[0]:g} to {high[0]:g}.")
+    cells, space = points or CELLS[len(axes) - 1], len(axes) - 1
+    if space and not (cells >= 16 and cells**space <= MOST_CELLS):
+        raise ValueError(f"points must be at least 16, and give at most {MOST_CELLS} cells in all, but is {cells}.")
+    centres = [a + (b - a) * (np.arange(cells) + 0.5) / cells for a, b in zip(low[1:], high[1:], strict=True)]
+    shape = (cells,) * space
+    where = np.stack([part.ravel() for part in np.meshgrid([low[0]], *centres, indexing="ij")], axis=1)
+
+    def fitted(texts: list[str], at: np.ndarray, moment: Any) -> np.ndarray:
+        """(moments, terms, points)."""
+        coords = dict(zip(axes, [low[0] + (high[0] - low[0]) * np.c_[moment], *at.T[1:]], strict=True))
+        found = list(result.predict(coords, texts, experiment=experiment).values())
+        return np.stack(found, axis=1) if found else np.empty((np.size(moment), 0, len(at)))
+
+    # Cells within a stencil's reach of the edge follow the fit. That stands in for boundary conditions of any order.
+    reach = max((n + 1) // 2 for order in system.columns.orders for n in (0, *order[1:]))
+    edge = np.flatnonzero(np.pad(np.zeros([cells - 2 * reach] * space), reach, constant_values=1)) if space else []
+    knots = np.linspace(0, 1, KNOTS)
+    inputs = [Derivative(f, axes[:1] * n) for f in system.inputs for n in {order[0] for order in system.columns.orders}]
+    edge_rate = CubicSpline(knots, fitted(system.spelled(system.state, 1), where[edge], knots)) if len(edge) else None
+    given = CubicSpline(knots, fitted(system.spelled(inputs), where, knots)) if inputs else None
+    seen = fitted(system.spelled(system.state), where, np.linspace(0, 1, 11))
+    size, calls = np.abs(seen).max((0, 2))[:, None] + 1e-300, iter(range(MOST_EVALUATIONS))
+    grid, along = _operators(low[1:], high[1:], cells) if space else (None, lambda values, _: values)
+
+    def rate(moment: float, scaled: np.ndarray) -> np.ndarray:
+        state = scaled.reshape(len(size), -1) * size
+        where[:, 0] = low[0] + (high[0] - low[0]) * moment
+        values = dict(zip([*system.state, *inputs], [*state, *(given(moment) if given else ())], strict=True))
+        change = system.rate(values, where, along)
+        if edge_rate:
+            change[:, edge] = edge_rate(moment)
+        if next(calls, None) is None or not np.isfinite(change).all():
+            raise _failure(axes[0], where[0, 0])
+        return (change * (high[0] - low[0]) / size).reshape(scaled.shape)
+
+    start, moments = seen[0] / size, moments.clip(0, 1)
+    states = np.array(
+        _integrate_pde(rate, start, moments, grid, reach) if space else _integrate_ode(rate, start, moments)
+    )
+    if len(states) < len(moments) or not np.abs(states).max() < BLOW_UP:
+        raise _failure(axes[0], where[0, 0])
+    states = (
+        (states.reshape(len(moments), len(size), -1) * size).swapaxes(0, 1).reshape(len(size), len(moments), *shape)
+    )
+    coords = dict(zip(axes, np.meshgrid(times, *centres, indexing="ij", sparse=True), strict=True))
+    return Data(
+        coords, {p.field: values for p, values in zip(system.state, states, strict=True) if not p.axes}, time=axes[0]
+    )
+
+
+def _failure(time: str, value: float) -> FloatingPointError:
+    return FloatingPointError(
+        f"The simulation blew up or stalled near {time} = {value:g}. The equation may be ill-posed, as with negative "
+        "diffusion, or the grid may not suit it: try other points."
+    )
+
+
+def _integrate_ode(rate: Callable[..., np.ndarray], start: np.ndarray, moments: np.ndarray) -> Any:
+    return np.transpose(solve_ivp(rate, (0, 1), start.ravel(), "LSODA", moments, rtol=1e-9, atol=1e-9).y)
+
+
+def _operators(low: np.ndarray, high: np.ndarray, cells: int) -> tuple[Any, Callable[..., np.ndarray]]:
+    try:
+        import pde
+    except ImportError as error:
+        raise ImportError("Simulating a PDE needs py-pde: pip install py-pde") from error
+    grid = pde.CartesianGrid(list(zip(low, high, strict=True)), cells)
+    made: dict[str, Callable[..., None]] = {}
+    padded = np.zeros([cells + 2] * grid.dim)  # Its border reaches only the cells that follow the fit.
+
+    def along(values: np.ndarray, orders: tuple[int, ...]) -> np.ndarray:
+        values = values.reshape(grid.shape)
+        for axis, order in zip(grid.axes, orders, strict=True):
+            for name in [f"d2_d{axis}2"] * (order // 2) + [f"d_d{axis}"] * (order % 2):
+                if name not in made:
+                    made[name] = grid.make_operator_no_bc(name, backend="numba")
+                padded[(slice(1, -1),) * grid.dim], values = values, np.empty(grid.shape)
+                made[name](padded, values)
+        return values.ravel()
+
+    return grid, along
+
+
+def _integrate_pde(
+    rate: Callable[..., np.ndarray], start: np.ndarray, moments: np.ndarray, grid: Any, reach: int
+) -> Any:
+    import pde
+    from pde.solvers.scipy import ScipySolverError
+
+    class Found(pde.PDEBase):
+        def evolution_rate(self, state: Any, t: float = 0) -> Any:
+            change = state.copy()
+            change.data = rate(t, state.data)
+            return change
+
+    state = pde.FieldCollection([pde.ScalarField(grid, values.reshape(grid.shape)) for values in start])
+    options: dict[str, Any] = {"method": "RK45", "rtol": TOLERANCE, "atol": TOLERANCE}
+    if grid.dim == 1:  # Fine enough to be stiff, and small enough for an implicit method.
+        band = sparse.diags([1.0] * (2 * reach + 1), range(-reach, reach + 1), (start.shape[1],) * 2)
+        options |= {"method": "Radau", "jac_sparsity": sparse.kron(np.ones((len(start),) * 2), band)}
+    advance, states = pde.ScipySolver(Found(), backend="numpy", **options).make_stepper(state), []
+    for begin, end in pairwise([0.0, *moments]):
+        try:
+            if end > begin:
+                advance(state, begin, end)
+        except ScipySolverError:
+            break
+        states.append(state.data.copy())
+        if not np.abs(state.data).max() < BLOW_UP:
+            break
+    return states

@@ -1,0 +1,119 @@
+"""The .pdejet file: a NumPy .npz archive of plain arrays, one of which is a JSON description. See docs/results.md."""
+
+from __future__ import annotations
+
+import json
+from copy import deepcopy
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from pdejet.data.container import Samples
+from pdejet.files import atomically, refuse_existing
+from pdejet.library.columns import Frame
+from pdejet.library.terms import Names
+from pdejet.results.result import Alternative, Result
+from pdejet.results.surface import Functions, Piece, Saved, Surface
+from pdejet.surrogates.flat import Autograd, Compiled
+
+VERSION = 1
+Arrays = dict[str, np.ndarray]
+
+
+def save(result: Result, path: str | PathLike[str], overwrite: bool) -> None:
+    arrays: Arrays = {f"history/{number}": column for number, column in enumerate(result.records.values())}
+    surfaces = []
+    for e, surface in enumerate(result.surfaces):
+        arrays |= {f"{e}/points": surface.samples.points, f"{e}/values": surface.samples.values}
+        surfaces.append([_describe(piece, f"{e}/{p}", arrays) for p, piece in enumerate(surface.pieces)])
+    description = {
+        "version": VERSION,
+        "answer": result.to_dict(),
+        "names": asdict(result.names),
+        "surfaces": surfaces,
+        "history": list(result.records),
+    }
+    if not overwrite:
+        refuse_existing(Path(path))
+    with atomically(Path(path)) as file:
+        np.savez_compressed(
+            file, allow_pickle=False, pdejet=np.frombuffer(json.dumps(description).encode(), np.uint8), **arrays
+        )
+
+
+def load(path: str | PathLike[str], surrogate: nn.Module | None, functions: Functions) -> Result:
+    with Path(path).open("rb") as file:
+        try:
+            arrays = dict(np.load(file))
+            description = json.loads(arrays["pdejet"].tobytes())
+            newer = description["version"] > VERSION
+            result = None if newer else _result(description, arrays, functions)
+        except Exception as error:
+            raise ValueError(
+                f"{path} is damaged, or is not a saved pdejet result. Restore it, or run again."
+            ) from error
+    if result is None:
+        raise ValueError(
+            f"{path} has format {description['version']}, and this pdejet reads up to {VERSION}. Upgrade it."
+        )
+    if surrogate is not None:
+        result.surfaces = [
+            Surface([_revived(piece, surrogate) for piece in s.pieces], s.samples) for s in result.surfaces
+        ]
+    return result
+
+
+def _describe(piece: Piece, key: str, arrays: Arrays) -> dict[str, Any]:
+    arrays[f"{key}/weights"] = piece.weights.numpy()
+    frame = {name: values.tolist() for name, values in asdict(piece.frame).items()}
+    if isinstance(piece.network, Compiled):
+        return {"frame": frame, **asdict(piece.network)}
+    network: Any = piece.network
+    name, state = (
+        network if isinstance(network, Saved) else (type(network.module).__name__, network.module.state_dict())
+    )
+    arrays |= {f"{key}/state/{entry}": tensor.numpy() for entry, tensor in state.items()}
+    return {"frame": frame, "module": name, "state": list(state)}
+
+
+def _result(description: dict[str, Any], arrays: Arrays, functions: Functions) -> Result:
+    answer = description["answer"]
+    answer["intervals"] = {
+        side: {t: tuple(pair) for t, pair in terms.items()} for side, terms in answer["intervals"].items()
+    }
+    answer["alternatives"] = [Alternative(**other) for other in answer["alternatives"]]
+    surfaces = [
+        Surface(
+            [_piece(entry, f"{e}/{p}", arrays) for p, entry in enumerate(entries)],
+            Samples(arrays[f"{e}/points"], arrays[f"{e}/values"]),
+        )
+        for e, entries in enumerate(description["surfaces"])
+    ]
+    records = {name: arrays[f"history/{number}"] for number, name in enumerate(description["history"])}
+    names = Names(**{kind: tuple(listed) for kind, listed in description["names"].items()})
+    return Result(**answer, names=names, surfaces=surfaces, functions=functions, records=records)
+
+
+def _piece(entry: dict[str, Any], key: str, arrays: Arrays) -> Piece:
+    frame = Frame(**{name: np.array(values) for name, values in entry["frame"].items()})
+    weights = torch.from_numpy(arrays[f"{key}/weights"])
+    if "module" not in entry:
+        return Piece(frame, Compiled(entry["widths"], entry["activation"]), weights)
+    state = {name: torch.from_numpy(arrays[f"{key}/state/{name}"]) for name in entry["state"]}
+    return Piece(frame, Saved(entry["module"], state), weights)
+
+
+def _revived(piece: Piece, surrogate: nn.Module) -> Piece:
+    if not isinstance(piece.network, Saved):
+        return piece
+    module = deepcopy(surrogate)
+    try:
+        module.load_state_dict(piece.network.state)
+    except RuntimeError as error:
+        raise ValueError(f"surrogate must be built like the saved {piece.network.name}: {error}") from error
+    return Piece(piece.frame, Autograd(module), piece.weights)

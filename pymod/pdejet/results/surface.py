@@ -1,0 +1,93 @@
+"""The fitted fields of one experiment, to evaluate anywhere."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet import ops
+from pdejet.data.container import Samples
+from pdejet.library.columns import Columns, Frame
+from pdejet.library.terms import Custom, Names, leaves
+from pdejet.surrogates.flat import Compiled, Network
+
+CHUNK = 1 << 17
+Functions = Mapping[str, Callable[..., Any]]
+
+
+class Saved(NamedTuple):
+    """What a file holds of a user's module."""
+
+    name: str
+    state: dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One network, in its frame."""
+
+    frame: Frame
+    network: Network | Saved
+    weights: Tensor
+
+    @staticmethod
+    def on_cpu(frame: Frame, network: Network, weights: Tensor) -> Piece:
+        return Piece(frame, network.cpu(), weights.cpu())
+
+
+@dataclass(frozen=True)
+class Surface:
+    """Networks that each cover a box. `samples` is a random few of the data, kept for pictures and simulations."""
+
+    pieces: Sequence[Piece]
+    samples: Samples
+
+    def evaluate(self, points: np.ndarray, columns: Columns) -> np.ndarray:
+        """The terms at (count, axes) points, as (terms, count) in the data's units. Each takes the nearest box."""
+        out = np.empty((len(columns.terms), len(points)))
+        for start in range(0, len(points), CHUNK):
+            chunk = points[start : start + CHUNK]
+            owners = self._owners(chunk)
+            for number, piece in enumerate(self.pieces):
+                own = slice(None) if owners is None else np.flatnonzero(owners == number)
+                out[:, start : start + CHUNK][:, own] = _evaluate(piece, chunk[own], columns)
+        return out
+
+    def _owners(self, points: np.ndarray) -> np.ndarray | None:
+        if len(self.pieces) == 1:
+            return None
+        along = np.ascontiguousarray(points.T)
+        size = np.max([piece.frame.half for piece in self.pieces], axis=0)[:, None]
+        owners, least = np.zeros(len(points), dtype=int), np.full(len(points), np.inf)
+        for number, piece in enumerate(self.pieces):
+            outside = ((np.abs(along - piece.frame.centre[:, None]) - piece.frame.half[:, None]) / size).max(0)
+            owners[outside < least] = number
+            np.minimum(least, outside, out=least)
+        return owners
+
+
+def raw_columns(texts: Sequence[str], names: Names, functions: Functions) -> Columns:
+    """Terms in the data's own units."""
+    terms = [names.parse(text) for text in texts]
+    used = {leaf.name for term in terms for leaf in leaves(term) if isinstance(leaf, Custom)}
+    if missing := used - set(functions):
+        raise ValueError(
+            f"The function {min(missing)!r} was not saved. Pass it again: Result.load(path, functions=...)."
+        )
+    return Columns(terms, names, {name: functions[name] for name in used}, Frame.identity(names))
+
+
+@torch.no_grad()
+def _evaluate(piece: Piece, points: np.ndarray, columns: Columns) -> np.ndarray:
+    if isinstance(piece.network, Saved):
+        raise ValueError(f"The surrogate was a {piece.network.name}. Pass one again: Result.load(path, surrogate=...).")
+    dtype = torch.float64 if isinstance(piece.network, Compiled) and len(columns.orders) > 1 else torch.float32
+    inputs, (gain, offset) = piece.frame.inputs(points, dtype), columns.conversion(piece.frame)
+    jets = piece.network.jets(inputs, piece.weights.to(dtype), columns.orders).flatten(0, 1)
+    rows = columns.complete(torch.addcmul(offset, jets, gain), inputs, piece.frame)
+    return ops.terms(rows, columns.factors).numpy()
