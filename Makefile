@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 SOURCES := $(shell find csrc -type f) CMakeLists.txt setup.py pyproject.toml
 CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
-.PHONY: demo test lint sanitize peers benchmark clean
+.PHONY: demo test lint sanitize sanitize-cuda peers benchmark clean
 
 demo: $(VENV)/built
 	$(BIN)/pdejet demo
@@ -27,6 +27,13 @@ sanitize: $(VENV)/built
 	cp build/sanitize/_core*.so build/sanitize/pdejet/
 	PYTHONPATH=build/sanitize ASAN_OPTIONS=detect_leaks=0 \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" $(BIN)/pytest tests/ops
+
+sanitize-cuda: $(VENV)/built
+	for tool in address:asan thread:tsan; do \
+	  PDEJET_SHIM_FLAGS="-g -fsanitize=$${tool%:*}" ASAN_OPTIONS=detect_leaks=0 TSAN_OPTIONS=halt_on_error=1 OMP_NUM_THREADS=1 \
+	  LD_PRELOAD="$$($(CXX) -print-file-name=lib$${tool#*:}.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	  $(BIN)/python -m pytest -s tests/cuda -k emulated || exit 1; \
+	done
 
 peers: $(VENV)/built
 	$(BIN)/pip install -q jax pysindy tensorboard natsort "setuptools<80"

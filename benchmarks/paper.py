@@ -152,7 +152,7 @@ def fig5_run(runs: Runs, seed: int, method: str) -> pd.DataFrame:
     if method == "search":
         return searched(data, 4, seed)
     model = pdejet.Model(data, getattr(pdejet, method)([50] * 8), pdejet.Library(2, 4))
-    return pdejet.Paper(steps=runs.size(20_000, 50)).fit(model)
+    return pdejet.Paper(steps=runs.size(20_000, 50)).fit(model, checkpoint=runs.folder / f"fig5-{method}.checkpoint")
 
 
 def fig5(runs: Runs, figure: Figure) -> pd.DataFrame:

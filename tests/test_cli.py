@@ -1,8 +1,12 @@
 import json
+import re
+import subprocess
+import sys
 
 import pytest
 from scipy.io import savemat
 
+import pdejet
 from pdejet import datasets, ops
 from pdejet.cli import main
 
@@ -45,3 +49,28 @@ def test_errors_have_codes_and_no_traceback(file, capsys):
     assert "no coordinate 'q'" in err
     with pytest.raises(SystemExit, match="2"):
         main(["discover", file, "--range", "x=1"])
+
+
+def test_inspect_and_help_do_not_import_torch(file):
+    for arguments in (["--help"], ["inspect", file, "--json"]):
+        run = subprocess.run(
+            [sys.executable, "-X", "importtime", "-m", "pdejet", *arguments], capture_output=True, text=True, check=True
+        )
+        assert not re.search(r"\| +torch$", run.stderr, re.MULTILINE)
+    answer = json.loads(run.stdout)
+    assert answer["samples"] == 5000
+    assert answer["coords"]["x"] == pytest.approx({"min": -3, "max": 4, "mean": 0.5})
+
+
+def test_out_writes_a_report_and_never_overwrites_unasked(file, tmp_path, capsys, monkeypatch):
+    command = ["discover", file, "--samples", "400", "--terms", "u*u_x,u_xx", "--out"]
+    assert main([*command, str(tmp_path)]) == 0
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "report.png",
+        *(f"result.{s}" for s in ("pdejet", "json", "txt", "tex")),
+    }
+    assert str(pdejet.Result.load(tmp_path / "result.pdejet")) in capsys.readouterr().out
+    assert main([*command, str(tmp_path), "--overwrite"]) == 0
+    monkeypatch.setattr(pdejet, "discover", None, raising=False)
+    assert main([*command, str(tmp_path)]) == main([*command, f"{file}/inside"]) == 4
+    assert re.search("--overwrite.*\n.*Cannot write", capsys.readouterr().err)

@@ -22,13 +22,14 @@ def burgers(samples: int | None = None, noise: float = 0.0, seed: int = 0) -> Da
     samples: how many points to draw; None gives the grid. More than the grid has are placed anywhere in its range.
     noise: the standard deviation of white noise, as a share of the field's.
     """
+    return _evaluate(burgers_solution, np.linspace(0.5, 5, 50), np.linspace(-3, 4, 100), samples, noise, seed)
 
-    def solution(t: np.ndarray, x: np.ndarray) -> np.ndarray:
-        viscosity = 0.1
-        z, excess = x / np.sqrt(4 * viscosity * t), np.expm1(0.5 / viscosity)
-        return np.sqrt(viscosity / (np.pi * t)) * np.exp(-(z**2)) / (1 / excess + erfc(z) / 2)
 
-    return _evaluate(solution, np.linspace(0.5, 5, 50), np.linspace(-3, 4, 100), samples, noise, seed)
+def burgers_solution(t: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """The same field at any points."""
+    viscosity = 0.1
+    z, excess = x / np.sqrt(4 * viscosity * t), np.expm1(0.5 / viscosity)
+    return np.sqrt(viscosity / (np.pi * t)) * np.exp(-(z**2)) / (1 / excess + erfc(z) / 2)
 
 
 def kdv(samples: int | None = None, noise: float = 0.0, seed: int = 0) -> Data:

@@ -12,12 +12,14 @@ from torch import Tensor, nn
 
 from pdejet import ops
 from pdejet.constraints import Constraint, LeastSquares
-from pdejet.data.container import Data, Samples
+from pdejet.data.container import Data
+from pdejet.data.samples import Samples
 from pdejet.library.columns import Frame
 from pdejet.library.problem import Libraries, Problem, experiments
 from pdejet.results.forms import Equations
 from pdejet.surrogates.derivatives import is_compiled, jets, prepare
 from pdejet.surrogates.networks import MLP
+from pdejet.team import Team
 
 Share = tuple[float, float]
 ALL = (0.0, 1.0)
@@ -39,13 +41,14 @@ class Experiment(nn.Module):
     gain: Tensor | None
     offset: Tensor
 
-    def __init__(self, surrogate: nn.Module, samples: Samples, frame: Frame, problem: Problem) -> None:
+    def __init__(self, surrogate: nn.Module, samples: Samples, frame: Frame, problem: Problem, team: Team) -> None:
         super().__init__()
         self.surrogate, self.frame, self.columns = surrogate, frame, problem.columns
         dtype = next(surrogate.parameters(), torch.empty(0)).dtype
         gain, offset = self.columns.conversion(frame)
         weights = np.where(np.isnan(samples.values), 0, 1.0 if samples.sigma is None else samples.sigma**-2.0)
-        weights /= weights.mean(0)
+        count, *totals = team.add(np.array([len(weights), *weights.sum(0)]))
+        weights *= count / np.maximum(totals, 1e-300)
         above = (len(problem.lhs), 0), (0, 0)
         for name, tensor in {
             "points": frame.inputs(samples.points, dtype),
@@ -90,7 +93,8 @@ class Model(nn.Module):
     scale: whether networks see coordinates in [−1, 1] and fields of unit size. `loss()` is in the units they see.
     samples: use at most this many samples of each experiment, drawn at random.
 
-    `mask` (equations, columns) says which of `terms` are active; assign to it to change them.
+    `mask` (equations, columns) says which of `terms` are active; assign to it to change them. Under `torchrun` each
+    rank holds a shard of the samples, and losses and gradients are those of all: do not wrap it in DDP.
     """
 
     mask: Tensor
@@ -110,7 +114,8 @@ class Model(nn.Module):
     ) -> None:
         super().__init__()
         listed = experiments(data)
-        self.problem = problem = Problem(listed, library, lhs, scale)
+        self.team = team = Team.join(ops.checked_device(device))
+        self.problem = problem = Problem(listed, library, lhs, scale, [item.summary(team) for item in listed])
         self.constraint = LeastSquares() if constraint is None else constraint
         surrogate = MLP([30] * 5) if surrogate is None else surrogate
         if not isinstance(self.constraint, Constraint):
@@ -120,7 +125,7 @@ class Model(nn.Module):
         prepare(surrogate, len(problem.names.axes), len(problem.names.fields), problem.columns.orders)
         surrogates = [surrogate, *(deepcopy(surrogate) for _ in listed[1:])]
         self.parts = [
-            Experiment(network, item.sample(samples), frame, problem)
+            Experiment(network, _shard(item, samples, team), frame, problem, team)
             for network, item, frame in zip(surrogates, listed, problem.frames, strict=True)
         ]
         self.experiments = nn.ModuleList(self.parts)
@@ -128,7 +133,11 @@ class Model(nn.Module):
         self.register_buffer("mask", problem.allowed.clone())
         self.register_buffer("targets", problem.targets, persistent=False)
         self._has_known = bool(problem.known.any())
-        self.to(ops.checked_device(device))
+        self.to(device)
+        for tensor in (*self.parameters(), *surrogate.buffers()) if team.size > 1 else ():
+            tensor.data.copy_(team.first(tensor))
+            if tensor.requires_grad:
+                tensor.register_hook(team.sum)
         fields = torch.eye(len(problem.names.fields), dtype=torch.float64)
         self._mix = torch.block_diag(problem.base, fields).to(self.mask.device)  # No buffer: it stays in float64.
         self._factors = problem.columns.factors_and_fields.to(self.mask.device)
@@ -157,7 +166,7 @@ class Model(nn.Module):
         The samples are in a fixed random order, so a `share` such as (0, 0.8) picks a training set or a batch.
         """
         pairs, count, penalty = self._compare(share)
-        loss = _total([nn.functional.mse_loss(*pair, reduction="sum") for pair in pairs]) / count
+        loss = self.team.sum(_total([nn.functional.mse_loss(*pair, reduction="sum") for pair in pairs])) / count
         return loss if penalty is None else loss + penalty
 
     def forward(self) -> Tensor:
@@ -166,7 +175,7 @@ class Model(nn.Module):
     def losses(self, share: Share = ALL) -> Losses:
         """The two parts of the loss, to weight or watch them."""
         pairs, count, penalty = self._compare(share)
-        means = _total([(got - wanted).square().sum(1) for got, wanted in pairs]) / count
+        means = self.team.sum(_total([(got - wanted).square().sum(1) for got, wanted in pairs])) / count
         equation, data = (part.sum() for part in means.tensor_split([len(self.mask)]))
         return Losses(data, equation if penalty is None else equation + penalty)
 
@@ -178,15 +187,25 @@ class Model(nn.Module):
         """One pass over the rows gives both the residuals and the fields, which keeps the graph short."""
         rows = self.rows(share)
         penalised = type(self.constraint).penalty is not Constraint.penalty
-        coefficients, penalty = self.solve(self.gram(rows if penalised else [r.detach() for r in rows]))
+        gram, count = self._sums(rows if penalised else [r.detach() for r in rows])
+        coefficients, penalty = self.solve(gram / count)
         fields = len(self._mix) - len(coefficients)
         mix = (self._mix - nn.functional.pad(coefficients, (0, fields, 0, fields))).to(rows[0].dtype)
         pairs = [p.weighted(ops.combine(r, self._factors, mix), share) for p, r in zip(self.parts, rows, strict=True)]
-        return pairs, sum(r.shape[1] for r in rows), None if penalty is None else penalty.to(mix.dtype)
+        return pairs, count, None if penalty is None else penalty.to(mix.dtype)
 
     def gram(self, rows: Sequence[Tensor]) -> Tensor:
         """The mean products of the columns."""
-        return _total([ops.gram(r, self._factors[: len(self.terms)]) for r in rows]) / sum(r.shape[1] for r in rows)
+        gram, count = self._sums(rows)
+        return gram / count
+
+    def _sums(self, rows: Sequence[Tensor]) -> tuple[Tensor, int]:
+        gram = _total([ops.gram(r, self._factors[: len(self.terms)]) for r in rows])
+        count = sum(r.shape[1] for r in rows)
+        if self.team.size == 1:
+            return gram, count
+        packed = self.team.sum(torch.cat([gram.flatten(), gram.new_full((1,), count)]))
+        return packed[:-1].view_as(gram), round(float(packed[-1].detach()))
 
     def solve(self, gram: Tensor) -> tuple[Tensor, Tensor | None]:
         """The constraint's coefficients (equations, columns) in scaled units, and its penalty."""
@@ -199,6 +218,13 @@ class Model(nn.Module):
         return coefficients[:, :size] if self._has_known else coefficients, self.constraint.penalty(
             gram, coefficients, targets
         )
+
+
+def _shard(data: Data, count: int | None, team: Team) -> Samples:
+    """This rank's samples."""
+    if team.size == 1 or count is not None:
+        return data.sample(count, team=team)[team.rank :: team.size]
+    return Samples.joined(list(data.thinned(1, 0, team))).shuffled(0)
 
 
 def _total(values: Sequence[Tensor]) -> Tensor:

@@ -17,7 +17,7 @@ def emulated(tmp_path_factory):
     shim, library = Path(__file__).with_name("shim"), tmp_path_factory.mktemp("shim") / "host.so"
     flags = f"-std=c++20 -O1 -shared -fPIC -pthread -Wall -Wextra -Werror {os.environ.get('PDEJET_SHIM_FLAGS', '')}"
     command = [os.environ.get("CXX", "c++"), *shlex.split(flags), "-DPDEJET_TARGET=emulated", f"-I{shim}"]
-    subprocess.run([*command, shim / "host.cpp", "-o", library], check=True)
+    subprocess.run([*command, shim / "host.cpp", "-o", library], check=True, env=os.environ | {"LD_PRELOAD": ""})
     address = ctypes.CDLL(str(library)).emulated_backend
     address.restype = ctypes.c_void_p
     return _backend.core.backend_at(address())

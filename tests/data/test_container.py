@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from pdejet import Data, datasets
-from pdejet.data.container import Samples
+from pdejet.data.samples import Samples
 
 T, X = np.linspace(0, 1, 5), np.linspace(-2, 2, 7)
 U = X[:, None] + 10 * T

@@ -1,5 +1,10 @@
+import sys
+
+import h5py
 import numpy as np
 import pytest
+import torch
+import xarray
 from scipy.io import savemat
 
 from pdejet import load
@@ -65,3 +70,57 @@ def test_empty_or_cut_off_file(saved, length):
     path.write_bytes(path.read_bytes()[:length])
     with pytest.raises(ValueError, match="cut off"):
         load(path)
+
+
+def test_matlab_structs_and_cells(tmp_path):
+    cells = np.empty(2, dtype=object)
+    cells[:] = -U, U
+    savemat(tmp_path / "nested.mat", {"run": {"t": T, "x": X}, "trials": cells})
+    assert_is_the_grid(load(tmp_path / "nested.mat", fields={"u": "trials[1]"}))
+
+
+def test_matlab_7_3(tmp_path):
+    path = tmp_path / "new.mat"
+    with h5py.File(path, "w", userblock_size=512) as file:
+        for name, values in {"t": T[None], "x": X[None], "u": U[:4], "wide": U}.items():
+            file[name] = values.T.astype(float)
+            file[name].attrs["MATLAB_class"] = np.bytes_("double")
+    with path.open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM")
+    assert_is_the_grid(load(path, fields={"u": "wide"}, axes=["x", "t"]))
+
+
+def test_named_dimensions_settle_a_square_grid(tmp_path):
+    array = xarray.DataArray(U[:4], {"x": X[:4], "time": T}, name="u")
+    array.to_netcdf(tmp_path / "classic.nc", engine="scipy")
+    array.T.to_netcdf(tmp_path / "new.nc", engine="h5netcdf")
+    with h5py.File(tmp_path / "grid.h5", "w") as file:
+        file["grid/x"], file["grid/t"], file["u"] = X[:4], T, U[:4]
+        file["u"].dims[0].label, file["u"].dims[1].label = "x", "t"
+    for source in (array, array.to_dataset(), *tmp_path.iterdir()):
+        assert_is_the_grid(load(source), 16)
+
+
+def test_tensors_and_axis_vectors():
+    assert_is_the_grid(load(torch.tensor(U, requires_grad=True), coords={"t": T, "x": torch.tensor(X)}))
+    assert_is_the_grid(load({"t": T.tolist(), "x": X, "u": torch.tensor(U.T)}))
+
+
+def test_npy_is_mapped_and_pickles_wait_for_permission(tmp_path):
+    np.save(tmp_path / "bare.npy", U)
+    data = load(tmp_path / "bare.npy", ranges={"t": (0, 3), "x": (3, -3)}, axes=["x", "t"])
+    assert_is_the_grid(data)
+    assert isinstance(data.fields["u"], np.memmap)
+    np.save(tmp_path / "dict.npy", {"t": T, "x": X, "u": U})
+    np.savez(tmp_path / "dict.npz", run={"t": T, "x": X, "u": U})
+    for name in ("dict.npy", "dict.npz"):
+        with pytest.raises(ValueError, match="--allow-pickle"):
+            load(tmp_path / name)
+        assert_is_the_grid(load(tmp_path / name, allow_pickle=True))
+
+
+def test_missing_package_is_named(tmp_path, monkeypatch):
+    (tmp_path / "grid.h5").write_text("x")
+    monkeypatch.setitem(sys.modules, "h5py", None)
+    with pytest.raises(ImportError, match="pip install h5py"):
+        load(tmp_path / "grid.h5")

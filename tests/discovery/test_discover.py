@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
+from scipy.integrate import solve_ivp
 
 from pdejet import Data, Library, datasets, discover
+from pdejet.discovery import condensing, drawing
 
 LIBRARY = Library(2, 3)
 BURGERS = datasets.EQUATIONS["burgers"]["u_t"]
@@ -58,6 +60,7 @@ def test_outliers_and_noise_that_grows_with_the_signal():
     t, x, u = columns(1500, 0.02)
     rng = np.random.default_rng(0)
     u = u * rng.normal(1, 0.08, u.size) + (rng.random(u.size) < 0.03) * rng.normal(0, 3, u.size)
+    u[::40] = -9999
     assert_found(discover(Data({"t": t, "x": x}, {"u": u}), library=LIBRARY), BURGERS, 0.03)
 
 
@@ -121,3 +124,47 @@ def test_an_estimator_that_chooses_badly_is_obeyed_but_not_believed():
     result = discover(datasets.burgers(800, 0.3), library=LIBRARY, estimator=Stubborn())
     assert list(result.coefficients["u_t"]) == ["u_x"]
     assert result.status != "found"
+
+
+def test_samples_beyond_those_searched_still_narrow_the_answer(monkeypatch):
+    monkeypatch.setattr(drawing, "SEARCH_SAMPLES", 1000)
+    monkeypatch.setattr(condensing, "CELLS", 2000)
+    data = datasets.burgers(200_000, 0.3)
+    few, many = (discover(data, library=Library(1, 2), samples=count) for count in (1000, None))
+    assert_found(many, BURGERS, 0.01)
+    assert np.ptp(many.intervals["u_t"]["u_xx"]) < 0.15 * np.ptp(few.intervals["u_t"]["u_xx"])
+    assert many.misfit["u"] == pytest.approx(0.3, rel=0.1)
+
+
+def test_three_space_dimensions():
+    t, x, y, z = np.random.default_rng(0).uniform(-1, 1, (4, 1500))
+    u = (
+        np.sin(x + y - 0.5 * t)
+        + np.cos(y - z - 1.5 * t)
+        + z * z
+        + 0.01 * np.random.default_rng(1).standard_normal(1500)
+        + 2 * z * t
+        + t * t
+    )
+    assert_found(
+        discover(Data({"t": t, "x": x, "y": y, "z": z}, {"u": u}), library=Library(0, 1)), {"u_y": -0.5, "u_z": 1}, 0.03
+    )
+
+
+def test_seven_terms_out_of_two_hundred():
+    t = np.linspace(0, 2.5, 500)
+    flow = solve_ivp(
+        lambda _, s: [10 * (s[1] - s[0]), s[0] * (28 - s[2]) - s[1], s[0] * s[1] - 8 / 3 * s[2]],
+        (0, 2.5),
+        [-8, 7, 27],
+        t_eval=t,
+        rtol=1e-9,
+    )
+    fields = dict(zip("xyz", flow.y + np.random.default_rng(0).normal(0, 0.03, flow.y.shape), strict=True))
+    result = discover(Data({"t": t}, fields), library=Library(degree=6))
+    assert sum(map(len, result.settings["library"].values())) == 252
+    assert {side: set(terms) for side, terms in result.coefficients.items()} == {
+        "x_t": {"x", "y"},
+        "y_t": {"x", "y", "x*z"},
+        "z_t": {"z", "x*y"},
+    }

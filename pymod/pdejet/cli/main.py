@@ -12,6 +12,7 @@ from typing import Any
 import pdejet
 from pdejet.cli.arguments import parser
 from pdejet.cli.folder import Folder
+from pdejet.team import launched
 
 Output = tuple[dict[str, Any], str]  # as JSON and as text
 FAILURES = ((OSError, 4), (FloatingPointError, 5), (ValueError, 3), (TypeError, 3), (ImportError, 3))
@@ -29,7 +30,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except tuple(kind for kind, _ in FAILURES) as error:
         print(f"pdejet: {error}", file=sys.stderr)
         return next(code for kind, code in FAILURES if isinstance(error, kind))
-    print(json.dumps(content) if options.json else text)
+    if launched()[0] == 0:
+        print(json.dumps(content) if options.json else text)
     return 0
 
 
@@ -47,15 +49,16 @@ def discover(options: Namespace) -> Output:
     data = []
     for file in options.files:
         data.append(_load(file, options))
-        print(_description(file, data[-1]), file=sys.stderr)
+        if launched()[0] == 0:
+            print(_description(file, data[-1]), file=sys.stderr)
     chosen = {name: getattr(options, name) for name in ("lhs", "samples", "seed", "device")}
     try:
         result = pdejet.discover(data, library=library, checkpoint=folder and folder.checkpoint, **chosen)
     except pdejet.Interrupted as interruption:
-        if folder:
+        if folder and launched()[0] == 0:
             interruption.result.save(folder.partial, overwrite=True)
         raise
-    if folder:
+    if folder and launched()[0] == 0:
         folder.write(result)
     return result.to_dict(), str(result)
 
@@ -74,6 +77,8 @@ def inspect(options: Namespace) -> Output:
 
 
 def _description(file: str, data: Any) -> str:
+    if launched()[1] > 1:  # No rank reads all of the data.
+        return "\n  ".join([file, *data.notes])
     ranges = [f"{name} from {s.min:.6g} to {s.max:.6g}, mean {s.mean:.6g}" for name, s in data.statistics.items()]
     return "\n  ".join([f"{file}: {data.count:,} samples", *data.notes, *ranges])
 

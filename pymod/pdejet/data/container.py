@@ -5,69 +5,18 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import astuple
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from pdejet.data.samples import MOST_SORTED, Samples, Statistics
+from pdejet.team import ALONE, Team
+
 BATCH = 1 << 18
 MOST_COORDS = 4
 NEGLIGIBLE_IMAGINARY = 1e-4  # of the largest real part
-
-
-@dataclass(frozen=True)
-class Samples:
-    """Points at which something was measured, in float64 and the data's own units."""
-
-    points: np.ndarray  # (count, axes), time first
-    values: np.ndarray  # (count, fields), NaN where not measured
-    sigma: np.ndarray | None = None  # like values; 1 for a field that has none
-
-    def __len__(self) -> int:
-        return len(self.points)
-
-    def __getitem__(self, index: Any) -> Samples:
-        return Samples(self.points[index], self.values[index], None if self.sigma is None else self.sigma[index])
-
-    @staticmethod
-    def joined(parts: list[Samples]) -> Samples:
-        sigma = [part.sigma for part in parts if part.sigma is not None]
-        return Samples(
-            np.concatenate([part.points for part in parts]),
-            np.concatenate([part.values for part in parts]),
-            np.concatenate(sigma) if sigma else None,
-        )
-
-
-@dataclass(frozen=True)
-class Statistics:
-    """One coordinate or field, over the samples."""
-
-    count: int
-    min: float
-    max: float
-    mean: float
-    std: float
-
-    @staticmethod
-    def of(values: np.ndarray) -> Statistics:
-        values = values[~np.isnan(values)]
-        if not values.size:
-            return Statistics(0, math.inf, -math.inf, 0.0, 0.0)
-        low, high = float(values.min()), float(values.max())
-        span = high - low
-        unit = (values - low) / (span or 1.0)
-        return Statistics(values.size, low, high, low + span * float(unit.mean()), span * float(unit.std()))
-
-    def __add__(self, other: Statistics) -> Statistics:
-        if not (self.count and other.count):
-            return self if self.count else other
-        count = self.count + other.count
-        share, gap = other.count / count, other.mean - self.mean
-        rest = math.sqrt(1 - share)
-        std = math.hypot(rest * self.std, math.sqrt(share) * other.std, math.sqrt(share) * rest * gap)
-        return Statistics(count, min(self.min, other.min), max(self.max, other.max), self.mean + share * gap, std)
 
 
 class Data:
@@ -90,6 +39,7 @@ class Data:
     ) -> None:
         _check_names(coords, fields, sigma or {}, time)
         self.time = time
+        self._summaries: dict[Team, dict[str, Statistics]] = {}
         self.notes: list[str] = []  # How a file was read.
         self.coords: dict[str, Any] = {}
         self.fields: dict[str, Any] = {}
@@ -110,18 +60,40 @@ class Data:
     def __repr__(self) -> str:
         return f"Data(coords={list(self.coords)}, fields={list(self.fields)}, shape={self.shape})"
 
-    def batches(self, size: int = BATCH) -> Iterator[Samples]:
-        """Read the points at which some field was measured, at most `size` at a time."""
-        for block in _blocks(self.shape, size):
+    def batches(self, size: int = BATCH, team: Team = ALONE) -> Iterator[Samples]:
+        """Read the points at which some field was measured, at most `size` at a time. Ranks take turns."""
+        if team.size > 1:
+            size = min(size, math.prod(self.shape) // (8 * team.size) + 1)
+        for block in islice(_blocks(self.shape, size), team.rank, None, team.size):
             yield self._read(block)
 
-    @cached_property
+    def thinned(self, share: float, seed: int, team: Team = ALONE) -> Iterator[Samples]:
+        """The batches, with each sample kept by chance. The first is empty, so that there is always one."""
+        rng = np.random.default_rng([seed, team.rank])
+        values = np.empty((0, len(self.fields)))
+        yield Samples(np.empty((0, len(self.coords))), values, values if self.sigma else None)
+        for batch in self.batches(team=team):
+            yield batch if share >= 1 else batch[rng.random(len(batch)) < share]
+
+    @property
     def statistics(self) -> dict[str, Statistics]:
-        """Every coordinate and field by name. This reads all of the data once, and so checks it."""
-        totals = dict.fromkeys([*self.coords, *self.fields], Statistics.of(np.empty(0)))
-        for batch in self.batches():
+        """Every coordinate and field by name. The first use reads all of the data, and so checks it."""
+        return self.summary(ALONE)
+
+    def summary(self, team: Team) -> dict[str, Statistics]:
+        """`statistics`, with each rank reading its own part."""
+        if team not in self._summaries:
+            self._summaries[team] = self._summarise(team)
+        return self._summaries[team]
+
+    def _summarise(self, team: Team) -> dict[str, Statistics]:
+        totals = dict.fromkeys([*self.coords, *self.fields], nothing := Statistics.of(np.empty(0)))
+        for batch in self.batches(team=team):
             for name, column in zip(totals, [*batch.points.T, *batch.values.T], strict=True):
                 totals[name] += Statistics.of(column)
+        for name, own in totals.items():
+            parts = team.gather(np.array(astuple(own)))
+            totals[name] = sum((Statistics(int(part[0]), *part[1:].tolist()) for part in parts), nothing)
         for name in self.fields:
             if not totals[name].count:
                 raise ValueError(f"Field {name!r} has no measured values: all are NaN. Leave it out.")
@@ -138,21 +110,11 @@ class Data:
         """The number of points at which some field was measured."""
         return self.statistics[self.time].count
 
-    def sample(self, count: int | None = None, seed: int = 0) -> Samples:
-        """Up to `count` samples in a random order. Below a million samples, the order of the rows has no effect."""
-        rng = np.random.default_rng(seed)
-        kept = max(count or self.count, 1_000_000)
-        if kept >= self.count:
-            samples = Samples.joined(list(self.batches()))
-            samples = samples[np.lexsort([*samples.values.T, *samples.points.T[::-1]])]
-        else:
-            parts, left, wanted = [], self.count, count or 0
-            for batch in self.batches():
-                taken = rng.binomial(wanted, len(batch) / left) if left else 0
-                parts.append(batch[rng.choice(len(batch), min(taken, len(batch)), replace=False)])
-                left, wanted = left - len(batch), wanted - len(parts[-1])
-            samples = Samples.joined(parts)
-        return samples[rng.permutation(len(samples))[:count]]
+    def sample(self, count: int | None = None, seed: int = 0, team: Team = ALONE) -> Samples:
+        """Up to `count` samples in a random order, the same on every rank."""
+        total = self.summary(team)[self.time].count
+        share = 1.0 if count is None or total <= MOST_SORTED else (count + 6 * count**0.5 + 30) / total
+        return Samples.joined(list(self.thinned(share, seed, team))).gathered(team).shuffled(seed)[:count]
 
     def _read(self, block: tuple[slice, ...]) -> Samples:
         shape = tuple(part.stop - part.start for part in block)

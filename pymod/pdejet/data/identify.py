@@ -76,10 +76,11 @@ class Identifier:
 
     def _find(self, text: str) -> str:
         """The label that the user means: as written, in any case and without units, or with [row] or [:,column]."""
-        for form in (str, str.casefold, lambda label: naming.plain(label).casefold()):
+        match = re.fullmatch(r"(.+)\[(:, ?)?(\d+)\]", text)
+        for form in (str, str.casefold, str if match else lambda label: naming.plain(label).casefold()):
             if len(found := [label for label in self.arrays if form(label) == form(text)]) == 1:
                 return found[0]
-        if match := re.fullmatch(r"(.+)\[(:, ?)?(\d+)\]", text):
+        if match:
             array, axis, index = self.arrays[self._find(match[1])], int(bool(match[2])), int(match[3])
             if len(array.shape) > 1 and index < array.shape[axis]:
                 self.arrays[text] = array[:, index] if axis else array[index]

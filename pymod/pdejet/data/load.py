@@ -12,6 +12,7 @@ from pdejet.data import arrays
 from pdejet.data.container import Data
 from pdejet.data.identify import Choices, Identifier
 from pdejet.data.source import Refusal, Source
+from pdejet.team import launched
 
 # Suffixes, their reader, and the packages that it may need.
 READERS = {
@@ -20,7 +21,7 @@ READERS = {
     ".npy .npz": ("arrays.read_numpy", ""),
     ".h5 .hdf5 .hdf": ("arrays.read_hdf5", "h5py"),
     ".nc .nc4 .cdf": ("arrays.read_netcdf", "xarray h5netcdf h5py"),
-    ".parquet .pq": ("tables.read_parquet", "pyarrow"),
+    ".parquet .pq": ("parquet.read_parquet", "pyarrow"),
     ".xlsx .xlsm": ("tables.read_spreadsheet", "openpyxl"),
 }
 
@@ -53,7 +54,8 @@ def load(
     labels = {**(coords or {}), **{name: name for name in vectors}}
     try:
         data = Identifier(content, Choices(labels, fields or {}, sigma or {}, ranges or {}, axes)).data()
-        _ = data.statistics  # Finds bad values now, while the file can be named.
+        if launched()[1] == 1:  # Find bad values now, while the file can be named. Ranks read only their own part.
+            _ = data.statistics
     except ValueError as error:
         raise ValueError(f"{source}: {error}" if is_file else str(error)) from None
     return data

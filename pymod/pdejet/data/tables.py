@@ -77,10 +77,6 @@ def read_spreadsheet(path: Path) -> Source:
     )
 
 
-def read_parquet(path: Path) -> Source:
-    return from_frame(pd.read_parquet(path))
-
-
 def from_frame(frame: pd.DataFrame) -> Source:
     """A long table, or a matrix whose index and columns are coordinates."""
     if all(map(is_value, frame.columns)) and not isinstance(frame.columns, pd.RangeIndex):
@@ -222,7 +218,7 @@ def _comsol(header: str, body: pd.DataFrame) -> Source:
     if not 1 <= len(space) <= 3 or len(set(times)) * len(names) != len(entries):
         raise ValueError("its COMSOL header does not give each expression once at each time. Export one solution")
     arrays = dict(zip(space, values.T, strict=False)) | {"t": np.array(times)}
-    dims = dict.fromkeys(space, ("node",)) | {"t": ("time",)} | dict.fromkeys(names, ("node", "time"))
+    dims: dict[str, Any] = dict.fromkeys(space, ("node",)) | {"t": ("time",)} | dict.fromkeys(names, ("node", "time"))
     for name in names:
         arrays[name] = values[:, len(space) :][:, [entry == name for entry, _ in entries]]
     return Source(arrays, dims=dims)

@@ -15,14 +15,16 @@ from torch import nn
 from pdejet import __version__, ops
 from pdejet.constraints import Constraint, LeastSquares
 from pdejet.data.container import Data
-from pdejet.discovery.drawing import draw
+from pdejet.discovery.drawing import draw, summarised
 from pdejet.discovery.job import Job
 from pdejet.discovery.watch import Watch
 from pdejet.estimators.selection import THRESHOLD, Selection
 from pdejet.library.problem import Libraries, Problem, experiments
 from pdejet.model import Model
 from pdejet.results.result import Result
+from pdejet.results.storage import shared
 from pdejet.surrogates.derivatives import prepare
+from pdejet.team import Team
 from pdejet.training.paper import Paper
 
 
@@ -60,8 +62,11 @@ def discover(
     `Interrupted`, which holds the best result so far.
     """
     listed, device = experiments(data), ops.checked_device(device)
-    problem = Problem(listed, library, lhs)
-    drawn = draw(listed, samples, seed)
+    team = Team.join(device)
+    drawn = draw(listed, samples, seed, team)
+    problem = Problem(
+        listed, library, lhs, summaries=[summarised(*pair, team) for pair in zip(listed, drawn, strict=True)]
+    )
     selection = None if estimator is None else Selection(estimator, threshold)
     if surrogate is not None:
         surrogate = deepcopy(surrogate)
@@ -80,12 +85,16 @@ def discover(
             "seed": int(seed),
             "device": str(device),
         },
+        "ranks": team.size,
         "threads": torch.get_num_threads(),
         "versions": {"pdejet": __version__, "torch": str(torch.__version__), "numpy": np.__version__},
     }
     path = None if checkpoint is None else Path(checkpoint)
-    job = Job(problem, drawn, int(seed), device, Watch(problem, progress, None if training else path), settings)
-    with job.watch.bar:
+    if path is not None and team.rank and training is None:  # Ranks refit different candidates.
+        path = path.with_name(f"{path.name}.{team.rank}")
+    watch = Watch(problem, False if team.rank else progress, None if training else path)
+    job = Job(problem, listed, drawn, samples, int(seed), device, team, watch, settings)
+    with watch.bar:
         if training is None:
             result = job.search(surrogate, None if selection is None else lambda best: selection(problem, best.rows()))
         else:
@@ -102,6 +111,7 @@ def discover(
                     device=device,
                 )
                 result = job.descend(model, training, estimator, threshold, path)
+    result = shared(result, team, surrogate)
     if path is not None:
         path.unlink(missing_ok=True)
     return result

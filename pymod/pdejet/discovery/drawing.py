@@ -6,18 +6,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import torch
 
-from pdejet.data.container import Data, Samples
+from pdejet.data.container import Data
+from pdejet.data.samples import Samples, Statistics
+from pdejet.discovery.noise import neighbours
+from pdejet.team import Team
 
 SEARCH_SAMPLES = 100_000
+SPIKE = 10  # times the range of the field
 
 
-def draw(listed: Sequence[Data], count: int | None, seed: int) -> list[Samples]:
-    """The samples that the search uses, with each field's sigma relative to its typical value."""
+def draw(listed: Sequence[Data], count: int | None, seed: int, team: Team) -> list[Samples]:
+    """The samples that the search starts from."""
     for name, value, least in (("samples", 1 if count is None else count, 1), ("seed", seed, 0)):
         if not (isinstance(value, int | np.integer) and value >= least):
             raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    drawn = [item.sample(min(count or SEARCH_SAMPLES, SEARCH_SAMPLES), seed) for item in listed]
+    drawn = [item.sample(min(count or SEARCH_SAMPLES, SEARCH_SAMPLES), seed, team) for item in listed]
     for number, (item, part) in enumerate(zip(listed, drawn, strict=True), 1):
         where = f" in experiment {number}" if len(listed) > 1 else ""
         fewest = 10 * len(item.coords) ** 2
@@ -30,12 +35,33 @@ def draw(listed: Sequence[Data], count: int | None, seed: int) -> list[Samples]:
         for name, along in zip(item.coords, part.points.T, strict=True):
             if (levels := len(np.unique(along))) < 3:
                 raise ValueError(f"Too few samples: {name!r} takes {levels} values{where}, and at least 3 are needed.")
-        if set(item.sigma) != set(listed[0].sigma):
-            raise ValueError(
-                f"sigma is given for {list(item.sigma)}{where}, but for {list(listed[0].sigma)} in the first."
-            )
-    joined = Samples.joined(drawn)
-    if joined.sigma is None:
-        return drawn
-    typical = np.nanmedian(np.where(np.isnan(joined.values), np.nan, joined.sigma), axis=0)
-    return [replace(part, sigma=part.sigma / typical) for part in drawn]
+    return [_without_spikes(part) for part in drawn]
+
+
+def with_relative_sigma(part: Samples) -> Samples:
+    """Each field's sigma as a multiple of its typical value. The noise level itself is estimated."""
+    return (
+        part if part.sigma is None else replace(part, sigma=part.sigma / np.nanmedian(part.sigma + 0 * part.values, 0))
+    )
+
+
+def summarised(data: Data, part: Samples, team: Team) -> dict[str, Statistics]:
+    """The statistics of all the data, but with those of the fields from the drawn samples, which have no spikes."""
+    return data.summary(team) | dict(zip(data.fields, map(Statistics.of, part.values.T), strict=True))
+
+
+def _without_spikes(part: Samples) -> Samples:
+    """Drop isolated values, such as a logger's −9999, that are so far off that they would set the field's scale.
+
+    The range that counts is that of the medians of neighbours, which a narrow but real peak survives.
+    """
+    low, middle, high = np.nanquantile(part.values, [0.25, 0.5, 0.75], axis=0)
+    if not (np.abs(part.values - middle) > SPIKE * (high - low)).any():
+        return part
+    values, points = part.values.copy(), (part.points - part.points.min(0)) / np.ptp(part.points, axis=0)
+    near = neighbours(torch.from_numpy(points), torch.from_numpy(~np.isnan(values.T)))
+    for column, index in zip(values.T, near, strict=True):
+        smooth = np.median(np.median(column[index], axis=1)[index], axis=1)
+        reach = SPIKE * (np.nanmax(smooth) - np.nanmin(smooth))
+        column[np.abs(column - smooth) > (reach or np.inf)] = np.nan
+    return replace(part, values=values)

@@ -7,22 +7,27 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pdejet.data.container import Samples
+from pdejet.data.container import Data
+from pdejet.data.samples import Samples
 from pdejet.discovery.candidate import Candidate
+from pdejet.discovery.condensing import condense
+from pdejet.discovery.drawing import with_relative_sigma
 from pdejet.discovery.report import recentred, report, so_far, without_signal
 from pdejet.discovery.search import Search
-from pdejet.discovery.survey import Survey
+from pdejet.discovery.survey import Survey, Surveyed
 from pdejet.discovery.trials import Trials
 from pdejet.discovery.verdict import silent_fields
 from pdejet.discovery.watch import Watch
 from pdejet.library.problem import Problem
 from pdejet.model import Model
 from pdejet.results.result import Interrupted, Result
-from pdejet.results.surface import Piece, Surface
+from pdejet.results.surface import Piece, Surface, raw_columns
 from pdejet.surrogates.flat import Compiled, flatten
+from pdejet.team import Team
 from pdejet.training.paper import Paper
 from pdejet.training.patch import State
 
@@ -32,23 +37,37 @@ KEPT_SAMPLES = 20_000  # of each experiment, in the result
 @dataclass
 class Job:
     problem: Problem
-    drawn: Sequence[Samples]
+    data: Sequence[Data]
+    drawn: list[Samples]
+    most: int | None  # samples to use of each experiment
     seed: int
     device: torch.device
+    team: Team
     watch: Watch
     settings: dict[str, Any]
+
+    def _survey(self, surrogate: nn.Module | None) -> list[Surveyed]:
+        survey = Survey(self.problem.columns, self.seed, self.device, self.watch)
+        surveyed = []
+        for number, (part, count) in enumerate(zip(self.drawn, self.problem.counts, strict=True)):
+            cover = survey.cover(number, with_relative_sigma(part), surrogate)
+            if (wanted := min(self.most or count, count)) > len(part):
+                first = Surface([_piece(item.state) for item in cover], part)
+                frame, names = self.problem.frames[number], self.problem.names
+                part = condense(self.data[number], wanted / count, first, frame, names, self.seed, self.team)
+                cover = survey.cover(number, with_relative_sigma(part), surrogate)
+            surveyed += cover
+        return surveyed
 
     @torch.no_grad()
     def search(self, surrogate: nn.Module | None, choose: Callable[[Candidate], Tensor] | None) -> Result:
         self.watch.bar.set_description("Fitting the data")
-        survey = Survey(self.problem.columns, self.seed, self.device, self.watch)
-        network = None if surrogate is None else surrogate.to(self.device)
-        surveyed = [patch for number, part in enumerate(self.drawn) for patch in survey.cover(number, part, network)]
+        surveyed = self._survey(None if surrogate is None else surrogate.to(self.device))
         silent = [f for f in silent_fields(surveyed) if f in self.problem.lhs_fields]
         if set(silent) == set(self.problem.lhs_fields):
             return self._completed(without_signal(self.problem, silent), [item.state for item in surveyed])
         self.watch.bar.set_description("Trying equations")
-        search = Search(Trials(self.problem, surveyed, self.seed, self.watch))
+        search = Search(Trials(self.problem, surveyed, self.seed, self.watch), self.team)
         try:
             winner = search.run(choose)
             self.watch.bar.set_description("Polishing")
@@ -78,14 +97,23 @@ class Job:
     def _completed(self, result: Result, states: Sequence[State]) -> Result:
         pieces: list[list[Piece]] = [[] for _ in self.drawn]
         for state in states:
-            pieces[state.patch.experiment].append(Piece.on_cpu(state.patch.frame, state.patch.network, state.weights))
+            pieces[state.patch.experiment].append(_piece(state))
         return replace(self._with_pieces(result, pieces), records=self.watch.records())
 
     def _with_pieces(self, result: Result, pieces: Sequence[Sequence[Piece]]) -> Result:
+        surfaces = [Surface(own, part[:KEPT_SAMPLES]) for own, part in zip(pieces, self.drawn, strict=True)]
+        names, fields = self.problem.names, raw_columns(self.problem.names.fields, self.problem.names, {})
+        errors = np.concatenate([s.samples.values - s.evaluate(s.samples.points, fields).T for s in surfaces])
+        misfit = np.sqrt(np.nanmean((errors / self.problem.columns.scale.spread) ** 2, axis=0))
         return replace(
             result,
-            surfaces=[Surface(own, part[:KEPT_SAMPLES]) for own, part in zip(pieces, self.drawn, strict=True)],
+            surfaces=surfaces,
+            misfit=dict(zip(names.fields, misfit.tolist(), strict=True)),
             path="compiled" if isinstance(pieces[0][0].network, Compiled) else "autograd",
             functions=self.problem.columns.functions,
             settings=self.settings,
         )
+
+
+def _piece(state: State) -> Piece:
+    return Piece.on_cpu(state.patch.frame, state.patch.network, state.weights)

@@ -11,7 +11,7 @@ from pdejet.training.gauss_newton import Equation, bordered
 
 TERMS_PER_EQUATION = 12  # at most, in a first proposal; later ones can grow past it
 FROM_EACH_SIZE = 6
-LOOKALIKE = 0.35  # a relative residual
+LOOKALIKE, MINOR = 0.35, 0.05  # relative residuals
 
 
 def propose(
@@ -35,13 +35,18 @@ def propose(
 
 
 def lookalikes(problem: Problem, gram: Tensor, mask: Tensor) -> list[Tensor]:
-    """Other masks, no longer than `mask` and not within it, that the surface with this Gram matrix nearly obeys as it
-    is. The linearised cost can miss these, since it sees only its own valley."""
+    """Other masks that the surface with this Gram matrix nearly obeys as it is.
+
+    One is `mask` without all its minor terms. Those can cancel each other, or prop up a network that is not fully
+    trained, and then look needed to the linearised cost. Two more, no longer than `mask`, may lie in other valleys.
+    """
     sizes = (problem.base @ gram * problem.base).sum(1).clamp(min=1e-30)
     equation = Equation(problem.base, mask, 1 / sizes, torch.zeros_like(problem.base))
     at = equation.solve(gram)
     found = sorted(propose(problem, mask, at, *equation.quadratic(gram, at, problem.allowed)), key=lambda item: item[0])
-    return [m for excess, m in found if excess < LOOKALIKE**2 and m.sum() <= mask.sum() and (m & ~mask).any()][:2]
+    pruned = [m for excess, m in found if excess < MINOR**2 and (m <= mask).all() and not m.equal(mask)]
+    others = [m for excess, m in found if excess < LOOKALIKE**2 and m.sum() <= mask.sum() and (m & ~mask).any()]
+    return sorted(pruned, key=lambda m: int(m.sum()))[:1] + others[:2]
 
 
 def definite(hessian: Tensor) -> Tensor:

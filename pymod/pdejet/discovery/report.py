@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -60,7 +59,6 @@ def _result(
         message=message,
         names=problem.names,
         alternatives=_alternatives(search, winner),
-        misfit=dict(zip(problem.names.fields, _misfit(fit.states), strict=True)),
         residual=dict(zip(problem.lhs, search.trials.residuals(fit).tolist(), strict=True)),
     ), fit.states
 
@@ -138,13 +136,3 @@ def _alternatives(search: Search, winner: Candidate) -> list[Alternative]:
         if place < MOST_RUNNERS_UP
         or (size < winner.size and (sizes.index(size) == place or any(map(mask.equal, simpler))))
     ]
-
-
-def _misfit(states: Sequence[State]) -> list[float]:
-    squares = counts = np.zeros(len(states[0].errors))
-    for state in states:
-        patch = state.patch
-        errors = ((patch.predict(state.weights) - patch.values) * (patch.trust > 0)).double().square().sum(1)
-        squares = squares + errors.cpu().numpy() * (patch.frame.spread / patch.columns.scale.spread) ** 2
-        counts = counts + patch.trust.count_nonzero(1).cpu().numpy()
-    return np.sqrt(squares / counts).tolist()

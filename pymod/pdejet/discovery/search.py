@@ -7,10 +7,13 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 from torch import Tensor
 
 from pdejet.discovery.candidate import Candidate
+from pdejet.discovery.sharing import exchanged
 from pdejet.discovery.trials import Trials
+from pdejet.team import ALONE, Team
 from pdejet.training.gauss_newton import GaussNewton
 
 TERM_PRICE = 1.5  # times the logarithm of the sample count
@@ -39,7 +42,8 @@ class Lead:
 class Search:
     """A best-first search over masks. Each refit gives the next proposals, so terms come, go and swap."""
 
-    def __init__(self, trials: Trials) -> None:
+    def __init__(self, trials: Trials, team: Team = ALONE) -> None:
+        self.team = team
         self.trials, self.problem = trials, trials.problem
         self.tried: dict[bytes, Candidate] = {}
         self.refits: Counter[bytes] = Counter()
@@ -71,7 +75,11 @@ class Search:
         full = Candidate.of(self.problem, self.trials.open(self.problem.allowed))
         self._gauge(full)
         self._follow(full)
-        self._try(min(self.leads.values(), key=self._expected), math.inf)
+        first = self._try(min(self.leads.values(), key=self._expected), math.inf)
+        if len(np.unique(self.team.gather(np.array([first.cost])))) > 1:
+            self.team = (
+                ALONE  # Unlike machines have parted ways by now. Each goes on alone, and rank 0's answer counts.
+            )
         self._explore(full)
         best = self.best
         if choose is None:
@@ -94,11 +102,16 @@ class Search:
             for candidate in self.tried.values():
                 if self.score(candidate) < self.score(best) + FOLLOW * self.price:
                     self._follow(candidate)
-            if lead := self._next(best):
-                self._try(lead, self.score(best) - best.freedom - self.charge(lead.mask) + ABANDON * self.price)
+            leads: list[Lead] = []
+            while len(leads) < self.team.size and (lead := self._next(best, {_key(lead.mask) for lead in leads})):
+                leads.append(lead)
+            if leads:
+                limit = self.score(best) - best.freedom + ABANDON * self.price
+                self._try_together(leads, [limit - self.charge(lead.mask) for lead in leads])
             elif scouts and (lead := self._scout(best)):
                 scouts -= 1
-                self._follow(self._try(lead, math.inf))
+                self._try_together([lead], [math.inf])
+                self._follow(self.tried[_key(lead.mask)])
             else:
                 break
 
@@ -134,11 +147,13 @@ class Search:
     def _expected(self, lead: Lead | Candidate) -> float:
         return lead.cost + self.charge(lead.mask)
 
-    def _next(self, best: Candidate) -> Lead | None:
+    def _next(self, best: Candidate, taken: set[bytes]) -> Lead | None:
         par = self._expected(best)
 
         def is_open(lead: Lead) -> bool:
             expected, key = self._expected(lead), _key(lead.mask)
+            if key in taken:
+                return False
             if key in self.tried:  # The best may owe its lead to longer training, so others get a second turn from it.
                 return self.tried[key] is not best and self.refits[key] < 2 and lead.origin is best and expected < par
             within = [self._expected(c) for c in self.tried.values() if (lead.mask >= c.mask).all()]
@@ -146,7 +161,9 @@ class Search:
 
         lead = min(filter(is_open, self.leads.values()), key=self._expected, default=None)
         if lead is None or self._expected(lead) > par:
-            return next((Lead(m, best, best.cost) for m in best.lookalikes if _key(m) not in self.tried), lead)
+            return next(
+                (Lead(m, best, best.cost) for m in best.lookalikes if _key(m) not in {*self.tried, *taken}), lead
+            )
         return lead
 
     def _scout(self, best: Candidate) -> Lead | None:
@@ -174,16 +191,29 @@ class Search:
         behind = fit.misfit + fit.violation + self.charge(mask) - self._expected(best)
         return bool(mask.sum() < best.size) and -self.price < behind < fit.violation - self.price
 
-    def _try(self, lead: Lead, bound: float) -> Candidate:
-        key = _key(lead.mask)
-        self.leads.pop(key, None)
-        self.refits[key] += 1
+    def _refit(self, lead: Lead, bound: float) -> Candidate:
         fit = self.trials.refit(lead.origin.fit, lead.mask, bound)
         if self._is_immature(fit, lead.mask):
             self.trials.mature(fit, lead.mask)
-        lost = fit.misfit + fit.violation > bound
-        candidate = Candidate(self.problem, fit, self.best.freedom, None) if lost else Candidate.of(self.problem, fit)
-        if not (lost and key in self.tried):
+        if fit.misfit + fit.violation > bound:
+            return Candidate(self.problem, fit, self.best.freedom, None)
+        return Candidate.of(self.problem, fit)
+
+    def _try(self, lead: Lead, bound: float) -> Candidate:
+        return self._note(self._refit(lead, bound))
+
+    def _try_together(self, leads: list[Lead], bounds: list[float]) -> None:
+        """Rank i refits lead i, and all take note of all."""
+        rank = self.team.rank
+        own = self._refit(leads[rank], bounds[rank]) if rank < len(leads) else None
+        for candidate in exchanged(own, [(lead.origin, lead.mask) for lead in leads], self.team):
+            self._note(candidate)
+
+    def _note(self, candidate: Candidate) -> Candidate:
+        key = _key(candidate.mask)
+        self.leads.pop(key, None)
+        self.refits[key] += 1
+        if candidate.quadratic or key not in self.tried:
             self.tried[key] = min(candidate, self.tried.get(key, candidate), key=self.score)
         return self.tried[key]
 

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from pdejet.data.container import Samples, Statistics
+from pdejet.data.samples import Samples, Statistics
 from pdejet.discovery import noise
 from pdejet.discovery.cutting import halves
 from pdejet.discovery.watch import Watch

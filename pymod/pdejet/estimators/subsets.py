@@ -9,6 +9,7 @@ import torch
 
 from pdejet import ops
 
+MOST_NEIGHBOURS = 4000  # tried for each size; the beam narrows to keep to it
 Ranked = list[tuple[float, np.ndarray]]  # squared residual and mask, best first
 
 
@@ -21,13 +22,14 @@ def best_subsets(
     of terms that are of no use one by one. The neighbours of each mask in `starts` are always tried.
     """
     count = len(keep)
+    beam = min(beam, max(MOST_NEIGHBOURS // (count + 1), 3))
     matrix = torch.from_numpy(np.ascontiguousarray(gram))
     single = np.eye(count, dtype=bool)
     best: dict[int, Ranked] = {}
     seen: set[bytes] = set()
 
     def consider(masks: Sequence[np.ndarray]) -> None:
-        fresh = {key: mask for mask in masks if (key := mask.tobytes()) not in seen}
+        fresh = {key: mask for mask in masks if (key := np.packbits(mask).tobytes()) not in seen}
         if not fresh:
             return
         seen.update(fresh)

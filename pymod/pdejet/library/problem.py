@@ -11,12 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdejet.data.container import Data, Statistics
+from pdejet.data.container import Data
+from pdejet.data.samples import Statistics
 from pdejet.library.columns import Columns, Frame
 from pdejet.library.library import Library
 from pdejet.library.terms import Derivative, Names, Term, leaves, product
 from pdejet.results.forms import Equations
 
+MOST_UNKNOWNS = 1500
 Libraries = Library | Mapping[str, Library] | None
 
 
@@ -46,11 +48,16 @@ class Problem:
     """Equation e says that (base[e] − ξ[e]) · columns = 0, with ξ[e] nonzero only where allowed[e].
 
     `base` holds the left-hand side and the known terms. All of these are (equations, columns), in scaled units.
-    `frames` holds the units of a network for each whole experiment.
+    `frames` holds the units of a network for each whole experiment. `summaries` stand in for the data's statistics.
     """
 
     def __init__(
-        self, data: Sequence[Data], library: Libraries = None, lhs: Sequence[str] | None = None, scale: bool = True
+        self,
+        data: Sequence[Data],
+        library: Libraries = None,
+        lhs: Sequence[str] | None = None,
+        scale: bool = True,
+        summaries: Sequence[Mapping[str, Statistics]] | None = None,
     ) -> None:
         by_side = dict(library) if isinstance(library, Mapping) else None
         given: list[Any] = list(by_side.values()) if by_side is not None else [library or Library()]
@@ -65,10 +72,17 @@ class Problem:
         candidates = [
             [term for term in item.expand(names) if term != side] for side, item in zip(sides, libraries, strict=True)
         ]
+        if (unknowns := sum(map(len, candidates))) > MOST_UNKNOWNS:
+            raise ValueError(
+                f"The {len(sides)} equations have {unknowns} candidate terms in all; the limit is {MOST_UNKNOWNS}. Lower "
+                "degree or order, or list fewer equations in lhs."
+            )
         terms = list(dict.fromkeys([*(term for listed in candidates for term in listed), *sides]))
         self.terms = [names.spell(term) for term in terms]
-        self.frames = [self._frame(item.statistics, scale) for item in data]
-        pooled = self._frame({n: reduce(add, (item.statistics[n] for item in data)) for n in data[0].statistics}, scale)
+        summaries = summaries or [item.statistics for item in data]
+        self.counts = [summary[names.axes[0]].count for summary in summaries]
+        self.frames = [self._frame(summary, scale) for summary in summaries]
+        pooled = self._frame({n: reduce(add, (summary[n] for summary in summaries)) for n in summaries[0]}, scale)
         half = np.max([frame.half for frame in self.frames], axis=0)
         self.columns = Columns(terms, names, functions, Frame(pooled.centre, half, pooled.shift, pooled.spread))
 

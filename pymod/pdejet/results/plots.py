@@ -35,7 +35,7 @@ def plot(result: Result, experiment: int) -> Figure:
     figure = Report(figsize=(12, sum(heights) + 0.3 * len(result.coefficients)), layout="constrained")
     lines = [textwrap.fill(line, 130) for line in as_text(result.coefficients)]
     figure.suptitle("\n".join(lines) + f"   ({result.status})", fontsize=12)
-    top, middle, bottom = figure.subfigures(3, 1, height_ratios=heights)
+    top, middle, bottom = figure.subfigures(3, 1, squeeze=False, height_ratios=heights)[:, 0]
     samples = result.surface(experiment).samples
     fitted = result.predict(dict(zip(result.names.axes, samples.points.T, strict=True)), experiment=experiment)
     for panels, name, values in zip(top.subplots(fields, 3, squeeze=False), fitted, samples.values.T, strict=True):
@@ -45,7 +45,7 @@ def plot(result: Result, experiment: int) -> Figure:
     left, right = middle.subplots(1, 2, width_ratios=[1, 1.2])
     _coefficients(left, result)
     _rivals(right, result)
-    _training(*bottom.subplots(1, 2), result)
+    _training(bottom.subplots(1, 2), result)
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     return figure
@@ -122,10 +122,11 @@ def _rivals(panel: Any, result: Result) -> None:
     panel.invert_yaxis()
 
 
-def _training(losses: Any, masks: Any, result: Result) -> None:
+def _training(panels: Any, result: Result) -> None:
+    losses, masks = panels
     losses.set(title="Losses", xlabel="step")
     masks.set(title="Active terms", xlabel="step")
-    steps = result.records.get("step", [])
+    steps = result.records.get("step", np.empty(0))
     if len(steps) < 2:
         return
     for name, colour in (("data_loss", BLUE), ("equation_loss", ORANGE)):

@@ -112,7 +112,7 @@ class Result:
         """A DataFrame of the losses, coefficients and masks over the training, as `training.History` gives."""
         import pandas
 
-        return pandas.DataFrame(self.records or {"step": []}).set_index("step")
+        return pandas.DataFrame(self.records or {"step": np.empty(0)}).set_index("step")
 
     def predict(
         self, coords: Mapping[str, Any], terms: Sequence[str] | None = None, *, experiment: int = 0

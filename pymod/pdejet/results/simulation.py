@@ -97,7 +97,7 @@ def simulate(result: Result, times: Any, points: int | None, experiment: int) ->
 
     # Cells within a stencil's reach of the edge follow the fit. That stands in for boundary conditions of any order.
     reach = max((n + 1) // 2 for order in system.columns.orders for n in (0, *order[1:]))
-    edge = np.flatnonzero(np.pad(np.zeros([cells - 2 * reach] * space), reach, constant_values=1)) if space else []
+    edge: Any = np.flatnonzero(np.pad(np.zeros([cells - 2 * reach] * space), reach, constant_values=1)) if space else []
     knots = np.linspace(0, 1, KNOTS)
     inputs = [Derivative(f, axes[:1] * n) for f in system.inputs for n in {order[0] for order in system.columns.orders}]
     edge_rate = CubicSpline(knots, fitted(system.spelled(system.state, 1), where[edge], knots)) if len(edge) else None

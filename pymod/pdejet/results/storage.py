@@ -2,30 +2,55 @@
 
 from __future__ import annotations
 
+import io
 import json
 from copy import deepcopy
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import torch
 from torch import nn
 
-from pdejet.data.container import Samples
+from pdejet.data.samples import Samples
 from pdejet.files import atomically, refuse_existing
 from pdejet.library.columns import Frame
 from pdejet.library.terms import Names
 from pdejet.results.result import Alternative, Result
 from pdejet.results.surface import Functions, Piece, Saved, Surface
 from pdejet.surrogates.flat import Autograd, Compiled
+from pdejet.team import Team
 
 VERSION = 1
 Arrays = dict[str, np.ndarray]
 
 
 def save(result: Result, path: str | PathLike[str], overwrite: bool) -> None:
+    if not overwrite:
+        refuse_existing(Path(path))
+    with atomically(Path(path)) as file:
+        _write(result, file)
+
+
+def load(path: str | PathLike[str], surrogate: nn.Module | None, functions: Functions) -> Result:
+    with Path(path).open("rb") as file:
+        return _read(file, str(path), surrogate, functions)
+
+
+def shared(result: Result, team: Team, surrogate: nn.Module | None) -> Result:
+    """Rank 0's result, on every rank."""
+    if team.size == 1:
+        return result
+    buffer = io.BytesIO()
+    if team.rank == 0:
+        _write(result, buffer)
+    content = team.gather(np.frombuffer(buffer.getvalue(), np.uint8))[0].tobytes()
+    return _read(io.BytesIO(content), "Rank 0's result", surrogate, result.functions)
+
+
+def _write(result: Result, file: BinaryIO) -> None:
     arrays: Arrays = {f"history/{number}": column for number, column in enumerate(result.records.values())}
     surfaces = []
     for e, surface in enumerate(result.surfaces):
@@ -38,25 +63,17 @@ def save(result: Result, path: str | PathLike[str], overwrite: bool) -> None:
         "surfaces": surfaces,
         "history": list(result.records),
     }
-    if not overwrite:
-        refuse_existing(Path(path))
-    with atomically(Path(path)) as file:
-        np.savez_compressed(
-            file, allow_pickle=False, pdejet=np.frombuffer(json.dumps(description).encode(), np.uint8), **arrays
-        )
+    text = np.frombuffer(json.dumps(description).encode(), np.uint8)
+    np.savez_compressed(file, **arrays, pdejet=text)  # type: ignore[arg-type]
 
 
-def load(path: str | PathLike[str], surrogate: nn.Module | None, functions: Functions) -> Result:
-    with Path(path).open("rb") as file:
-        try:
-            arrays = dict(np.load(file))
-            description = json.loads(arrays["pdejet"].tobytes())
-            newer = description["version"] > VERSION
-            result = None if newer else _result(description, arrays, functions)
-        except Exception as error:
-            raise ValueError(
-                f"{path} is damaged, or is not a saved pdejet result. Restore it, or run again."
-            ) from error
+def _read(file: BinaryIO, path: str, surrogate: nn.Module | None, functions: Functions) -> Result:
+    try:
+        arrays = dict(np.load(file))
+        description = json.loads(arrays["pdejet"].tobytes())
+        result = None if description["version"] > VERSION else _result(description, arrays, functions)
+    except Exception as error:
+        raise ValueError(f"{path} is damaged, or is not a saved pdejet result. Restore it, or run again.") from error
     if result is None:
         raise ValueError(
             f"{path} has format {description['version']}, and this pdejet reads up to {VERSION}. Upgrade it."

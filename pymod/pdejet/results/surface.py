@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pdejet import ops
-from pdejet.data.container import Samples
+from pdejet.data.samples import Samples
 from pdejet.library.columns import Columns, Frame
 from pdejet.library.terms import Custom, Names, leaves
 from pdejet.surrogates.flat import Compiled, Network

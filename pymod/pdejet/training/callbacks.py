@@ -15,6 +15,7 @@ from pdejet.training.descent import Descent
 if TYPE_CHECKING:
     import pandas
 
+MOST_GATHERED = 100_000  # samples of an experiment that the estimator sees, under several ranks
 CHECK = 25  # steps between looks at the losses
 
 
@@ -50,7 +51,12 @@ class MaskUpdates:
 
     @torch.no_grad()
     def update(self, descent: Descent) -> None:
-        descent.set_mask(self.selection(descent.model.problem, descent.model.rows(descent.train_share)))
+        model, team = descent.model, descent.model.team
+        rows = model.rows(descent.train_share)
+        if team.size > 1:
+            own = [part[:, : MOST_GATHERED // team.size].T.cpu().numpy() for part in rows]
+            rows = [torch.from_numpy(part.T.copy()) for points in own for part in team.gather(points)]
+        descent.set_mask(team.first(self.selection(model.problem, rows)))
         self.count += 1
 
     def _watch(self, descent: Descent, step: int) -> None:

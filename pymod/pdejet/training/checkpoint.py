@@ -34,8 +34,12 @@ class Checkpoint:
         """Restore the state, and return how many steps it had taken."""
         if self.path is None or not self.path.exists():
             return 0
-        saved = torch.load(self.path, weights_only=True)
-        if saved["key"] != self.key:
+        try:
+            saved = torch.load(self.path, weights_only=True)
+            key = saved["key"]
+        except Exception as error:
+            raise FileExistsError(f"{self.path} exists, and is not a checkpoint. Choose another place.") from error
+        if key != self.key:
             return 0
         self.descent.restore(saved["model"], saved["optimizer"])
         for callback, state in zip(self.callbacks, saved["callbacks"], strict=True):
@@ -44,7 +48,12 @@ class Checkpoint:
 
     def __call__(self, descent: Descent, step: int) -> None:
         # Not at a step on which the run may end: resuming would go past it.
-        if self.path is not None and step % CHECK == 1 and time.monotonic() - self.written >= INTERVAL:
+        if (
+            self.path
+            and descent.model.team.rank == 0
+            and step % CHECK == 1
+            and time.monotonic() - self.written >= INTERVAL
+        ):
             states = {"model": descent.model.state_dict(), "optimizer": descent.optimizer.state_dict()}
             with atomically(self.path) as file:
                 torch.save({"key": self.key, "step": step, "callbacks": self._states(), **states}, file)

@@ -14,6 +14,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+SIGNATURE = b"pdejet checkpoint\n"
+
 
 class Entry(NamedTuple):
     cost: float  # before the step
@@ -23,14 +25,16 @@ class Entry(NamedTuple):
 
 
 class Journal:
-    """The file is a run of pairs of .npy arrays: the numbers of an entry, then its weights."""
+    """After its signature, the file is a run of pairs of .npy arrays: the numbers of an entry, then its weights."""
 
     def __init__(self, path: Path) -> None:
         path.touch()
-        self.path, self.position, self.reading = path, 0, True
-        with path.open("rb") as file:
-            if not np.lib.format.MAGIC_PREFIX.startswith(file.read(6)):
+        self.path, self.position, self.reading = path, len(SIGNATURE), True
+        with path.open("r+b") as file:
+            if not SIGNATURE.startswith(file.read(len(SIGNATURE))):
                 raise FileExistsError(f"{path} exists, and is not a checkpoint. Choose another place.")
+            file.seek(0)
+            file.write(SIGNATURE)
 
     def recall(self, cost: float) -> Entry | None:
         """The next entry, if it starts from this cost. From the first that does not, the rest of the file is dropped."""
@@ -44,7 +48,8 @@ class Journal:
                 numbers = weights = np.array([np.nan])
             if numbers[0] == cost:
                 self.position = file.tell()
-                return Entry(cost, *numbers[1:].reshape(2, -1).tolist(), list(torch.from_numpy(weights)))
+                used, following = numbers[1:].reshape(2, -1).tolist()
+                return Entry(cost, used, following, list(torch.from_numpy(weights)))
             file.truncate(self.position)
         self.reading = False
         return None

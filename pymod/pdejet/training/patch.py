@@ -50,6 +50,13 @@ class Patch:
         gain, offset = self.columns.conversion(self.frame)
         return gain.to(self.inputs.device), offset.to(self.inputs.device)
 
+    @property
+    def collocation(self) -> tuple[Tensor, Tensor]:
+        """The nodes and their shares, once there are any."""
+        assert self.nodes is not None
+        assert self.shares is not None
+        return self.nodes, self.shares
+
     def stray(self, weights: Tensor) -> Tensor:
         return weights if self.anchor is None else weights - self.anchor
 
@@ -68,9 +75,7 @@ class Patch:
 
     def residuals(self, weights: Tensor, mix: Tensor) -> Tensor:
         """(equations, nodes)."""
-        assert self.nodes is not None
-        assert self.shares is not None
-        rows = self.rows(self.jets(weights, self.nodes), self.nodes, self.shares)
+        rows = self.rows(self.jets(weights, self.collocation[0]), *self.collocation)
         return ops.combine(rows, self.factors, mix)
 
     def at(self, weights: Tensor) -> State:
@@ -171,11 +176,9 @@ class Tangent:
     def _residual_slopes(self, mix: Tensor) -> Tensor:
         """The derivative of each residual by the jets at its node, as (equations, fields, channels, nodes)."""
         patch = self.state.patch
-        assert patch.nodes is not None
-        assert patch.shares is not None
         with torch.enable_grad():
             jets = self.state.jets.detach().requires_grad_()
-            residuals = ops.combine(patch.rows(jets, patch.nodes, patch.shares), patch.factors, mix)
+            residuals = ops.combine(patch.rows(jets, *patch.collocation), patch.factors, mix)
             return torch.stack([torch.autograd.grad(r.sum(), jets, retain_graph=True)[0] for r in residuals])
 
 

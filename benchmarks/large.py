@@ -1,0 +1,112 @@
+"""Large data: large.py samples | files | steps | ranks. Each size runs in a process of its own. Needs Linux."""
+
+from __future__ import annotations
+
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import pdejet
+from steps import STANDARD, pdejet_step
+
+TRUTH = pdejet.datasets.EQUATIONS["burgers"]["u_t"]
+RANGES = {"t": (0.5, 5), "x": (-3, 4)}
+
+
+def measured(label: str, discover: Callable[[], pdejet.Result]) -> None:
+    """Print the time, the error and the peak of private memory, which leaves out mapped files."""
+    peak = [0]
+
+    def watch() -> None:
+        while True:
+            peak[0] = max(peak[0], int(re.findall(r"RssAnon:\s+(\d+)", Path("/proc/self/status").read_text())[0]))
+            time.sleep(0.05)
+
+    threading.Thread(target=watch, daemon=True).start()
+    _ = pdejet.discover  # Import before the clock starts.
+    start = time.perf_counter()
+    result = discover()
+    seconds, found = time.perf_counter() - start, result.coefficients["u_t"]
+    error = statistics.mean(abs(found.get(term, 0) / value - 1) for term, value in TRUTH.items())
+    width = statistics.mean(np.ptp(bounds) / 2 / abs(found[term]) for term, bounds in result.intervals["u_t"].items())
+    print(
+        f"{label}: {result.status} {list(found)}, error {error:.4%} ± {width:.4%}, {seconds:.1f} s, {peak[0] / 1024:.0f} MB"
+    )
+
+
+def one_count(count: str) -> None:
+    data = pdejet.datasets.burgers(int(count), 0.1)
+    measured(f"{count} samples", lambda: pdejet.discover(data, library=pdejet.Library(2, 3)))
+
+
+def one_file(path: str) -> None:
+    options = {} if path.endswith("parquet") else {"ranges": RANGES, "axes": ["t", "x"]}
+    measured(Path(path).name, lambda: pdejet.discover(pdejet.load(path, **options), library=pdejet.Library(2, 3)))
+
+
+def one_step(count: str) -> None:
+    step, times = pdejet_step(replace(STANDARD[1], points=int(count))), []
+    for _ in range(max(3, min(50, 5_000_000 // int(count)))):
+        start = time.perf_counter()
+        step()
+        times.append(time.perf_counter() - start)
+    print(f"{count} points: {statistics.median(times) / int(count) * 1e9:.0f} ns a point")
+
+
+def apart(job: Callable[[str], None], argument: object, *launcher: str) -> None:
+    subprocess.run([*(launcher or [sys.executable]), __file__, job.__name__, str(argument)], check=True)
+
+
+def samples() -> None:
+    for count in (10**5, 10**6, 10**7):
+        apart(one_count, count)
+
+
+def files(side: int = 10_000) -> None:
+    import h5py
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    (t, x), rng = (np.linspace(*ends, side) for ends in RANGES.values()), np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        grid = np.lib.format.open_memmap(f"{folder}/u.npy", "w+", np.float32, (side, side))
+        schema = pa.schema([(name, pa.float32()) for name in "txu"])
+        with h5py.File(f"{folder}/u.h5", "w") as hdf5, pq.ParquetWriter(f"{folder}/u.parquet", schema) as parquet:
+            for start in range(0, side, 100):
+                times = t[start : start + 100, None]
+                grid[start : start + 100] = u = pdejet.datasets.burgers_solution(times, x) + rng.normal(
+                    0, 0.02, (100, side)
+                )
+                parquet.write_table(
+                    pa.table([np.broadcast_to(a, u.shape).ravel() for a in (times, x, u)], schema=schema)
+                )
+            hdf5["u"] = grid
+        for name in ("u.npy", "u.h5", "u.parquet"):
+            apart(one_file, f"{folder}/{name}")
+
+
+def steps() -> None:
+    for count in (10**4, 10**5, 10**6, 10**7):
+        apart(one_step, count)
+
+
+def ranks() -> None:
+    launcher = ["env", "OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo", sys.executable, "-m", "torch.distributed.run"]
+    for count in (1, 2):
+        print(f"{count} one-thread ranks", flush=True)
+        meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+        apart(one_step, 10**6, *launcher, *meeting, f"--nproc-per-node={count}")
+
+
+if __name__ == "__main__":
+    jobs = (samples, files, steps, ranks, one_count, one_file, one_step)
+    {job.__name__: job for job in jobs}[sys.argv[1]](*sys.argv[2:])

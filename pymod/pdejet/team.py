@@ -1,0 +1,73 @@
+"""The processes that share a job under `torchrun`. Alone, every method here does nothing, and torch is not imported."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+def launched() -> tuple[int, int]:
+    """This process's rank and the number of ranks, as the launcher set them."""
+    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+
+
+@dataclass(frozen=True)
+class Team:
+    """Every rank must make the same calls in the same order. Only numbers are sent, never pickles."""
+
+    rank: int = 0
+    size: int = 1
+    device: str = "cpu"  # where the backend wants its tensors
+
+    @staticmethod
+    def join(device: object = "cpu") -> Team:
+        """The default process group. It is started if a launcher made this process and nothing has started it yet."""
+        import torch
+        import torch.distributed as dist
+
+        if not dist.is_available() or not (dist.is_initialized() or launched()[1] > 1):
+            return ALONE
+        if not dist.is_initialized():
+            on_gpu = str(device).startswith("cuda")
+            if on_gpu:
+                index = torch.device(str(device)).index
+                torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) if index is None else index)
+            dist.init_process_group("nccl" if on_gpu else "gloo")
+            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+        return Team(dist.get_rank(), dist.get_world_size(), "cuda" if dist.get_backend() == "nccl" else "cpu")
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        """The sum over ranks. The gradient reaches this rank's own part."""
+        if self.size == 1:
+            return tensor
+        total = tensor.detach().to(self.device, copy=True).contiguous()
+        sys.modules["torch.distributed"].all_reduce(total)
+        total = total.to(tensor.device)
+        return total + (tensor - tensor.detach()) if tensor.requires_grad else total
+
+    def add(self, array: np.ndarray) -> np.ndarray:
+        return array if self.size == 1 else self.sum(sys.modules["torch"].from_numpy(np.array(array))).numpy()
+
+    def gather(self, array: np.ndarray) -> list[np.ndarray]:
+        """Each rank's array. They may differ in length, but not in their other dimensions or dtype."""
+        if self.size == 1:
+            return [array]
+        ends = self.add(np.eye(self.size, dtype=np.int64)[self.rank] * len(array)).cumsum()
+        whole = np.zeros((ends[-1], *array.shape[1:]), dtype=array.dtype)
+        whole[ends[self.rank] - len(array) : ends[self.rank]] = array
+        return np.split(self.add(whole), ends[:-1])
+
+    def first(self, tensor: Tensor) -> Tensor:
+        """Rank 0's tensor."""
+        return self.sum(tensor.detach().double() * (self.rank == 0)).to(tensor.dtype)
+
+
+ALONE = Team()

@@ -1,0 +1,58 @@
+"""What tests/test_ranks.py runs on each rank: on_ranks.py JOB FOLDER."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import pdejet
+from pdejet import Data, Library, Model, datasets
+from pdejet.discovery import drawing
+from pdejet.discovery.trials import Trials
+
+RANK = int(os.environ.get("RANK", 0))
+
+
+def gradients():
+    """The loss and raw gradient on uneven shards. With three ranks, the last gets no measured sample."""
+    torch.manual_seed(RANK)
+    rng = np.random.default_rng(0)
+    t, x, u, v = rng.random((4, 47))
+    u[np.arange(47) // 2 % 3 == 2] = v[np.arange(47) // 2 % 3 == 2] = v[::5] = np.nan
+    data, found = Data({"t": t, "x": x}, {"u": u, "v": v}, sigma={"u": 1 + t}), {}
+    for constraint in (pdejet.LeastSquares(), pdejet.Ridge(0.1), pdejet.GradientDescent()):
+        model = Model(data, pdejet.MLP([5]).double(), Library(terms=["u", "v*u_x", "v_xx"]), constraint).double()
+        (loss := model.loss()).backward()
+        found[type(constraint).__name__] = [
+            loss.item(),
+            *(g for p in model.parameters() for g in p.grad.flatten().tolist()),
+        ]
+    return found | {"held": len(model.parts[0].points)}
+
+
+def discoveries():
+    drawing.SEARCH_SAMPLES = 1000
+    library, procedure = Library(2, 2), pdejet.Paper(steps=60, first_update=30)
+    noisy, many = datasets.burgers(600, 0.4), datasets.burgers(20_000, 0.2)
+    results = [pdejet.discover(data, library=library) for data in (noisy, many)]
+    results.append(pdejet.discover(datasets.burgers(300), library=Library(terms=["u*u_x", "u_xx"]), training=procedure))
+    return [result.to_dict() | {"u": result.predict({"t": 1, "x": 0})["u"].item()} for result in results]
+
+
+def resumable():
+    if RANK == 1 and os.environ.get("DIE"):
+        Trials.polish = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+    path = Path(sys.argv[2]) / "checkpoint"
+    return pdejet.discover(datasets.burgers(500, 0.1), library=Library(1, 2), checkpoint=path).coefficients
+
+
+def everything():
+    return {"gradients": gradients(), "discoveries": discoveries(), "resumable": resumable()}
+
+
+if __name__ == "__main__":
+    (Path(sys.argv[2]) / f"{RANK}.json").write_text(json.dumps(globals()[sys.argv[1]]()))
