@@ -39,7 +39,8 @@ def measured(label: str, discover: Callable[[], pdejet.Result]) -> None:
     error = statistics.mean(abs(found.get(term, 0) / value - 1) for term, value in TRUTH.items())
     width = statistics.mean(np.ptp(bounds) / 2 / abs(found[term]) for term, bounds in result.intervals["u_t"].items())
     print(
-        f"{label}: {result.status} {list(found)}, error {error:.4%} ± {width:.4%}, {seconds:.1f} s, {peak[0] / 1024:.0f} MB"
+        f"{label}: {result.status} {list(found)}, error {error:.4%} ± {width:.4%},",
+        f"{seconds:.1f} s, {peak[0] / 1024:.0f} MB",
     )
 
 

@@ -132,7 +132,8 @@ class Data:
                 column, at = np.argwhere(bad)[0]
                 place = [int(i + part.start) for i, part in zip(np.unravel_index(at, shape), block, strict=True)]
                 raise ValueError(
-                    f"{kind} {list(names)[column]!r} is {columns[column, at]} at index {place}, counting from 0. {remedy}"
+                    f"{kind} {list(names)[column]!r} is {columns[column, at]} at index {place}, counting from 0. "
+                    + remedy
                 )
 
         points, values = table(list(self.coords.values())), table(list(self.fields.values()))

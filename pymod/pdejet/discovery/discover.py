@@ -28,6 +28,7 @@ from pdejet.team import Team
 from pdejet.training.paper import Paper
 
 
+@torch.inference_mode(False)
 def discover(
     data: Data | Sequence[Data],
     *,

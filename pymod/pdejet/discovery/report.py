@@ -11,7 +11,6 @@ from torch import Tensor
 from pdejet.discovery import verdict
 from pdejet.discovery.candidate import Candidate
 from pdejet.discovery.search import Search
-from pdejet.discovery.trials import Trials
 from pdejet.library.problem import Problem
 from pdejet.results.forms import Equations, as_text
 from pdejet.results.result import Alternative, Result, Status
@@ -34,7 +33,7 @@ def report(search: Search, winner: Candidate, silent: Sequence[int]) -> tuple[Re
     fit = trials.polish(winner.fit, winner.mask, winner.freedom + winner.size)
     polished = Candidate(search.problem, fit, winner.freedom, None)
     half = verdict.half_widths(trials, polished, verdict.curvature(fit, winner.mask))
-    return _result(search, winner, fit, half, *_judge(trials, polished, search.rivals(winner), silent))
+    return _result(search, winner, fit, half, *_judge(search, polished, search.rivals(winner), silent))
 
 
 def so_far(search: Search) -> tuple[Result, Sequence[State]]:
@@ -84,8 +83,8 @@ def _no_signal(problem: Problem, silent: Sequence[int]) -> str:
     )
 
 
-def _judge(trials: Trials, winner: Candidate, rivals: Sequence[Candidate], silent: Sequence[int]) -> tuple[Status, str]:
-    problem = trials.problem
+def _judge(search: Search, winner: Candidate, rivals: Sequence[Candidate], silent: Sequence[int]) -> tuple[Status, str]:
+    problem, trials = search.problem, search.trials
     advice = (
         "Try a larger library (degree, order, extra), another left-hand side such as a second time derivative, or "
         "measuring a missing input."
@@ -108,6 +107,8 @@ def _judge(trials: Trials, winner: Candidate, rivals: Sequence[Candidate], silen
             f"The data fit {others} about as well, or better. To tell them apart, add samples or an experiment that "
             "starts differently, or take terms that you can rule out from the library."
         )
+    if search.is_unfinished():
+        return "ambiguous", "The search ended while other equations still looked promising. Use a smaller library."
     return "found", "Enforcing this equation leaves only noise, and no rival comes close."
 
 

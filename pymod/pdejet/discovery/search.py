@@ -49,6 +49,7 @@ class Search:
         self.refits: Counter[bytes] = Counter()
         self.leads: dict[bytes, Lead] = {}
         self.followed: set[Candidate] = set()
+        self.spent = False  # whether all refits were used
         self.systematic = math.inf  # the least cost of any best fit that noise did not account for
 
     @property
@@ -76,10 +77,9 @@ class Search:
         self._gauge(full)
         self._follow(full)
         first = self._try(min(self.leads.values(), key=self._expected), math.inf)
+        # Unlike machines have parted ways by now. Then each goes on alone, and rank 0's answer counts.
         if len(np.unique(self.team.gather(np.array([first.cost])))) > 1:
-            self.team = (
-                ALONE  # Unlike machines have parted ways by now. Each goes on alone, and rank 0's answer counts.
-            )
+            self.team = ALONE
         self._explore(full)
         best = self.best
         if choose is None:
@@ -113,7 +113,14 @@ class Search:
                 self._try_together([lead], [math.inf])
                 self._follow(self.tried[_key(lead.mask)])
             else:
-                break
+                return
+        self.spent = True
+
+    def is_unfinished(self) -> bool:
+        """Whether the refits ran out while an untried equation still promised to win."""
+        best = self.best
+        fresh = [change + self.charge(mask) for change, mask in best.proposals if _key(mask) not in self.tried]
+        return self.spent and min(fresh, default=math.inf) < self.charge(best.mask)
 
     def rivals(self, winner: Candidate) -> list[Candidate]:
         """The other equations that the data cannot rule out, best first. One that only adds terms must do better."""

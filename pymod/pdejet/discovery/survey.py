@@ -84,7 +84,7 @@ class Survey:
             gain = 2.0 if layer == 0 else 0.3 if layer == len(widths) - 2 else 1.0
             parts.append(torch.randn(inputs * outputs, generator=self.generator) * gain / math.sqrt(inputs))
             parts.append(torch.randn(outputs, generator=self.generator) * (0.1 if layer else 1.0))
-        return torch.cat(parts).to(self.device)
+        return torch.cat(parts).to(self.device, torch.float32)
 
     def _fit(self, state: State, most: int = ROUNDS) -> Surveyed:
         """Train in rounds, between which the noise and the prior are estimated anew, until it no longer pays."""

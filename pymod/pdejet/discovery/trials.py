@@ -176,7 +176,5 @@ class Trials:
 
 def _information(patch: Patch) -> Tensor:
     """For each field, the misfit of an error as large as its spread."""
-    return (
-        patch.precision.double().square().sum(1).cpu()
-        * torch.from_numpy(patch.columns.scale.spread / patch.frame.spread) ** 2
-    )
+    spreads = torch.from_numpy(patch.columns.scale.spread / patch.frame.spread)
+    return patch.precision.double().square().sum(1).cpu() * spreads**2

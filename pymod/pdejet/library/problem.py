@@ -74,8 +74,8 @@ class Problem:
         ]
         if (unknowns := sum(map(len, candidates))) > MOST_UNKNOWNS:
             raise ValueError(
-                f"The {len(sides)} equations have {unknowns} candidate terms in all; the limit is {MOST_UNKNOWNS}. Lower "
-                "degree or order, or list fewer equations in lhs."
+                f"The {len(sides)} equations have {unknowns} candidate terms in all; the limit is {MOST_UNKNOWNS}. "
+                "Lower degree or order, or list fewer equations in lhs."
             )
         terms = list(dict.fromkeys([*(term for listed in candidates for term in listed), *sides]))
         self.terms = [names.spell(term) for term in terms]

@@ -27,7 +27,7 @@ TOLERANCE = 1e-6
 
 
 class System:
-    """The equations in first-order form. The state holds each field and its time derivatives below the left-hand side."""
+    """In first-order form: the state holds each field and its time derivatives below the left-hand side."""
 
     def __init__(self, result: Result) -> None:
         self.names, self.state, self.highest = result.names, [], {}  # type: ignore[var-annotated]

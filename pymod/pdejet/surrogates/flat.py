@@ -88,7 +88,7 @@ def _at_point(function: Callable[[Tensor], Tensor], point: Tensor, orders: Order
         """From derivatives 0 to n along an axis, to 0 to n + 1."""
 
         def outer(x: Tensor) -> Tensor:
-            values, slopes = torch.func.jvp(inner, (x,), (torch.eye(len(x), device=x.device)[axis],))[:2]
+            values, slopes = torch.func.jvp(inner, (x,), (torch.eye(len(x), dtype=x.dtype, device=x.device)[axis],))[:2]
             return torch.cat([values, slopes[-1:]])
 
         return outer

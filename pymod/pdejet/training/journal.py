@@ -37,7 +37,7 @@ class Journal:
             file.write(SIGNATURE)
 
     def recall(self, cost: float) -> Entry | None:
-        """The next entry, if it starts from this cost. From the first that does not, the rest of the file is dropped."""
+        """The next entry, if it starts from this cost. From the first that does not, the file is cut off."""
         if not self.reading:
             return None
         with self.path.open("r+b") as file:
