@@ -41,8 +41,8 @@ def reweighted(states: Sequence[State], freedom: float) -> list[Patch]:
     patches = [state.patch for state in states]
     fitted = [_scaled(state.patch, state.patch.predict(state.weights)) for state in states]
     trusts = [patch.trust.cpu().numpy() for patch in patches]
-    parts = [np.abs(_scaled(p, p.values) - fit) * given for p, fit, given in zip(patches, fitted, trusts, strict=True)]
-    around = [np.median(_gather(part, patch.neighbours), axis=2) for part, patch in zip(parts, patches, strict=True)]
+    parts = [(_scaled(p, p.values) - fit) * given for p, fit, given in zip(patches, fitted, trusts, strict=True)]
+    around = [_gather(part, patch.neighbours) for part, patch in zip(parts, patches, strict=True)]
     errors, nearby, signal, trust = (np.concatenate(arrays, axis=1) for arrays in (parts, around, fitted, trusts))
     count = np.count_nonzero(trust)
     unbias = np.sqrt(count / max(count - freedom, 0.1 * count))
@@ -98,15 +98,20 @@ def _gather(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
 
 
 def _precision(errors: np.ndarray, nearby: np.ndarray, signal: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """For one field of one experiment, from the sizes of its errors and of their neighbours', both times `trust`.
+    """For one field of one experiment, from its errors and their neighbours', both times `trust`.
 
     An outlier is large beside its neighbours too. A feature that the fit has yet to learn is not, and keeps its weight.
+    What neighbours' errors have in common is the model's fault, and does not grow with the signal as noise may.
     """
-    shape = _growth(errors, np.abs(signal))
-    limit = OUTLIER * np.maximum(shape * _scale(errors / shape), np.maximum(nearby, FLOOR * trust))
-    kept = errors <= limit
-    sd = shape * np.sqrt(np.mean(np.square(errors / shape)[kept]) / KEPT_VARIANCE)
-    return limit / np.maximum(errors, limit) / np.hypot(sd / trust, FLOOR)
+    sizes = np.abs(errors)
+    shape = _growth(sizes, np.abs(signal))
+    limit = OUTLIER * np.maximum(shape * _scale(sizes / shape), np.maximum(np.median(np.abs(nearby), 1), FLOOR * trust))
+    kept = sizes <= limit
+    variance = shape**2 * np.mean(np.square(sizes / shape)[kept]) / KEPT_VARIANCE
+    alike = np.mean(np.sign(errors * nearby[:, 0]))
+    common = np.sin(np.pi / 2 * alike) if alike > 3 / np.sqrt(len(errors)) else 0  # The correlation, from signs alone.
+    sd = np.sqrt((1 - common) * variance + common * np.mean(np.square(sizes[kept])))
+    return limit / np.maximum(sizes, limit) / np.hypot(sd / trust, FLOOR)
 
 
 def _growth(errors: np.ndarray, signal: np.ndarray) -> np.ndarray:
