@@ -18,9 +18,8 @@ from pdejet.discovery.condensing import condense
 from pdejet.discovery.drawing import with_relative_sigma
 from pdejet.discovery.report import recentred, report, so_far, without_signal
 from pdejet.discovery.search import Search
-from pdejet.discovery.survey import Survey, Surveyed
+from pdejet.discovery.survey import Survey, Surveyed, silent_fields
 from pdejet.discovery.trials import Trials
-from pdejet.discovery.verdict import silent_fields
 from pdejet.discovery.watch import Watch
 from pdejet.library.problem import Problem
 from pdejet.model import Model

@@ -8,6 +8,7 @@ and their number grows with what the data contain.
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -54,6 +55,15 @@ class Surveyed:
         return alike > 0.02 + 4 / math.sqrt(pairs) and alike * noise.mean_square(self.state) > (3 * noise.FLOOR) ** 2
 
 
+def silent_fields(surveyed: Sequence[Surveyed]) -> list[int]:
+    """The fields that the networks fit no better than one constant for each experiment does, beyond chance."""
+    states = [item.state for item in surveyed]
+    gains = [((s.patch.values * s.patch.precision).square() - s.errors.square()).sum(1) for s in states]
+    explained = torch.stack(gains).sum(0)
+    chance = 2.5 * sum(item.freedom for item in surveyed) / len(explained) + 10
+    return [f for f, gain in enumerate(explained.tolist()) if gain < chance]
+
+
 class Survey:
     def __init__(self, columns: Columns, seed: int, device: torch.device, watch: Watch) -> None:
         self.columns, self.device, self.watch = columns, device, watch
@@ -69,7 +79,7 @@ class Survey:
         widths = [axes, *[12 + 3 * max(axes - 2, 0) + 2 * min(fields - 1, 4) - 2 * (axes == 1)] * 4, fields]
         patch = self._patch(experiment, samples, Compiled(widths, "tanh"))
         fit = self._fit(patch.at(self._first_weights(widths)))
-        if fit.has_missed or fit.freedom > EASY * len(fit.state.weights):
+        if fit.has_missed or silent_fields([fit]) or fit.freedom > EASY * len(fit.state.weights):
             waves = replace(patch, network=Compiled(widths, "sin")).at(self._first_weights(widths))
             fit = min(fit, self._fit(waves), key=lambda item: item.score)
         return self._refine(fit, 0)
@@ -87,7 +97,10 @@ class Survey:
         return torch.cat(parts).to(self.device, torch.float32)
 
     def _fit(self, state: State, most: int = ROUNDS) -> Surveyed:
-        """Train in rounds, between which the noise and the prior are estimated anew, until it no longer pays."""
+        """Train in rounds, between which the noise and the prior are estimated anew, until it no longer pays.
+
+        A fit that has learned nothing yet may be on a plateau, so it goes on.
+        """
         fit = GaussNewton([state], journal=self.watch.journal)
         rounds: list[Surveyed] = []
         for _ in range(most):
@@ -96,7 +109,8 @@ class Survey:
             decay = float(np.clip(freedom / (float(state.patch.stray(weights).square().sum()) + 1e-9), *DECAY_RANGE))
             fit.repatch([replace(noise.reweighted(fit.states, freedom)[0], decay=decay)])
             rounds.append(Surveyed(fit.states[0], freedom))
-            if len(rounds) >= 3 and rounds[-1].score > rounds[-2].score - 5 and not rounds[-1].has_missed:
+            stalled = len(rounds) >= 3 and rounds[-1].score > rounds[-2].score - 5
+            if stalled and not rounds[-1].has_missed and len(silent_fields(rounds[-1:])) < len(state.errors):
                 break
         return min(rounds, key=lambda item: item.score)
 

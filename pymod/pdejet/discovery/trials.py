@@ -24,7 +24,8 @@ TIGHTNESSES = (0.003, 0.03, 0.3, 3.0)
 TIGHTEST = 30.0
 CLOSE = 0.007  # a relative residual at which the equation counts as enforced
 STRAIN = 80.0  # a violation in one patch that shows its network to be at its limit
-MOST_CUTS = 3  # rounds; two more at the last tightness
+MOST_CUTS = 3  # rounds; two more at the last tightness, if the fit is still near the data
+NEAR = 0.02  # of a field's spread
 MATURING_WORK = 50  # rounds of one patch
 MOST_PATCHES = 64
 SHRINKAGE = 0.1  # the cost of a term as large as the left-hand side
@@ -63,7 +64,8 @@ class Trials:
                     self._converge(fit, mask, self.tightness, 1 + last, gain=3)
                 fit.repatch(noise.reweighted(fit.states, sum(block.freedom() for block in fit.blocks)))
                 close = bool(self.residuals(fit).max() < CLOSE)
-                if close or cuts == MOST_CUTS + 2 * last or not self._cut(fit, STRAIN if last else 8 * STRAIN):
+                most = MOST_CUTS + 2 * (last and _mean_square(fit) < 1.5 * _mean_square(self.free) + NEAR**2)
+                if close or cuts >= most or not self._cut(fit, STRAIN if last else 8 * STRAIN):
                     break
                 cuts += 1
             if close and self.is_strained(fit) and self.tightness > TIGHTNESSES[0]:
@@ -172,6 +174,10 @@ class Trials:
         fit.states, self.pools, fit.damping = (list(column) for column in zip(*kept, strict=True))
         fit.constrain(fit.equation)
         return grown
+
+
+def _mean_square(fit: GaussNewton) -> float:
+    return float(np.average([*map(noise.mean_square, fit.states)], weights=[len(p.inputs) for p in fit.patches]))
 
 
 def _information(patch: Patch) -> Tensor:

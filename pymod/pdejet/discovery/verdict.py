@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import torch
 from scipy.stats import t as student
 from torch import Tensor
@@ -11,21 +9,11 @@ from torch import Tensor
 from pdejet.discovery import noise
 from pdejet.discovery.candidate import Candidate
 from pdejet.discovery.proposals import definite
-from pdejet.discovery.survey import Surveyed
 from pdejet.discovery.trials import Trials
 from pdejet.training.gauss_newton import GaussNewton
 from pdejet.training.patch import Tangent
 
 UNENFORCED = 0.1  # a relative residual
-
-
-def silent_fields(surveyed: Sequence[Surveyed]) -> list[int]:
-    """The fields that the networks fit no better than one constant for each experiment does, beyond chance."""
-    states = [item.state for item in surveyed]
-    gains = [((s.patch.values * s.patch.precision).square() - s.errors.square()).sum(1) for s in states]
-    explained = torch.stack(gains).sum(0)
-    chance = 2.5 * sum(item.freedom for item in surveyed) / len(explained) + 10
-    return [f for f, gain in enumerate(explained.tolist()) if gain < chance]
 
 
 def pattern_size(winner: Candidate) -> float:
