@@ -76,7 +76,7 @@ def mean_square(state: State) -> float:
 def release(state: State) -> tuple[float, float]:
     """How far the misfit would fall, to first order, if nothing but the prior held the network; and how far noise
     alone would let it fall. Unlike a fit with no equation, this cannot overfit by more than is known."""
-    tangent = Tangent(state, None)
+    tangent = Tangent(state, None, torch.float64)  # Rounding in float32 can cost the count tens of parameters.
     pull = tangent.pull(state, None) - state.patch.decay * state.patch.stray(state.weights)[tangent.moved]
     block = Elimination(tangent, pull, pull.new_empty(len(pull), 0), 1e-5)
     gain, freedom = float(block.gradient.square().sum()), block.freedom()
