@@ -35,6 +35,11 @@ def test_burgers_with_intervals_and_alternatives(result):
     assert result.misfit["u"] == pytest.approx(0.1, rel=0.1)
 
 
+def test_rows_saved_twice_count_once():
+    t, x, u = (np.tile(column, 2) for column in columns(400, 0.05))
+    assert_found(discover(Data({"t": t, "x": x}, {"u": u}), library=Library(1, 2)), BURGERS, 0.04)
+
+
 def test_row_order_changes_no_bit(result):
     t, x, u = (column[::-1] for column in columns(1500, 0.1))
     assert discover(Data({"x": x, "t": t}, {"u": u}), library=LIBRARY).coefficients == result.coefficients
@@ -107,6 +112,7 @@ def test_proportional_terms_are_ambiguous():
         (datasets.burgers(), {"samples": 0}, "samples must be"),
         (datasets.burgers(), {"seed": -1}, "seed must be"),
         (datasets.burgers(200, 0.5), {"library": Library(1, 1, ["log(u)"])}, r"log\(u\) is not finite"),
+        (Data({"t": np.arange(99), "x": np.arange(99) ** 2}, {"u": np.arange(99)}), {}, "'x' follows from"),
         ("file.mat", {}, "pdejet.load"),
         ([datasets.burgers(), Data({"t": [0, 1]}, {"u": [1, 2]})], {}, "Experiment 2"),
     ],

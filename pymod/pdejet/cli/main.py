@@ -22,6 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     try:
         content, text = {"demo": demo, "discover": discover, "inspect": inspect, "info": info}[options.command](options)
+        if launched()[0] == 0:
+            print(json.dumps(content) if options.json else text, flush=True)
     except KeyboardInterrupt as interruption:
         if result := getattr(interruption, "result", None):
             print(result.to_json() if options.json else result)
@@ -30,8 +32,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except tuple(kind for kind, _ in FAILURES) as error:
         print(f"pdejet: {error}", file=sys.stderr)
         return next(code for kind, code in FAILURES if isinstance(error, kind))
-    if launched()[0] == 0:
-        print(json.dumps(content) if options.json else text)
     return 0
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 
 from pdejet.data.container import Data
 from pdejet.data.samples import Samples, Statistics
@@ -22,7 +23,7 @@ def draw(listed: Sequence[Data], count: int | None, seed: int, team: Team) -> li
     for name, value, least in (("samples", 1 if count is None else count, 1), ("seed", seed, 0)):
         if not (isinstance(value, int | np.integer) and value >= least):
             raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-    drawn = [item.sample(min(count or SEARCH_SAMPLES, SEARCH_SAMPLES), seed, team) for item in listed]
+    drawn = [_without_copies(item.sample(min(count or SEARCH_SAMPLES, SEARCH_SAMPLES), seed, team)) for item in listed]
     for number, (item, part) in enumerate(zip(listed, drawn, strict=True), 1):
         where = f" in experiment {number}" if len(listed) > 1 else ""
         fewest = 10 * len(item.coords) ** 2
@@ -35,6 +36,11 @@ def draw(listed: Sequence[Data], count: int | None, seed: int, team: Team) -> li
         for name, along in zip(item.coords, part.points.T, strict=True):
             if (levels := len(np.unique(along))) < 3:
                 raise ValueError(f"Too few samples: {name!r} takes {levels} values{where}, and at least 3 are needed.")
+        if tied := _dependent_axis(list(item.coords), part.points[:3000]):
+            raise ValueError(
+                f"{tied!r} follows from the other coordinates{where}, as on one sensor's track, so derivatives along it "
+                "cannot be told from the rest. Add samples off that track, or pass it as a field."
+            )
     return [_without_spikes(part) for part in drawn]
 
 
@@ -48,6 +54,26 @@ def with_relative_sigma(part: Samples) -> Samples:
 def summarised(data: Data, part: Samples, team: Team) -> dict[str, Statistics]:
     """The statistics of all the data, but with those of the fields from the drawn samples, which have no spikes."""
     return data.summary(team) | dict(zip(data.fields, map(Statistics.of, part.values.T), strict=True))
+
+
+def _dependent_axis(names: list[str], points: np.ndarray) -> str | None:
+    """A space coordinate that is all but equal wherever the other coordinates are."""
+    points = (points - points.mean(0)) / (points.std(0) + 1e-300)
+    for axis in range(1, len(names)):
+        others = np.delete(points, axis, 1)
+        near = KDTree(others).query(others, k=3)[1]
+        if np.quantile(np.ptp(points[near, axis], axis=1), 0.9) < 0.05 + 10 / len(points):
+            return names[axis]
+    return None
+
+
+def _without_copies(part: Samples) -> Samples:
+    """Drop rows that were saved twice. True repeats differ by their noise, and then all of them stay."""
+    repeats = len(part) - len(np.unique(part.points, axis=0))
+    if not repeats:
+        return part
+    first = np.unique(np.hstack([part.points, np.nan_to_num(part.values, nan=np.inf)]), axis=0, return_index=True)[1]
+    return part[np.sort(first)] if len(part) - len(first) > 0.9 * repeats else part
 
 
 def _without_spikes(part: Samples) -> Samples:

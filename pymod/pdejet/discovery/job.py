@@ -13,9 +13,9 @@ from torch import Tensor, nn
 
 from pdejet.data.container import Data
 from pdejet.data.samples import Samples
+from pdejet.discovery import drawing
 from pdejet.discovery.candidate import Candidate
 from pdejet.discovery.condensing import condense
-from pdejet.discovery.drawing import with_relative_sigma
 from pdejet.discovery.report import recentred, report, so_far, without_signal
 from pdejet.discovery.search import Search
 from pdejet.discovery.survey import Survey, Surveyed, silent_fields
@@ -49,12 +49,12 @@ class Job:
         survey = Survey(self.problem.columns, self.seed, self.device, self.watch)
         surveyed = []
         for number, (part, count) in enumerate(zip(self.drawn, self.problem.counts, strict=True)):
-            cover = survey.cover(number, with_relative_sigma(part), surrogate)
-            if (wanted := min(self.most or count, count)) > len(part):
+            cover = survey.cover(number, drawing.with_relative_sigma(part), surrogate)
+            if (wanted := min(self.most or count, count)) > drawing.SEARCH_SAMPLES:
                 first = Surface([_piece(item.state) for item in cover], part)
                 frame, names = self.problem.frames[number], self.problem.names
                 part = condense(self.data[number], wanted / count, first, frame, names, self.seed, self.team)
-                cover = survey.cover(number, with_relative_sigma(part), surrogate)
+                cover = survey.cover(number, drawing.with_relative_sigma(part), surrogate)
             surveyed += cover
         return surveyed
 
