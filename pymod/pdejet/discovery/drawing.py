@@ -38,8 +38,8 @@ def draw(listed: Sequence[Data], count: int | None, seed: int, team: Team) -> li
                 raise ValueError(f"Too few samples: {name!r} takes {levels} values{where}, and at least 3 are needed.")
         if tied := _dependent_axis(list(item.coords), part.points[:3000]):
             raise ValueError(
-                f"{tied!r} follows from the other coordinates{where}, as on one sensor's track, so derivatives along it "
-                "cannot be told from the rest. Add samples off that track, or pass it as a field."
+                f"{tied!r} follows from the other coordinates{where}, as on one sensor's track, so derivatives along "
+                "it cannot be told from the rest. Add samples off that track, or pass it as a field."
             )
     return [_without_spikes(part) for part in drawn]
 
