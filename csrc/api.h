@@ -30,6 +30,7 @@ struct Network {
   std::int64_t count;
   Activation activation;
   const Orders* orders;
+  void* record;  // Null, or `record_bytes` on a 64-byte boundary, which `jets` fills and `jets_backward` then reads.
 };
 
 // Terms, each a product of rows of one matrix.
@@ -64,12 +65,14 @@ struct Launch {
 // jets and their cotangents are (outputs, channels, count); mix is (sums, terms); sums are (sums, count).
 template <class T>
 struct Kernels {
+  std::size_t (*record_bytes)(const Network<T>&);  // 0 where recomputing the activations is quicker
   void (*jets)(const Network<T>&, T* jets, const Launch&);
   void (*jets_backward)(const Network<T>&, const T* cotangent, T* gradient, const Launch&);
   void (*jets_jacobian)(const Network<T>&, const T* cotangent, T* jacobian, const Launch&);
   void (*combine)(const Terms<T>&, const T* mix, int sums, T* out, const Launch&);
   void (*combine_backward)(const Terms<T>&, const T* mix, int sums, const T* cotangent, T* gradient, const Launch&);
   void (*gram)(const Terms<T>&, double* gram, const Launch&);
+  void (*add_square)(const T* matrix, int rows, std::int64_t columns, T* lower, const Launch&);  // Null: use the BLAS.
 };
 
 struct Backend {

@@ -29,8 +29,9 @@ struct NetworkCall {
   Orders orders;
 
   template <class T>
-  Network<T> as() const {
-    return {at<T>(points), at<T>(weights), widths.data(), int(widths.size()) - 1, count, activation, &orders};
+  Network<T> as(Address record = 0) const {
+    return {at<T>(points), at<T>(weights), widths.data(), int(widths.size()) - 1,
+            count,         activation,     &orders,       at<void>(record)};
   }
 };
 
@@ -70,12 +71,14 @@ void bind_kernels(py::module_& module, const char* name) {
   using L = const LaunchCall&;
   py::class_<Kernels<T>> kernels(module, name);
   auto bind = [&](const char* op, auto f) { kernels.def(op, f, py::call_guard<py::gil_scoped_release>()); };
-  bind("jets", [](K k, N net, Address out, L launch) { k.jets(net.as<T>(), at<T>(out), launch); });
-  bind("jets_backward", [](K k, N net, Address cotangent, Address out, L launch) {
-    k.jets_backward(net.as<T>(), at<T>(cotangent), at<T>(out), launch);
+  kernels.def("record_bytes", [](K k, N net) { return k.record_bytes(net.as<T>()); });
+  bind("jets",
+       [](K k, N net, Address record, Address out, L launch) { k.jets(net.as<T>(record), at<T>(out), launch); });
+  bind("jets_backward", [](K k, N net, Address record, Address cotangent, Address out, L launch) {
+    k.jets_backward(net.as<T>(record), at<T>(cotangent), at<T>(out), launch);
   });
-  bind("jets_jacobian", [](K k, N net, Address cotangent, Address out, L launch) {
-    k.jets_jacobian(net.as<T>(), at<T>(cotangent), at<T>(out), launch);
+  bind("jets_jacobian", [](K k, N net, Address record, Address cotangent, Address out, L launch) {
+    k.jets_jacobian(net.as<T>(record), at<T>(cotangent), at<T>(out), launch);
   });
   bind("combine", [](K k, const TermsCall& call, Address mix, int sums, Address out, L launch) {
     k.combine(terms<T>(call, launch), at<T>(mix), sums, at<T>(out), launch);
@@ -86,6 +89,10 @@ void bind_kernels(py::module_& module, const char* name) {
        });
   bind("gram", [](K k, const TermsCall& call, Address out, L launch) {
     k.gram(terms<T>(call, launch), at<double>(out), launch);
+  });
+  kernels.def_property_readonly("has_add_square", [](K k) { return k.add_square != nullptr; });
+  bind("add_square", [](K k, Address matrix, int rows, std::int64_t columns, Address out, L launch) {
+    k.add_square(at<T>(matrix), rows, columns, at<T>(out), launch);
   });
 }
 

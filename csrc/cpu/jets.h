@@ -6,19 +6,22 @@
 namespace pdejet::PDEJET_TARGET {
 
 template <class T>
+std::size_t record_bytes(const Network<T>& net) {
+  const Layout<T> layout(net);
+  const std::int64_t bytes = layout.groups * layout.group_vectors() * kVectorBytes;
+  return bytes <= Layout<T>::kRecordBytes ? bytes : 0;
+}
+
+template <class T>
 void jets(const Network<T>& net, T* out, const Launch& launch) {
   const Layout<T> layout(net);
   const Partition partition(layout.groups, launch.threads, 2, 4);
   const Scratch<Vec<T>> scratch(partition.workers, 2 * layout.block_vectors());
   const T* bias = net.weights + layout.weight_count - net.widths[net.layers];
   partition.run([&](int worker, int, std::int64_t begin, std::int64_t end) {
-    auto level = [&](int l) { return scratch[worker] + l % 2 * layout.block_vectors(); };
     for (std::int64_t group = begin; group < end; ++group) {
-      layout.load_points(group, level(0));
-      const T* weights = net.weights;
-      for (int l = 0; l < net.layers; weights += layout.layer_size(l++))
-        layout.apply(l, weights, level(l), level(l + 1), nullptr);
-      const Vec<T>* result = level(net.layers);
+      const Vec<T>* result =
+          net.record ? layout.keep(group, net.layers, layout.recorded(group)) : layout.pass(group, scratch[worker]);
       layout.each_output(group, [&](int output, int c, std::int64_t index, std::int64_t at, std::int64_t left) {
         store(out + at, c ? result[index] * layout.factorials[c] : result[index] + bias[output], left);
       });

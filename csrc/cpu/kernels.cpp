@@ -2,6 +2,7 @@
 #include "../math/least_squares.h"
 #include "jets.h"
 #include "library.h"
+#include "square.h"
 
 #define PDEJET_QUOTE(name) #name
 #define PDEJET_NAME(name) PDEJET_QUOTE(name)
@@ -19,7 +20,8 @@ void solve(const Regressions& problem, double* coefficients, double* residuals, 
 }
 
 template <class T>
-constexpr Kernels<T> kKernels = {jets<T>, jets_backward<T>, jets_jacobian<T>, combine<T>, combine_backward<T>, gram<T>};
+constexpr Kernels<T> kKernels = {record_bytes<T>,     jets<T>, jets_backward<T>, jets_jacobian<T>, combine<T>,
+                                 combine_backward<T>, gram<T>, add_square<T>};
 
 extern const Backend kBackend = {PDEJET_NAME(PDEJET_TARGET), kKernels<float>, kKernels<double>, solve};
 

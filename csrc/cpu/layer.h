@@ -6,58 +6,116 @@
 
 namespace pdejet::PDEJET_TARGET {
 
+// The same channel of several neurons. Rules that are read from tables take them together, which shares the reading
+// and fills the time that one sum would spend waiting on itself.
+template <class T, int Size>
+struct Pack {
+  Vec<T> of[Size];
+
+  template <class F>
+  static PDEJET_INLINE Pack made(F&& f) {
+    Pack pack;
+    unrolled<0, Size>([&](auto i) PDEJET_LAMBDA { pack.of[i] = f(i); });
+    return pack;
+  }
+
+  PDEJET_INLINE Pack operator-() const {
+    return made([&](int i) PDEJET_LAMBDA { return -of[i]; });
+  }
+  PDEJET_INLINE Pack operator*(const Pack& other) const {
+    return made([&](int i) PDEJET_LAMBDA { return of[i] * other.of[i]; });
+  }
+  PDEJET_INLINE friend Pack operator*(T weight, const Pack& pack) {
+    return made([&](int i) PDEJET_LAMBDA { return weight * pack.of[i]; });
+  }
+  PDEJET_INLINE void operator+=(const Pack& other) {
+    unrolled<0, Size>([&](auto i) PDEJET_LAMBDA { of[i] += other.of[i]; });
+  }
+  PDEJET_INLINE void operator+=(T number) {
+    unrolled<0, Size>([&](auto i) PDEJET_LAMBDA { of[i] += number; });
+  }
+};
+
 // A layer's jets are (width, repeats, channels) vectors.
 template <class T>
 struct LayerKernels {
   using V = Vec<T>;
-  // Adds the bias and activates in place. The jets of the activation's derivative go to `slopes`, if given.
+  // Adds the bias and activates in place. A sine's derivative goes to `slopes`, if given; tanh's follows from its
+  // value.
   void (*forward)(const Algebra<T>&, const T* bias, int width, int repeats, V* jets, V* slopes);
-  void (*backward)(const Algebra<T>&, int count, const V* slopes, V* cotangents);
+  // `kept` is those slopes, or the jets of tanh.
+  void (*backward)(const Algebra<T>&, int count, const V* kept, V* cotangents);
 
   LayerKernels(Activation activation, const Orders& orders) {
-    use<Algebra<T>>(activation);
-    with_fixed_algebra<T>(orders, [&](auto rules) { use<typename decltype(rules)::type>(activation); });
+    use<Algebra<T>, kRegisters == 32 ? 6 : 4>(activation);
+    with_fixed_algebra<T>(orders, [&](auto rules) { use<typename decltype(rules)::type, 1>(activation); });
   }
 
  private:
-  template <class Rules>
+  template <class Rules, int Size>
   void use(Activation activation) {
-    forward = activation == Activation::kTanh ? run_forward<Activation::kTanh, Rules>  //
-                                              : run_forward<Activation::kSine, Rules>;
-    backward = run_backward<Rules>;
+    const bool tanh = activation == Activation::kTanh;
+    forward = tanh ? run_forward<Activation::kTanh, Rules, Size> : run_forward<Activation::kSine, Rules, Size>;
+    backward = tanh ? run_backward<Activation::kTanh, Rules, Size> : run_backward<Activation::kSine, Rules, Size>;
   }
 
-  template <Activation Kind, class Rules>
+  // Where fewer than Size neurons are `left`, the first stands in for the missing ones.
+  template <int Size>
+  static PDEJET_INLINE Pack<T, Size> gather(const V* from, int step, int left) {
+    return Pack<T, Size>::made([&](int i) PDEJET_LAMBDA { return from[(i < left ? i : 0) * step]; });
+  }
+
+  template <int First, class Rules, int Size>
+  static PDEJET_INLINE void pack(const Rules& rules, const V* from, int left, Pack<T, Size>* to) {
+    rules.template each_channel<First>([&](auto n)
+                                           PDEJET_LAMBDA { to[n] = gather<Size>(from + n, rules.size(), left); });
+  }
+
+  template <int First, class Rules, int Size>
+  static PDEJET_INLINE void unpack(const Rules& rules, const Pack<T, Size>* from, int left, V* to) {
+    rules.template each_channel<First>([&](auto n) PDEJET_LAMBDA {
+      unrolled<0, Size>([&](int i) PDEJET_LAMBDA { to[(i < left ? i : 0) * rules.size() + n] = from[n].of[i]; });
+    });
+  }
+
+  template <Activation Kind, class Rules, int Size>
   static void run_forward(const Algebra<T>& tables, const T* bias, int width, int repeats, V* jets, V* slopes) {
     const Rules& rules = rules_from<Rules>(&tables);
     const int channels = rules.size(), count = width * repeats;
-    for (int repeat = 0; repeat < repeats; ++repeat)
-      for (int neuron = 0; neuron < width; ++neuron) jets[(neuron * repeats + repeat) * channels] += bias[neuron];
     // Two short loops let the processor overlap many neurons, where one long one would wait on each tanh.
-    constexpr int kBatch = 32;
-    for (int first = 0; first < count; first += kBatch) {
+    constexpr int kBatch = 48;
+    for (int first = 0, neuron = 0, repeat = 0; first < count; first += kBatch) {
       const int batch = smaller(kBatch, count - first);
       V derivatives[kBatch];
-      for (int i = 0; i < batch; ++i)
-        activate_value<Kind, Elementary<T>>(jets[i * channels], jets[i * channels], derivatives[i]);
-      for (int i = 0; i < batch; ++i, jets += channels) {
-        V a[Rules::kChannels], b[Rules::kChannels];
-        a[0] = jets[0];
-        b[0] = derivatives[i];
-        activate<Kind>(rules, jets, a, b);
-        rules.template each_channel<1>([&](auto n) PDEJET_LAMBDA { jets[n] = a[n]; });
-        if (!slopes) continue;
-        rules.template each_channel<0>([&](auto n) PDEJET_LAMBDA { slopes[n] = b[n]; });
-        slopes += channels;
+      for (int i = 0; i < batch; ++i) {
+        V& value = jets[(first + i) * channels];
+        activate_value<Kind, Elementary<T>>(value + bias[neuron], value, derivatives[i]);
+        if (++repeat == repeats) repeat = 0, ++neuron;
+      }
+      for (int i = 0; i < batch; i += Size) {
+        const int at = (first + i) * channels, left = batch - i;
+        Pack<T, Size> z[Rules::kChannels], a[Rules::kChannels], b[Rules::kChannels];
+        pack<1>(rules, jets + at, left, z);
+        a[0] = gather<Size>(jets + at, channels, left);
+        b[0] = gather<Size>(derivatives + i, 1, left);
+        activate<Kind>(rules, z, a, b);
+        unpack<1>(rules, a, left, jets + at);
+        if (Kind == Activation::kSine && slopes) unpack<0>(rules, b, left, slopes + at);
       }
     }
   }
 
-  template <class Rules>
-  static void run_backward(const Algebra<T>& tables, int count, const V* __restrict slopes, V* __restrict cotangents) {
+  template <Activation Kind, class Rules, int Size>
+  static void run_backward(const Algebra<T>& tables, int count, const V* __restrict kept, V* __restrict cotangents) {
     const Rules& rules = rules_from<Rules>(&tables);
-    for (; count; --count, slopes += rules.size(), cotangents += rules.size())
-      activate_backward(rules, slopes, cotangents);
+    for (; count > 0; count -= Size, kept += Size * rules.size(), cotangents += Size * rules.size()) {
+      Pack<T, Size> a[Rules::kChannels], b[Rules::kChannels], pull[Rules::kChannels];
+      pack<0>(rules, kept, count, Kind == Activation::kTanh ? a : b);
+      if constexpr (Kind == Activation::kTanh) tanh_slopes(rules, a, b);
+      pack<0>(rules, cotangents, count, pull);
+      activate_backward(rules, b, pull);
+      unpack<0>(rules, pull, count, cotangents);
+    }
   }
 };
 

@@ -3,6 +3,7 @@
 // A *group* is `repeats` vectors of samples. At each layer it is a (width, repeats, channels) block of vectors, so a
 // linear layer is one matrix product over `columns` = repeats * channels, and the block stays in the first-level
 // cache. A *tile* is the groups whose activations are kept together, in the second-level cache, for the way back.
+// They are recomputed, unless all groups fit the last-level cache and the forward pass left a *record* of them.
 #pragma once
 
 #include "layer.h"
@@ -14,7 +15,7 @@ namespace pdejet::PDEJET_TARGET {
 // What all threads share. Level 0 is the input, and level l + 1 the output of layer l.
 template <class T>
 struct Layout {
-  static constexpr std::int64_t kTileBytes = 640 << 10;
+  static constexpr std::int64_t kTileBytes = 640 << 10, kRecordBytes = 8 << 20;
   static constexpr int kTileColumns = 32;  // Enough to hide the cost of summing over lanes.
 
   const Network<T>& net;
@@ -40,7 +41,7 @@ struct Layout {
       if (level) weight_count += layer_size(level - 1);
     }
     groups = ceil_div<std::int64_t>(net.count, group_points);
-    const std::int64_t fitting = kTileBytes / (2 * neurons * columns * kVectorBytes);
+    const std::int64_t fitting = kTileBytes / (group_vectors() * kVectorBytes);
     tile_groups =
         int(larger<std::int64_t>(ceil_div(12, columns), smaller<std::int64_t>(fitting, kTileColumns / columns)));
   }
@@ -48,7 +49,10 @@ struct Layout {
   std::int64_t matrix_size(int l) const { return std::int64_t(net.widths[l]) * net.widths[l + 1]; }
   std::int64_t layer_size(int l) const { return matrix_size(l) + net.widths[l + 1]; }
   std::int64_t block_vectors() const { return std::int64_t(widest) * columns; }
-  std::int64_t group_vectors() const { return neurons * columns; }
+  // What is kept of a group: the jets of every level, and then a sine's slopes.
+  std::int64_t slopes_offset() const { return net.activation == Activation::kSine ? neurons * columns : 0; }
+  std::int64_t group_vectors() const { return neurons * columns + slopes_offset(); }
+  Vec<T>* recorded(std::int64_t group) const { return static_cast<Vec<T>*>(net.record) + group * group_vectors(); }
 
   // The jets of the coordinates themselves.
   void load_points(std::int64_t group, Vec<T>* jets) const {
@@ -71,6 +75,27 @@ struct Layout {
     if (l + 1 < net.layers) layer.forward(algebra, weights + matrix_size(l), outputs, repeats, out, slopes);
   }
 
+  // Takes a group through the first `layers` layers, keeping every level. Returns the last.
+  const Vec<T>* keep(std::int64_t group, int layers, Vec<T>* jets) const {
+    load_points(group, jets);
+    const T* weights = net.weights;
+    for (int l = 0; l < layers; weights += layer_size(l++)) {
+      Vec<T>* above = jets + std::int64_t(net.widths[l]) * columns;
+      apply(l, weights, jets, above, above + slopes_offset());
+      jets = above;
+    }
+    return jets;
+  }
+
+  // The same through all layers, in two blocks that take turns.
+  const Vec<T>* pass(std::int64_t group, Vec<T>* blocks) const {
+    auto level = [&](int l) { return blocks + l % 2 * block_vectors(); };
+    load_points(group, level(0));
+    const T* weights = net.weights;
+    for (int l = 0; l < net.layers; weights += layer_size(l++)) apply(l, weights, level(l), level(l + 1), nullptr);
+    return level(net.layers);
+  }
+
   // Calls f(output, channel, index in the group's block, offset in a jets array, points left) over the last level.
   template <class F>
   PDEJET_INLINE void each_output(std::int64_t group, F&& f) const {
@@ -89,16 +114,13 @@ template <class T>
 class Tile {
  public:
   static std::int64_t vectors(const Layout<T>& layout) {
-    return 2 * layout.tile_groups * (layout.group_vectors() + layout.block_vectors());
+    return layout.tile_groups * (layout.group_vectors() + 2 * layout.block_vectors());
   }
 
   Tile(const Layout<T>& layout, Vec<T>* memory)
-      : layout_(layout),
-        jets_(memory),
-        slopes_(jets_ + layout.tile_groups * layout.group_vectors()),
-        cotangents_(slopes_ + layout.tile_groups * layout.group_vectors()) {}
+      : layout_(layout), jets_(memory), cotangents_(memory + layout.tile_groups * layout.group_vectors()) {}
 
-  // Recomputes the activations of `count` groups, and takes their cotangents back through the layers. For each layer,
+  // Takes the cotangents of `count` groups back through the layers. For each layer,
   // calls sink(l, offset of its weights, cotangents of its outputs, jets of its inputs).
   template <class Sink>
   void pull_back(std::int64_t first, int count, const T* cotangent, Sink&& sink) {
@@ -106,39 +128,33 @@ class Tile {
     const int columns = layout_.columns, last = net.layers - 1;
     const std::int64_t step = layout_.group_vectors(), block = layout_.block_vectors();
     Vec<T>*current = cotangents_, *next = cotangents_ + layout_.tile_groups * block;
-    std::int64_t level = 0, offset = 0;
+    const Vec<T>* kept = net.record ? layout_.recorded(first) : jets_;
+    kept += (layout_.neurons - net.widths[last + 1] - net.widths[last]) * columns;
+    std::int64_t offset = layout_.weight_count - layout_.layer_size(last);
     for (int g = 0; g < count; ++g) {
-      Vec<T>*jets = jets_ + g * step, *slopes = slopes_ + g * step;
-      layout_.load_points(first + g, jets);
-      level = offset = 0;
-      for (int l = 0; l < last; ++l) {
-        const std::int64_t above = level + std::int64_t(net.widths[l]) * columns;
-        layout_.apply(l, net.weights + offset, jets + level, jets + above, slopes + above);
-        level = above;
-        offset += layout_.layer_size(l);
-      }
+      if (!net.record) layout_.keep(first + g, last, jets_ + g * step);
       layout_.each_output(first + g, [&](int, int c, std::int64_t index, std::int64_t at, std::int64_t left) {
         current[g * block + index] = load(cotangent + at, left) * layout_.factorials[c];
       });
     }
     for (int l = last;; --l) {
       const int inputs = net.widths[l], outputs = net.widths[l + 1];
-      sink(l, offset, Stack<T>{current, outputs, columns, count, block},
-           Stack<T>{jets_ + level, inputs, columns, count, step});
+      sink(l, offset, Stack<T>{current, outputs, columns, count, block}, Stack<T>{kept, inputs, columns, count, step});
       if (l == 0) return;
       for (int g = 0; g < count; ++g) {
         multiply<T>({net.weights + offset, 1, inputs}, current + g * block, inputs, outputs, columns, next + g * block);
-        layout_.layer.backward(layout_.algebra, inputs * layout_.repeats, slopes_ + g * step + level, next + g * block);
+        layout_.layer.backward(layout_.algebra, inputs * layout_.repeats, kept + g * step + layout_.slopes_offset(),
+                               next + g * block);
       }
       exchange(current, next);
-      level -= std::int64_t(net.widths[l - 1]) * columns;
+      kept -= std::int64_t(net.widths[l - 1]) * columns;
       offset -= layout_.layer_size(l - 1);
     }
   }
 
  private:
   const Layout<T>& layout_;
-  Vec<T>*jets_, *slopes_, *cotangents_;
+  Vec<T>*jets_, *cotangents_;
 };
 
 }  // namespace pdejet::PDEJET_TARGET

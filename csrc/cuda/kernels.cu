@@ -6,7 +6,9 @@ namespace pdejet::PDEJET_TARGET {
 
 template <class T>
 Kernels<T> kernels() {
-  return {jets<T>, pull_back<T, false>, pull_back<T, true>, combine<T>, combine_backward<T>, gram<T>};
+  auto no_record = [](const Network<T>&) { return std::size_t(0); };
+  return {no_record, jets<T>, pull_back<T, false>, pull_back<T, true>, combine<T>, combine_backward<T>,
+          gram<T>,   nullptr};
 }
 
 const Backend& backend() {

@@ -29,6 +29,14 @@ PDEJET_INLINE void activate(const Rules& rules, const V* z, V* a, V* b) {
   });
 }
 
+// The jet b of tanh's derivative, from that of its value.
+template <class Rules, class V>
+PDEJET_INLINE void tanh_slopes(const Rules& rules, const V* a, V* b) {
+  b[0] = -(a[0] * a[0]);
+  b[0] += 1;
+  rules.template each_channel<1>([&](auto n) PDEJET_LAMBDA { b[n] = -rules.template sum<kSquare>(n, a, a); });
+}
+
 // Turns the cotangent of a into that of z, in place: channel n reads only channels from n on.
 template <class Rules, class V>
 PDEJET_INLINE void activate_backward(const Rules& rules, const V* b, V* cotangent) {

@@ -60,6 +60,20 @@ def test_unrolled_sets_and_high_orders(isa, activation, wanted):
         assert_matches_twin(*network(70, [7, 11], 2, activation, wanted, dtype))
 
 
+@pytest.mark.parametrize("activation", ["tanh", "sin"])
+def test_recorded_activations_give_the_recomputed_gradient(isa, activation):
+    """Two graphs are alive at once, and each is pulled back twice, after the kernels' build has changed."""
+    cases = [network(count, [9, 7], 1, activation, [(1, 0), (0, 3)]) for count in (50, 300, 40, 20)]
+    for pair in (cases[:2], cases[2:]):
+        ops.use_isa(isa)
+        outputs = [ops.jets(points, weights.requires_grad_(), *rest) for points, weights, *rest in pair]
+        ops.use_isa("baseline")
+        for (points, weights, *rest), out in [*zip(pair, outputs, strict=True)] * 2:
+            cotangent = torch.randn_like(out)
+            (got,) = torch.autograd.grad(out, weights, cotangent, retain_graph=True)
+            torch.testing.assert_close(got, ops.jets_backward(points, weights.detach(), *rest, cotangent))
+
+
 def test_sums_over_many_points_keep_their_digits(isa):
     assert_matches_twin(*network(140_001, [3], 1, "tanh", [(1, 0), (0, 1)], torch.float32))
 

@@ -4,6 +4,7 @@ from pdejet.ops._backend import available_isas, checked_device, has_cuda, isa, u
 from pdejet.ops._jets import closure, jets, jets_backward, jets_jacobian, weight_count
 from pdejet.ops._library import combine, combine_backward, factor_table, gram, terms
 from pdejet.ops._solve import solve
+from pdejet.ops._square import lower_square
 
 __all__ = [
     "available_isas",
@@ -18,6 +19,7 @@ __all__ = [
     "jets",
     "jets_backward",
     "jets_jacobian",
+    "lower_square",
     "solve",
     "terms",
     "use_isa",

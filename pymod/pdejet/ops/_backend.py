@@ -64,10 +64,16 @@ def launch(*tensors: Tensor) -> tuple[Any, Any]:
     return core.cuda, core.Launch(1, device.index, torch.cuda.current_stream(device).cuda_stream, allocate)
 
 
-def run(name: str, tensors: tuple[Tensor, ...], *arguments: Any) -> None:
-    """Call a kernel, for the dtype of the first of the tensors whose addresses it gets."""
+def kernels_for(*tensors: Tensor) -> tuple[Any, Any]:
+    """As `launch`, but the backend's kernels for the dtype of the first tensor."""
     backend, how = launch(*tensors)
-    getattr(backend.f32 if tensors[0].dtype == torch.float32 else backend.f64, name)(*arguments, how)
+    return backend.f32 if tensors[0].dtype == torch.float32 else backend.f64, how
+
+
+def run(name: str, tensors: tuple[Tensor, ...], *arguments: Any) -> None:
+    """Call a kernel, given the tensors whose addresses it gets."""
+    kernels, how = kernels_for(*tensors)
+    getattr(kernels, name)(*arguments, how)
 
 
 def address(name: str, tensor: Tensor, dtypes: tuple[torch.dtype, ...], *shape: int | None) -> int:
@@ -92,10 +98,12 @@ def register(
     fake: Callable[..., Any],
     backward: Callable[..., Any] | None = None,
     save: Callable[..., None] | None = None,
+    recording: Callable[..., Any] | None = None,
 ) -> Callable[..., Any]:
     """Define `torch.ops.pdejet.<name>`, and return a function that runs it. With no `backward`, differentiating raises.
 
     On plain tensors, with nothing tracing, that function skips the dispatcher, which takes longer than a small kernel.
+    There, `recording(ctx, *arguments)` can stand in for `save` and `kernel`, and keep more for the backward pass.
     """
     name = schema.partition("(")[0]
 
@@ -117,7 +125,7 @@ def register(
             save(ctx, arguments, None)
         return kernel(*arguments)
 
-    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward or refuse)}
+    methods = {"forward": staticmethod(recording or forward), "backward": staticmethod(backward or refuse)}
     node: Any = type(name, (torch.autograd.Function,), methods)
 
     def call(*arguments: Any) -> Any:

@@ -6,12 +6,14 @@ from collections.abc import Iterable, Sequence
 from itertools import chain, pairwise, product
 from typing import Any
 
+import torch
 from torch import Tensor
 
-from pdejet.ops._backend import FLOATS, address, core, register, run
+from pdejet.ops._backend import FLOATS, address, core, is_tracing, kernels_for, launch, register, run
 
 Orders = Sequence[Sequence[int]]
 _NETWORK = "Tensor points, Tensor weights, int[] widths, str activation, int[] orders"
+_SPARE: dict[str, Tensor] = {}  # The last record's memory. Faulting in new pages would cost what a record saves.
 
 
 def closure(orders: Iterable[Sequence[int]]) -> list[tuple[int, ...]]:
@@ -82,7 +84,7 @@ def _empty_jets(points: Tensor, weights: Tensor, widths: list[int], activation: 
 def _run_jets(points: Tensor, weights: Tensor, widths: list[int], activation: str, orders: list[int]) -> Tensor:
     network = _network(points, weights, widths, activation, orders)
     out = _empty_jets(points, weights, widths, activation, orders)
-    run("jets", (points, weights), network, out.data_ptr())
+    run("jets", (points, weights), network, 0, out.data_ptr())
     return out
 
 
@@ -96,7 +98,7 @@ def _register_pull_back(name: str, per_point: bool) -> Any:
         network = _network(points, weights, widths, kind, orders)
         source = address("cotangent", pull, (points.dtype,), *_jets_shape(points, widths, orders))
         out = empty(points, weights)
-        run(name, (points, weights, pull), network, source, out.data_ptr())
+        run(name, (points, weights, pull), network, 0, source, out.data_ptr())
         return out
 
     return register(f"{name}({_NETWORK}, Tensor cotangent) -> Tensor", kernel, empty)
@@ -107,14 +109,38 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.settings = inputs[2:]
 
 
+def _run_recording(
+    ctx: Any, points: Tensor, weights: Tensor, widths: list[int], activation: str, orders: list[int]
+) -> Tensor:
+    """Also record the activations, where the kernels find that quicker than recomputing them."""
+    network, (kernels, how) = _network(points, weights, widths, activation, orders), kernels_for(points, weights)
+    out, record = _empty_jets(points, weights, widths, activation, orders), None
+    if size := kernels.record_bytes(network):
+        record = _SPARE.pop("record", None)
+        if record is None or len(record) < size:
+            record = points.new_empty(size, dtype=torch.uint8)
+        ctx.recorded = kernels, record
+    kernels.jets(network, 0 if record is None else record.data_ptr(), out.data_ptr(), how)
+    _save(ctx, (points, weights, widths, activation, orders), out)
+    return out
+
+
 def _differentiate(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
     if ctx.needs_input_grad[0]:
         raise NotImplementedError(
             "pdejet::jets has no gradient by the points. Detach them, and ask for the derivative in `orders`."
         )
-    return None, _backward(*ctx.saved_tensors, *ctx.settings, cotangent.contiguous()), None, None, None
+    (points, weights), pull = ctx.saved_tensors, cotangent.contiguous()
+    kernels, record = vars(ctx).pop("recorded", (None, None))  # A second backward pass recomputes.
+    if record is None or type(pull) is not Tensor or torch.is_grad_enabled() or is_tracing():
+        return None, _backward(points, weights, *ctx.settings, pull), None, None, None
+    network, gradient = _network(points, weights, *ctx.settings), torch.empty_like(weights)
+    source = address("cotangent", pull, (points.dtype,), *_jets_shape(points, *ctx.settings[::2]))
+    kernels.jets_backward(network, record.data_ptr(), source, gradient.data_ptr(), launch(points, weights, pull)[1])
+    _SPARE["record"] = record
+    return None, gradient, None, None, None
 
 
-_jets = register(f"jets({_NETWORK}) -> Tensor", _run_jets, _empty_jets, _differentiate, _save)
+_jets = register(f"jets({_NETWORK}) -> Tensor", _run_jets, _empty_jets, _differentiate, _save, _run_recording)
 _backward = _register_pull_back("jets_backward", per_point=False)
 _jacobian = _register_pull_back("jets_jacobian", per_point=True)

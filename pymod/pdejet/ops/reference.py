@@ -83,3 +83,7 @@ def solve(gram: Tensor, masks: Tensor, targets: Tensor, ridge: float = 0.0) -> t
     solution = (torch.linalg.pinv(scaled, rtol=1e-12, hermitian=True) @ projected[..., None])[..., 0]
     minima = squares[targets] - (solution * projected).sum(1)
     return (solution * unit).to(gram.dtype), minima.clamp(min=0).to(gram.dtype)
+
+
+def lower_square(matrix: Tensor) -> Tensor:
+    return (matrix @ matrix.T).tril()

@@ -98,8 +98,8 @@ class Elimination:
 
     def freedom(self) -> float:
         """How many parameters the samples, and not the prior or the equation, determine."""
-        data = self.tangent.data.tril().double()
-        return float((torch.cholesky_inverse(self.factor.double()) * (2 * data - data.diagonal().diag())).sum())
+        products = torch.cholesky_inverse(self.factor.double()).mT * self.tangent.data
+        return float(2 * products.sum() - products.trace())
 
 
 class GaussNewton:

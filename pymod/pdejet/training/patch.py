@@ -116,7 +116,8 @@ class State:
 class Tangent:
     """A patch's errors and residuals, linearised in its weights. J below is their Jacobian.
 
-    data: JᵀJ of the errors alone. curvature: JᵀJ of both. coupling (equations, weights, columns): Jᵀ columns.
+    data: the lower triangle of JᵀJ, for the errors alone. curvature: the same for both.
+    coupling (equations, weights, columns): Jᵀ columns.
     """
 
     def __init__(self, state: State, mix: Tensor | None, dtype: torch.dtype = torch.float32) -> None:
@@ -134,17 +135,17 @@ class Tangent:
             pull = precision.new_zeros(len(patch.precision), 1, len(chosen))
             pull[f, 0] = precision[chosen] * (len(measured) / max(len(chosen), 1)) ** 0.5
             jacobian = self._jacobian(patch.inputs[chosen], patch.value_order, pull)
-            _add_square(lower, jacobian.to(dtype))
+            lower += ops.lower_square(jacobian.to(dtype))
         self.data = self.curvature = lower
         if mix is None:
             return
         assert patch.nodes is not None
         self._slopes = self._residual_slopes(mix)
         columns = ops.terms(state.rows, patch.factors).to(dtype).T
-        self.curvature, coupling = lower.clone(), []
+        coupling = []
         for slopes in self._slopes:
             jacobian = self._jacobian(patch.nodes, patch.columns.orders, slopes).to(dtype)
-            _add_square(self.curvature, jacobian)
+            self.curvature = ops.lower_square(jacobian).add_(self.curvature)
             coupling.append(jacobian @ columns)
         self.coupling = torch.stack(coupling).double()
 
@@ -180,10 +181,3 @@ class Tangent:
             jets = self.state.jets.detach().requires_grad_()
             residuals = ops.combine(patch.rows(jets, *patch.collocation), patch.factors, mix)
             return torch.stack([torch.autograd.grad(r.sum(), jets, retain_graph=True)[0] for r in residuals])
-
-
-def _add_square(lower: Tensor, jacobian: Tensor) -> None:
-    """Add J Jᵀ to the blocks on and below the diagonal, which is all that a Cholesky factorisation reads."""
-    step = 16 * max(4, -(-len(jacobian) // 64))
-    for start in range(0, len(jacobian), step):
-        lower[start : start + step, : start + step].addmm_(jacobian[start : start + step], jacobian[: start + step].T)
