@@ -19,3 +19,10 @@ def test_nodes_fill_the_time_between_frames_but_not_a_gap_in_space():
     nodes, _ = spread(np.stack(np.meshgrid([-1, -0.8, 0, 1], x[np.abs(x) > 0.3]), -1).reshape(-1, 2))
     assert np.histogram(nodes[:, 0], 10)[0].min() > 250
     assert np.abs(nodes[:, 1]).min() > 0.25
+
+
+def test_a_standing_hole_is_drawn_from_the_samples_of_all_times():
+    points = np.random.default_rng(1).uniform(-1, 1, (4000, 3))
+    nodes, filled = spread(points[np.hypot(*points.T[1:]) > 0.3])
+    assert np.hypot(*nodes.T[1:]).min() > 0.25
+    assert filled > 0.9

@@ -13,21 +13,28 @@ def spread_over(points: np.ndarray, count: int, rng: np.random.Generator) -> tup
     """About `count` evenly spread points among `points`, which fill [−1, 1]ⁿ, and the share of that box they stand for.
 
     A point is kept if a sample is about as near as samples usually are. The space between the lines of a grid, such as
-    the time between frames, counts as sampled.
+    the time between frames, counts as sampled. Walls and holes mostly stand still, so the same is asked of the places
+    of all times together, which draw them more sharply.
     """
     axes = points.shape[1]
     candidates = 2 * qmc.Sobol(axes, rng=rng).random_base2(int(np.ceil(np.log2(count)))) - 1
     snapped = np.stack([_snap(candidates[:, axis], np.unique(points[:, axis])) for axis in range(axes)], axis=1)
-    distance = KDTree(points).query(snapped)[0]
-    # Among uniform samples a distance d is exceeded with probability exp(−c dⁿ): take the 30% point to the 99% point.
-    typical = np.quantile(distance[distance > 0], 0.3) if (distance > 0).mean() > 0.5 else 0.0
-    if not typical and (distance == 0).mean() < 0.9:
-        typical = _grid_reach(points, distance)
-    inside = distance <= typical * (np.log(0.01) / np.log(0.7)) ** (1 / axes)
+    inside = _is_near(snapped, points)
+    if axes > 2:
+        inside &= _is_near(snapped[:, 1:], np.unique(points[:, 1:], axis=0))
     return candidates[inside], float(inside.mean())
 
 
-def _grid_reach(points: np.ndarray, distance: np.ndarray) -> float:
+def _is_near(candidates: np.ndarray, points: np.ndarray) -> np.ndarray:
+    distance = KDTree(points).query(candidates)[0]
+    # Among uniform samples a distance d is exceeded with probability exp(−c dⁿ): take the 30% point to the 99% point.
+    typical = np.quantile(distance[distance > 0], 0.3) if (distance > 0).mean() > 0.5 else 0.0
+    if not typical and (distance == 0).mean() < 0.9:
+        typical = _grid_reach(points)
+    return distance <= typical * (np.log(0.01) / np.log(0.7)) ** (1 / points.shape[1])
+
+
+def _grid_reach(points: np.ndarray) -> float:
     """On a grid with nodes missing, the usual distance between samples, halved."""
     return float(np.median(KDTree(points).query(points[:1000], k=2)[0][:, 1])) / 2
 

@@ -24,6 +24,9 @@ TIGHTNESSES = (0.003, 0.03, 0.3, 3.0)
 TIGHTEST = 30.0
 CLOSE = 0.007  # a relative residual at which the equation counts as enforced
 STRAIN = 80.0  # a violation in one patch that shows its network to be at its limit
+# Below this violation of all patches together, the equation is tightened further. What the networks cannot obey
+# shrinks the coefficients, by an amount that grows with the whole violation.
+ROOM = 20.0
 MOST_CUTS = 3  # rounds; two more at the last tightness, if the fit is still near the data
 NEAR = 0.02  # of a field's spread
 MATURING_WORK = 50  # rounds of one patch
@@ -72,7 +75,7 @@ class Trials:
                 break
         self._calibrate(fit)
         fit.constrain(self._equation(mask, self.tightness))
-        if fit.violation < 0.1 * STRAIN * len(fit.states):
+        if fit.violation < 0.4 * ROOM:
             self.tightness = TIGHTEST
         return fit
 
@@ -97,7 +100,7 @@ class Trials:
         """The winner, under its own estimate of the noise, trained until the networks have little more to give."""
         fit = fit.fork()
         fit.repatch(noise.reweighted(fit.states, freedom))
-        if fit.violation < 0.25 * STRAIN * len(fit.states) and self.tightness < TIGHTEST:
+        if fit.violation < ROOM and self.tightness < TIGHTEST:
             self.tightness *= 10
         self.mature(fit, mask)
         return fit
