@@ -78,7 +78,7 @@ class Autograd:
         def share(flat: Tensor, point: Tensor, pull: Tensor) -> Tensor:
             return (_at_point(lambda x: self._call(flat, x[None])[0], point, orders) * pull).sum()
 
-        return torch.func.vmap(torch.func.grad(share), in_dims=(None, 0, 2), out_dims=1)(weights, points, cotangent)
+        return torch.func.vmap(torch.func.grad(share), (None, 0, 2))(weights, points, cotangent).T.contiguous()
 
 
 def _at_point(function: Callable[[Tensor], Tensor], point: Tensor, orders: Orders) -> Tensor:
