@@ -19,11 +19,29 @@ class Constraint(nn.Module):
     """
 
     def build(self, equations: int, columns: int) -> None:
-        """Called once by `Model`, for constraints that hold parameters."""
+        """Called once before use, for constraints that hold parameters."""
 
     def penalty(self, gram: Tensor, coefficients: Tensor, targets: Tensor) -> Tensor | None:
         """What the coefficients minimise besides the residual. It is added to the loss, which keeps gradients exact."""
         return None
+
+    def apply_to(
+        self, gram: Tensor, mask: Tensor, targets: Tensor, base: Tensor | None
+    ) -> tuple[Tensor, Tensor | None]:
+        """The coefficients and the penalty. With known terms, `base` (equations, columns) is what to explain."""
+        size = len(gram)
+        if base is not None:  # That is no longer one of the columns, so it becomes one more.
+            extend = torch.cat([torch.eye(size, dtype=gram.dtype, device=gram.device), base])
+            gram, mask = extend @ gram @ extend.T, nn.functional.pad(mask, (0, len(mask)))
+            targets = torch.arange(size, len(gram), device=gram.device)
+        coefficients = self(gram.detach(), mask, targets)
+        return coefficients if base is None else coefficients[:, :size], self.penalty(gram, coefficients, targets)
+
+
+def checked_constraint(constraint: Constraint | None) -> Constraint:
+    if not isinstance(constraint, Constraint | None):
+        raise TypeError(f"constraint must be a pdejet.Constraint such as pdejet.LeastSquares(), not {constraint!r}.")
+    return LeastSquares() if constraint is None else constraint
 
 
 class LeastSquares(Constraint):

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from pdejet import ops
-from pdejet.constraints import Constraint, LeastSquares
+from pdejet.constraints import Constraint, checked_constraint
 from pdejet.data.container import Data
 from pdejet.data.samples import Samples
 from pdejet.library.columns import Frame
@@ -116,12 +116,8 @@ class Model(nn.Module):
         listed = experiments(data)
         self.team = team = Team.join(ops.checked_device(device))
         self.problem = problem = Problem(listed, library, lhs, scale, [item.summary(team) for item in listed])
-        self.constraint = LeastSquares() if constraint is None else constraint
+        self.constraint = checked_constraint(constraint)
         surrogate = MLP([30] * 5) if surrogate is None else surrogate
-        if not isinstance(self.constraint, Constraint):
-            raise TypeError(
-                f"constraint must be a pdejet.Constraint such as pdejet.LeastSquares(), not {constraint!r}."
-            )
         prepare(surrogate, len(problem.names.axes), len(problem.names.fields), problem.columns.orders)
         surrogates = [surrogate, *(deepcopy(surrogate) for _ in listed[1:])]
         self.parts = [
@@ -209,15 +205,8 @@ class Model(nn.Module):
 
     def solve(self, gram: Tensor) -> tuple[Tensor, Tensor | None]:
         """The constraint's coefficients (equations, columns) in scaled units, and its penalty."""
-        mask, targets, size = self.mask, self.targets, len(gram)
-        if self._has_known:  # What is left to explain is no longer one of the columns, so it becomes one more.
-            extend = torch.cat([torch.eye(size, dtype=gram.dtype, device=gram.device), self._mix[: len(mask), :size]])
-            gram, mask = extend @ gram @ extend.T, nn.functional.pad(mask, (0, len(mask)))
-            targets = torch.arange(size, len(gram), device=gram.device)
-        coefficients = self.constraint(gram.detach(), mask, targets)
-        return coefficients[:, :size] if self._has_known else coefficients, self.constraint.penalty(
-            gram, coefficients, targets
-        )
+        base = self._mix[: len(self.mask), : len(gram)] if self._has_known else None
+        return self.constraint.apply_to(gram, self.mask, self.targets, base)
 
 
 def _shard(data: Data, count: int | None, team: Team) -> Samples:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from pdejet import Data, Library, datasets, discover
+from pdejet import Data, Library, Ridge, datasets, discover
 from pdejet.discovery import condensing, drawing
 
 LIBRARY = Library(2, 3)
@@ -120,6 +120,14 @@ def test_proportional_terms_are_ambiguous():
 def test_bad_input_names_its_fault(data, options, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         discover(data, **options)
+
+
+@pytest.mark.parametrize("known", [{}, {"u_xx": 0.1}])
+def test_a_constraint_sets_the_winners_coefficients(known):
+    data, library = datasets.burgers(500, 0.05), Library(2, 3, known=known)
+    plain, ridge = (discover(data, library=library, constraint=c).coefficients["u_t"] for c in (None, Ridge(0.01)))
+    assert ridge.keys() == plain.keys() == {"u*u_x", "u_xx"}
+    assert 0.97 < ridge["u*u_x"] / plain["u*u_x"] < 0.995
 
 
 def test_an_estimator_that_chooses_badly_is_obeyed_but_not_believed():

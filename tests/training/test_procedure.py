@@ -45,6 +45,20 @@ def test_held_out_samples_get_no_gradient():
     assert model.loss((0, 0.8)).isfinite()
 
 
+@pytest.mark.parametrize("kick", [30.0, torch.nan])
+def test_a_fit_that_is_thrown_away_goes_back_at_half_the_rate(kick):
+    model, rates = small_model(), []
+
+    def throw(descent, step):
+        rates.append(descent.optimizer.param_groups[0]["lr"])
+        if step in (110, 135):
+            model.parts[0].surrogate.weights.data *= kick
+
+    losses = Paper(steps=200, first_update=200, callbacks=[throw]).fit(model, estimators.STLSQ())["data_loss"]
+    assert losses[200] < losses[150] == losses[125] == losses[100]
+    assert rates[-1] == rates[0] / 4
+
+
 def test_divergence_names_the_remedy():
     with pytest.raises(FloatingPointError, match="learning rate"):
         Paper(optimizer=lambda p: torch.optim.SGD(p, 1e6)).fit(small_model())

@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from pdejet import __version__, ops
-from pdejet.constraints import Constraint, LeastSquares
+from pdejet.constraints import Constraint, checked_constraint
 from pdejet.data.container import Data
 from pdejet.discovery.drawing import draw, summarised
 from pdejet.discovery.job import Job
@@ -51,9 +51,10 @@ def discover(
     library: the candidate terms: one `Library`, or a dict of them by left-hand side.
     lhs: the left-hand sides. The default is the time derivative of every field; a field with none is an input.
     surrogate: a network to train a copy of for each experiment, in place of those that the search chooses.
+    constraint: sets the winner's coefficients in place of least squares; under `training`, at every step.
     estimator: a regressor that chooses the terms in place of the search. It sees columns and target at unit RMS, and a
         term is active if its `coef_` is at least `threshold` in size.
-    training: `Paper()` trains by gradient steps, as in the paper. A `constraint` other than least squares implies it.
+    training: `Paper()` trains by gradient steps, as in the paper. A `constraint` with parameters implies it.
     samples: use at most this many samples of each experiment, drawn at random.
     seed: the same seed and thread count give the same result.
     progress: show a bar on standard error. By default, only on a terminal.
@@ -72,7 +73,10 @@ def discover(
     if surrogate is not None:
         surrogate = deepcopy(surrogate)
         prepare(surrogate, len(problem.names.axes), len(problem.names.fields), problem.columns.orders, int(seed))
-    if training is None and constraint is not None and type(constraint) is not LeastSquares:
+    built = deepcopy(checked_constraint(constraint))
+    with torch.random.fork_rng(devices=[]):
+        built.build(*problem.allowed.shape)
+    if training is None and list(built.parameters()):
         training = Paper()
     if not isinstance(training, Paper | None):
         raise TypeError(f"training must be pdejet.Paper(...), or None for the default search, not {training!r}.")
@@ -97,7 +101,8 @@ def discover(
     job = Job(problem, listed, drawn, samples, int(seed), device, team, watch, settings)
     with watch.bar:
         if training is None:
-            result = job.search(surrogate, None if selection is None else lambda best: selection(problem, best.rows()))
+            choose = None if selection is None else lambda best: selection(problem, best.rows())
+            result = job.search(surrogate, choose, built)
         else:
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(job.seed)

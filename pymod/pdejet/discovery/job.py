@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from pdejet.constraints import Constraint, LeastSquares
 from pdejet.data.container import Data
 from pdejet.data.samples import Samples
 from pdejet.discovery import drawing
@@ -59,7 +60,9 @@ class Job:
         return surveyed
 
     @torch.no_grad()
-    def search(self, surrogate: nn.Module | None, choose: Callable[[Candidate], Tensor] | None) -> Result:
+    def search(
+        self, surrogate: nn.Module | None, choose: Callable[[Candidate], Tensor] | None, constraint: Constraint
+    ) -> Result:
         self.watch.bar.set_description("Fitting the data")
         surveyed = self._survey(None if surrogate is None else surrogate.to(self.device))
         silent = [f for f in silent_fields(surveyed) if f in self.problem.lhs_fields]
@@ -70,7 +73,7 @@ class Job:
         try:
             winner = search.run(choose)
             self.watch.bar.set_description("Polishing")
-            return self._completed(*report(search, winner, silent))
+            return self._completed(*report(search, winner, silent, constraint))
         except KeyboardInterrupt:
             if not search.tried:
                 raise
@@ -82,7 +85,7 @@ class Job:
         try:
             watched = replace(procedure, callbacks=[*procedure.callbacks, self.watch])
             history = watched.fit(model, estimator, threshold, checkpoint).reset_index()
-            judged = self.search(None, lambda _: model.mask.cpu())
+            judged = self.search(None, lambda _: model.mask.cpu(), LeastSquares())
         except KeyboardInterrupt:
             message = "The training was interrupted, and these are its terms so far. Run it again for a verdict."
             unjudged = Result(model.coefficients, {}, "ambiguous", message, self.problem.names)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from pdejet.discovery.support import spread_over
-from pdejet.training.patch import MOST_MOVED, Patch, State
+from pdejet.training.patch import Patch, State
 
 NODES_PER_WEIGHT = 1.6
 PROBES = 3
@@ -39,7 +39,7 @@ class Pool:
         in directions that the present nodes and samples leave free. With no equation yet, steep points are.
         """
         patch = self.everywhere(state.patch)
-        count = min(int(NODES_PER_WEIGHT * min(len(state.weights), MOST_MOVED)), len(self.points))
+        count = min(int(NODES_PER_WEIGHT * state.moved_count), len(self.points))
         if count == len(self.points):
             return patch
         if mix is None or probes is None:

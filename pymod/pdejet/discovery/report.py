@@ -8,6 +8,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from pdejet.constraints import Constraint, LeastSquares
 from pdejet.discovery import verdict
 from pdejet.discovery.candidate import Candidate
 from pdejet.discovery.search import Search
@@ -27,13 +28,21 @@ def without_signal(problem: Problem, silent: Sequence[int]) -> Result:
     return Result(coefficients, intervals, "unexplained", _no_signal(problem, silent), problem.names)
 
 
-def report(search: Search, winner: Candidate, silent: Sequence[int]) -> tuple[Result, Sequence[State]]:
+def report(
+    search: Search, winner: Candidate, silent: Sequence[int], constraint: Constraint
+) -> tuple[Result, Sequence[State]]:
     """Polish the winner and judge it. Rivals are compared with it as it was, since they had no such training."""
-    trials = search.trials
+    problem, trials = search.problem, search.trials
     fit = trials.polish(winner.fit, winner.mask, winner.freedom + winner.size)
-    polished = Candidate(search.problem, fit, winner.freedom, None)
+    polished = Candidate(problem, fit, winner.freedom, None)
     half = verdict.half_widths(trials, polished, verdict.curvature(fit, winner.mask))
-    return _result(search, winner, fit, half, *_judge(search, polished, search.rivals(winner), silent))
+    result, states = _result(search, winner, fit, half, *_judge(search, polished, search.rivals(winner), silent))
+    if type(constraint) is not LeastSquares:
+        means = fit.gram / sum(float(patch.collocation[1].sum()) for patch in fit.patches)
+        base = problem.base if problem.known.any() else None
+        coefficients = constraint.apply_to(means, winner.mask, problem.targets, base)[0]
+        result = recentred(result, problem.equations(coefficients, winner.mask))
+    return result, states
 
 
 def so_far(search: Search) -> tuple[Result, Sequence[State]]:

@@ -25,10 +25,10 @@ from pdejet.library.problem import frame_of
 from pdejet.surrogates.flat import Compiled, Network, flatten
 from pdejet.training.gauss_newton import GaussNewton
 from pdejet.training.loop import train
-from pdejet.training.patch import Patch, State
+from pdejet.training.patch import MOST_MOVED, Patch, State
 
 ROUNDS, ROUND_STEPS = 8, 3
-EASY = 0.18  # the share of a tanh network's weights in use, below which sines are not tried
+EASY = 0.18  # the share of a network's moved weights in use, below which no stronger fit is tried
 DEEPEST = 6  # cuts
 DECAY_RANGE = (0.05, 2.0)
 
@@ -54,6 +54,10 @@ class Surveyed:
         alike, pairs = noise.correlation(self.state)
         return alike > 0.02 + 4 / math.sqrt(pairs) and alike * noise.mean_square(self.state) > (3 * noise.FLOOR) ** 2
 
+    @property
+    def is_hard(self) -> bool:
+        return self.has_missed or bool(silent_fields([self])) or self.freedom > EASY * self.state.moved_count
+
 
 def silent_fields(surveyed: Sequence[Surveyed]) -> list[int]:
     """The fields that the networks fit no better than one constant for each experiment does, beyond chance."""
@@ -74,12 +78,13 @@ class Survey:
         if surrogate is not None:
             network, weights = flatten(surrogate)
             patch = replace(self._patch(experiment, samples, network), anchor=weights)
-            return [self._fit(patch.at(weights), 3 * ROUNDS)]
+            fit = self._fit(replace(patch, most_moved=MOST_MOVED // 2).at(weights))
+            return [self._fit(patch.at(weights), 3 * ROUNDS) if fit.is_hard else fit]
         axes, fields = samples.points.shape[1], samples.values.shape[1]
         widths = [axes, *[12 + 3 * max(axes - 2, 0) + 2 * min(fields - 1, 4) - 2 * (axes == 1)] * 4, fields]
         patch = self._patch(experiment, samples, Compiled(widths, "tanh"))
         fit = self._fit(patch.at(self._first_weights(widths)))
-        if fit.has_missed or silent_fields([fit]) or fit.freedom > EASY * len(fit.state.weights):
+        if fit.is_hard:
             waves = replace(patch, network=Compiled(widths, "sin")).at(self._first_weights(widths))
             fit = min(fit, self._fit(waves), key=lambda item: item.score)
         return self._refine(fit, 0)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from copy import deepcopy
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -60,12 +59,43 @@ class MaskUpdates:
         self.count += 1
 
     def _watch(self, descent: Descent, step: int) -> None:
-        loss, (least, since, states) = descent.snapshot().test_loss, self._best
+        loss, (least, since, state) = descent.snapshot().test_loss, self._best
         if loss < least - self.delta:
-            self._best = loss, step, deepcopy((descent.model.state_dict(), descent.optimizer.state_dict()))
+            self._best = loss, step, descent.state()
         elif step - since >= self.patience:
-            descent.restore(*states)
+            descent.restore(state)
             self.first = step
+
+
+class Recovery:
+    """When the data loss leaps to `leap` times its least, go back to the last good state at half the learning rate.
+
+    A mask update changes the loss's curvature, which can throw a settled optimiser out of its valley for good. This
+    acts at most `most` times, since a wrong mask raises the loss too.
+    """
+
+    def __init__(self, *, leap: float = 10.0, most: int = 3) -> None:
+        self.leap, self.left = leap, most
+        self._least = math.inf
+        self._good: Any = None
+
+    def __call__(self, descent: Descent, step: int) -> None:
+        if step % CHECK or not self.left:
+            return
+        try:
+            loss = descent.snapshot().data_loss
+        except FloatingPointError:
+            if self._good is None:
+                raise
+            loss = math.inf
+        self._least = min(self._least, loss)
+        if loss > self.leap * self._least:
+            for group in self._good[1]["param_groups"]:
+                group["lr"] = group["lr"] / 2
+            descent.restore(self._good)
+            self.left -= 1
+        elif loss <= 1.1 * self._least:
+            self._good = descent.state()
 
 
 class L1Convergence:

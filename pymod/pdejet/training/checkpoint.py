@@ -41,7 +41,7 @@ class Checkpoint:
             raise FileExistsError(f"{self.path} exists, and is not a checkpoint. Choose another place.") from error
         if key != self.key:
             return 0
-        self.descent.restore(saved["model"], saved["optimizer"])
+        self.descent.restore(saved["state"])
         for callback, state in zip(self.callbacks, saved["callbacks"], strict=True):
             vars(callback).update(state)
         return saved["step"]
@@ -54,7 +54,6 @@ class Checkpoint:
             and step % CHECK == 1
             and time.monotonic() - self.written >= INTERVAL
         ):
-            states = {"model": descent.model.state_dict(), "optimizer": descent.optimizer.state_dict()}
             with atomically(self.path) as file:
-                torch.save({"key": self.key, "step": step, "callbacks": self._states(), **states}, file)
+                torch.save({"key": self.key, "step": step, "callbacks": self._states(), "state": descent.state()}, file)
             self.written = time.monotonic()

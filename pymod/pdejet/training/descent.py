@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -74,10 +75,14 @@ class Descent:
             loss.backward()
         return loss.detach()
 
-    def restore(self, model_state: dict[str, Any], optimizer_state: dict[str, Any]) -> None:
+    def state(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        """A copy of the model's and the optimiser's state, for `restore`."""
+        return deepcopy((self.model.state_dict(), self.optimizer.state_dict()))
+
+    def restore(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
         self._snapshot = self._graph = None
-        self.model.load_state_dict(model_state)
-        self.optimizer.load_state_dict(optimizer_state)
+        self.model.load_state_dict(state[0])
+        self.optimizer.load_state_dict(deepcopy(state[1]))  # The optimiser takes over the tensors.
 
     def set_mask(self, mask: Tensor) -> None:
         self._snapshot = None

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from pdejet import ops
 from pdejet.training.journal import Entry, Journal
-from pdejet.training.patch import MOST_MOVED, Patch, State, Tangent
+from pdejet.training.patch import Patch, State, Tangent
 
 CORRECTIONS = 5
 RETRIES = 6
@@ -149,7 +149,7 @@ class GaussNewton:
     @property
     def effort(self) -> float:
         """The cost of a step, where that of one patch of 500 weights is 1."""
-        return sum((min(len(state.weights), MOST_MOVED) / 500) ** 2 for state in self.states)
+        return sum((state.moved_count / 500) ** 2 for state in self.states)
 
     def fork(self) -> GaussNewton:
         return copy(self)

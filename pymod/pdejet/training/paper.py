@@ -12,7 +12,7 @@ import torch
 from pdejet.estimators.selection import THRESHOLD
 from pdejet.model import Model
 from pdejet.surrogates.networks import Siren
-from pdejet.training.callbacks import History, L1Convergence, MaskUpdates
+from pdejet.training.callbacks import History, L1Convergence, MaskUpdates, Recovery
 from pdejet.training.checkpoint import Checkpoint
 from pdejet.training.descent import Descent
 from pdejet.training.loop import train
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 class Paper:
     """Train on 80% of the samples; update the mask when the rest stop improving and periodically from then on; end
     when the L1 norm of the coefficients stops changing. Pass it to `discover(training=...)`, or call `fit`.
+    Beyond the paper, a `Recovery` undoes a step that throws the fit away.
 
     steps: the most steps to take.
     optimizer: makes a torch optimiser from the parameters. The default is the paper's Adam for the kind of network.
@@ -67,8 +68,9 @@ class Paper:
             threshold=threshold,
         )
         history, converged = History(), L1Convergence(patience=self.patience, delta=self.tolerance, after=updates)
-        keeper = Checkpoint(checkpoint, descent, [updates, converged, history])
-        train(descent, self.steps, [updates, converged, history, keeper, *self.callbacks], keeper.resume())
+        steering: list[Any] = [Recovery(), updates, converged, history]
+        keeper = Checkpoint(checkpoint, descent, steering)
+        train(descent, self.steps, [*steering, keeper, *self.callbacks], keeper.resume())
         if not updates.count:
             updates.update(descent)
         return history.frame()

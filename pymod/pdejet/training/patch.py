@@ -33,6 +33,7 @@ class Patch:
     trust: Tensor  # like values: 1 / the given sigma, and 0 where not measured
     precision: Tensor  # like values: 1 / the estimated noise
     decay: float
+    most_moved: int = MOST_MOVED
     anchor: Tensor | None = None  # A user's network is drawn to its first weights, not to 0, and is never cut.
     nodes: Tensor | None = None  # (nodes, axes)
     shares: Tensor | None = None  # (nodes): the share of the whole domain that each stands for
@@ -102,6 +103,10 @@ class State:
     rows: Tensor = field(init=False)
     gram: Tensor = field(init=False)
 
+    @property
+    def moved_count(self) -> int:
+        return min(len(self.weights), self.patch.most_moved)
+
     def violation(self, mix: Tensor | None) -> float:
         return 0.0 if mix is None else float((mix @ self.gram * mix).sum())
 
@@ -122,7 +127,7 @@ class Tangent:
 
     def __init__(self, state: State, mix: Tensor | None, dtype: torch.dtype = torch.float32) -> None:
         self.state, patch = state, state.patch
-        size = min(len(state.weights), MOST_MOVED)
+        size = state.moved_count
         self.moved: Tensor | slice = slice(None)
         if size < len(state.weights):  # The weights themselves seed the draw, so a fit repeats and each step differs.
             generator = torch.Generator().manual_seed(abs(hash(float(state.weights.sum()))))
