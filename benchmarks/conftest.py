@@ -3,7 +3,9 @@
 import statistics
 import time
 from collections import defaultdict
+from itertools import product
 
+import numpy as np
 import pytest
 import torch
 
@@ -33,13 +35,15 @@ def timed(benchmark):
 
 @pytest.fixture(scope="session")
 def peak():
-    """The best FLOP/s of torch's float32 matrix product over a few sizes."""
+    """The best FLOP/s of torch's and NumPy's float32 matrix products, over a few sizes. Torch's is slow on AMD."""
     rates = []
-    for size in (768, 1024, 1536, 2048):
+    for size, is_numpy in product((768, 1024, 1536, 2048), (False, True)):
         a, out, times = torch.randn(size, size), torch.empty(size, size), []
+        multiply, a, out = (np.matmul, a.numpy(), out.numpy()) if is_numpy else (torch.mm, a, out)
+        time.sleep(0.2)  # Until the other library's threads have stopped spinning.
         for _ in range(15):
             start = time.perf_counter()
-            torch.mm(a, a, out=out)
+            multiply(a, a, out=out)
             times.append(time.perf_counter() - start)
         rates.append(2 * size**3 / statistics.median(times))
     FIGURES["machine"]["matrix product"] = f"{max(rates) / 1e9:.0f} GFLOP/s"

@@ -72,7 +72,8 @@ class Identifier:
         return [label for label in self.arrays if label not in claimed]
 
     def _contents(self) -> str:
-        return "It has " + _listed([f"{label} {tuple(array.shape)}" for label, array in self.arrays.items()], str) + "."
+        shapes = _listed([f"{label} {tuple(array.shape)}" for label, array in self.arrays.items()], str)
+        return "; ".join([f"It has {shapes}", *self.source.notes]) + "."
 
     def _find(self, text: str) -> str:
         """The label that the user means: as written, in any case and without units, or with [row] or [:,column]."""

@@ -18,7 +18,7 @@ from pdejet.data.source import Source
 
 HEAD = 200  # lines, within which the numbers must begin
 SEPARATORS = ("\t", ";", "|", ",", " ")
-COMMENT = r"%|#(?![A-Z/0]+[!?]?$)"  # A spreadsheet's errors, such as #DIV/0!, are no comments.
+COMMENT = r"%|```|#(?![A-Z/0]+[!?]?$)"  # A spreadsheet's errors, such as #DIV/0!, are no comments.
 TEXT = {"encoding": "utf-8-sig", "errors": "replace"}  # Only names can hold other bytes.
 Row = Sequence[Any]
 
@@ -171,7 +171,7 @@ def _table(header: Sequence[Any], body: pd.DataFrame, decimal: str) -> Source:
             if 2 * sum(map(is_value, cells.dropna().iloc[:HEAD])) >= len(cells.dropna().iloc[:HEAD]):
                 source.arrays[label], source.faults[label] = np.arange(len(cells), dtype=float), str(fault)
             else:
-                source.notes.append(f"column {label!r} is text, and left out")
+                source.notes.append(f"column {label!r} is text, such as {cells.dropna().iloc[0]!r}, and left out")
     return source
 
 
