@@ -48,7 +48,10 @@ struct LayerKernels {
 
   LayerKernels(Activation activation, const Orders& orders) {
     use<Algebra<T>, kRegisters == 32 ? 6 : 4>(activation);
-    with_fixed_algebra<T>(orders, [&](auto rules) { use<typename decltype(rules)::type, 1>(activation); });
+    auto use_fixed = [&](auto rules) { use<typename decltype(rules)::type, 1>(activation); };
+    with_fixed_algebra<T>(orders, use_fixed);
+    // These are too large for a GPU thread's registers.
+    with_one_of<FixedAlgebra<T, 2, 2, 2>, FixedAlgebra<T, 1, 4, 2>, FixedAlgebra<T, 1, 2, 3>>(orders, use_fixed);
   }
 
  private:

@@ -96,14 +96,17 @@ struct Algebra {
   }
 };
 
-// Time derivatives up to `time`, and all spatial ones up to `space` over one or two axes; by total order, then
+// Time derivatives up to `time`, and all spatial ones up to `space` over one to three axes; by total order, then
 // lexically.
 constexpr Orders standard_orders(int time, int space, int space_axes) {
   Orders orders;
   for (int total = 0; total <= time || total <= space; ++total) {
     for (int x = space_axes == 1 ? total : 0; x <= total && total <= space; ++x) {
-      orders.of[orders.channels][1] = x;
-      orders.of[orders.channels++][2] = total - x;
+      for (int y = space_axes < 3 ? total - x : 0; x + y <= total; ++y) {
+        orders.of[orders.channels][1] = x;
+        orders.of[orders.channels][2] = y;
+        orders.of[orders.channels++][3] = total - x - y;
+      }
     }
     if (total && total <= time) orders.of[orders.channels++][0] = total;
   }
@@ -142,14 +145,18 @@ struct FixedAlgebra {
   }
 };
 
-// If the set is one of the common ones, calls f(std::type_identity<its FixedAlgebra>) and returns true.
+// If the set is one of these, calls f(std::type_identity<its FixedAlgebra>) and returns true.
+template <class... Fixed, class F>
+bool with_one_of(const Orders& orders, F&& f) {
+  return ((Fixed::matches(orders) && (f(std::type_identity<Fixed>{}), true)) || ...);
+}
+
+// The same for the common sets.
 template <class T, class F>
 bool with_fixed_algebra(const Orders& orders, F&& f) {
-  return [&]<class... Fixed>(Fixed...) {
-    return ((Fixed::matches(orders) && (f(std::type_identity<Fixed>{}), true)) || ...);
-  }(FixedAlgebra<T, 0, 0>{}, FixedAlgebra<T, 1, 0>{}, FixedAlgebra<T, 2, 0>{}, FixedAlgebra<T, 1, 1>{},
-         FixedAlgebra<T, 1, 2>{}, FixedAlgebra<T, 1, 3>{}, FixedAlgebra<T, 1, 4>{}, FixedAlgebra<T, 2, 2>{},
-         FixedAlgebra<T, 1, 2, 2>{});
+  return with_one_of<FixedAlgebra<T, 0, 0>, FixedAlgebra<T, 1, 0>, FixedAlgebra<T, 2, 0>, FixedAlgebra<T, 1, 1>,
+                     FixedAlgebra<T, 1, 2>, FixedAlgebra<T, 1, 3>, FixedAlgebra<T, 1, 4>, FixedAlgebra<T, 2, 2>,
+                     FixedAlgebra<T, 1, 2, 2>>(orders, f);
 }
 
 // The tables themselves, or the fixed rules that need none.

@@ -9,7 +9,8 @@ from pdejet.ops import reference
 
 TOLERANCE = {torch.float32: 2e-4, torch.float64: 1e-11}
 UNROLLED = [[(0, 0)], [(1,)], [(2,)], *([(1, 0), (0, n)] for n in (1, 2, 3, 4)), [(2, 0), (0, 2)]]
-UNROLLED.append([(1, 0, 0), (0, 2, 0), (0, 1, 1), (0, 0, 2)])
+UNROLLED += [[(t, 0, 0), *((0, x, n - x) for x in range(n + 1))] for t, n in ((1, 2), (2, 2), (1, 4))]
+UNROLLED.append([(1, 0, 0, 0), *((0, x, y, 2 - x - y) for x in range(3) for y in range(3 - x))])
 
 
 def network(count, hidden, outputs, activation, wanted, dtype=torch.float64):
