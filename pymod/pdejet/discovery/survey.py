@@ -110,7 +110,7 @@ class Survey:
         rounds: list[Surveyed] = []
         for _ in range(most):
             train(fit, ROUND_STEPS, [self.watch])
-            freedom, weights = max(fit.blocks[0].freedom(), 0.0), fit.states[0].weights
+            freedom, weights = fit.blocks[0].freedom(), fit.states[0].weights
             decay = float(np.clip(freedom / (float(state.patch.stray(weights).square().sum()) + 1e-9), *DECAY_RANGE))
             fit.repatch([replace(noise.reweighted(fit.states, freedom)[0], decay=decay)])
             rounds.append(Surveyed(fit.states[0], freedom))

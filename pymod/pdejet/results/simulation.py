@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from scipy import sparse
-from scipy.integrate import solve_ivp
 from scipy.interpolate import CubicSpline
 
 from pdejet import ops
 from pdejet.data.container import Data
 from pdejet.library.terms import Derivative, leaves, product
+from pdejet.results.integrators import BLOW_UP, integrate_ode, integrate_pde, operators
 from pdejet.results.result import Result
 from pdejet.results.surface import raw_columns
 
@@ -22,8 +21,6 @@ CELLS = {0: 0, 1: 256, 2: 48, 3: 20}  # along each axis, by the number of space 
 MOST_CELLS = 1 << 20
 MOST_EVALUATIONS = 300_000
 KNOTS = 200  # times at which the fit is read, for the edges and the inputs
-BLOW_UP = 1e3  # times the largest fitted value
-TOLERANCE = 1e-6
 
 
 class System:
@@ -76,12 +73,7 @@ def simulate(result: Result, times: Any, points: int | None, experiment: int) ->
     system, axes = System(result), result.names.axes
     frames = [piece.frame for piece in result.surface(experiment).pieces]
     low, high = np.min([f.centre - f.half for f in frames], axis=0), np.max([f.centre + f.half for f in frames], axis=0)
-    times = np.linspace(low[0], high[0], 101) if times is None else np.atleast_1d(np.asarray(times, dtype=float))
-    moments = (times - low[0]) / (high[0] - low[0])  # The solvers see time from 0 to 1.
-    if moments.ndim > 1 or not (
-        len(moments) and (np.diff(moments) > 0).all() and -1e-6 < moments[0] <= moments[-1] < 1 + 1e-6
-    ):
-        raise ValueError(f"times must rise, and lie within the data's span, {low[0]:g} to {high[0]:g}.")
+    times, moments = _checked_times(times, low[0], high[0])
     cells, space = points or CELLS[len(axes) - 1], len(axes) - 1
     if space and not (cells >= 16 and cells**space <= MOST_CELLS):
         raise ValueError(f"points must be at least 16, and give at most {MOST_CELLS} cells in all, but is {cells}.")
@@ -104,7 +96,7 @@ def simulate(result: Result, times: Any, points: int | None, experiment: int) ->
     given = CubicSpline(knots, fitted(system.spelled(inputs), where, knots)) if inputs else None
     seen = fitted(system.spelled(system.state), where, np.linspace(0, 1, 11))
     size, calls = np.abs(seen).max((0, 2))[:, None] + 1e-300, iter(range(MOST_EVALUATIONS))
-    grid, along = _operators(low[1:], high[1:], cells) if space else (None, lambda values, _: values)
+    grid, along = operators(low[1:], high[1:], cells) if space else (None, lambda values, _: values)
 
     def rate(moment: float, scaled: np.ndarray) -> np.ndarray:
         state = scaled.reshape(len(size), -1) * size
@@ -117,9 +109,9 @@ def simulate(result: Result, times: Any, points: int | None, experiment: int) ->
             raise _failure(axes[0], where[0, 0])
         return (change * (high[0] - low[0]) / size).reshape(scaled.shape)
 
-    start, moments = seen[0] / size, moments.clip(0, 1)
+    start = seen[0] / size
     states = np.array(
-        _integrate_pde(rate, start, moments, grid, reach) if space else _integrate_ode(rate, start, moments)
+        integrate_pde(rate, start, moments, grid, reach) if space else integrate_ode(rate, start, moments)
     )
     if len(states) < len(moments) or not np.abs(states).max() < BLOW_UP:
         raise _failure(axes[0], where[0, 0])
@@ -132,64 +124,18 @@ def simulate(result: Result, times: Any, points: int | None, experiment: int) ->
     )
 
 
+def _checked_times(given: Any, first: float, last: float) -> tuple[np.ndarray, np.ndarray]:
+    """The times, and the same from 0 to 1, as the solvers see them."""
+    times = np.linspace(first, last, 101) if given is None else np.atleast_1d(np.asarray(given, dtype=float))
+    moments = (times - first) / (last - first)
+    rising = moments.ndim == 1 and len(moments) and (np.diff(moments) > 0).all()
+    if not (rising and moments[0] > -1e-6 and moments[-1] < 1 + 1e-6):
+        raise ValueError(f"times must rise, and lie within the data's span, {first:g} to {last:g}.")
+    return times, moments.clip(0, 1)
+
+
 def _failure(time: str, value: float) -> FloatingPointError:
     return FloatingPointError(
         f"The simulation blew up or stalled near {time} = {value:g}. The equation may be ill-posed, as with negative "
         "diffusion, or the grid may not suit it: try other points."
     )
-
-
-def _integrate_ode(rate: Callable[..., np.ndarray], start: np.ndarray, moments: np.ndarray) -> Any:
-    return np.transpose(solve_ivp(rate, (0, 1), start.ravel(), "LSODA", moments, rtol=1e-9, atol=1e-9).y)
-
-
-def _operators(low: np.ndarray, high: np.ndarray, cells: int) -> tuple[Any, Callable[..., np.ndarray]]:
-    try:
-        import pde
-    except ImportError as error:
-        raise ImportError("Simulating a PDE needs py-pde: pip install py-pde") from error
-    grid = pde.CartesianGrid(list(zip(low, high, strict=True)), cells)
-    made: dict[str, Callable[..., None]] = {}
-    padded = np.zeros([cells + 2] * grid.dim)  # Its border reaches only the cells that follow the fit.
-
-    def along(values: np.ndarray, orders: tuple[int, ...]) -> np.ndarray:
-        values = values.reshape(grid.shape)
-        for axis, order in zip(grid.axes, orders, strict=True):
-            for name in [f"d2_d{axis}2"] * (order // 2) + [f"d_d{axis}"] * (order % 2):
-                if name not in made:
-                    made[name] = grid.make_operator_no_bc(name, backend="numba")
-                padded[(slice(1, -1),) * grid.dim], values = values, np.empty(grid.shape)
-                made[name](padded, values)
-        return values.ravel()
-
-    return grid, along
-
-
-def _integrate_pde(
-    rate: Callable[..., np.ndarray], start: np.ndarray, moments: np.ndarray, grid: Any, reach: int
-) -> Any:
-    import pde
-    from pde.solvers.scipy import ScipySolverError
-
-    class Found(pde.PDEBase):
-        def evolution_rate(self, state: Any, t: float = 0) -> Any:
-            change = state.copy()
-            change.data = rate(t, state.data)
-            return change
-
-    state = pde.FieldCollection([pde.ScalarField(grid, values.reshape(grid.shape)) for values in start])
-    options: dict[str, Any] = {"method": "RK45", "rtol": TOLERANCE, "atol": TOLERANCE}
-    if grid.dim == 1:  # Fine enough to be stiff, and small enough for an implicit method.
-        band = sparse.diags([1.0] * (2 * reach + 1), range(-reach, reach + 1), (start.shape[1],) * 2)
-        options |= {"method": "Radau", "jac_sparsity": sparse.kron(np.ones((len(start),) * 2), band)}
-    advance, states = pde.ScipySolver(Found(), backend="numpy", **options).make_stepper(state), []
-    for begin, end in pairwise([0.0, *moments]):
-        try:
-            if end > begin:
-                advance(state, begin, end)
-        except ScipySolverError:
-            break
-        states.append(state.data.copy())
-        if not np.abs(state.data).max() < BLOW_UP:
-            break
-    return states

@@ -99,7 +99,7 @@ class Elimination:
     def freedom(self) -> float:
         """How many parameters the samples, and not the prior or the equation, determine."""
         products = torch.cholesky_inverse(self.factor.double()).mT * self.tangent.data
-        return float(2 * products.sum() - products.trace())
+        return max(float(2 * products.sum() - products.trace()), 0.0)  # Rounding can overshoot.
 
 
 class GaussNewton:
