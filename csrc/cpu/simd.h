@@ -71,6 +71,19 @@ PDEJET_INLINE Vec<T> interleave(Vec<T> a, Vec<T> b, std::integer_sequence<int, L
 #endif
 }
 
+// Lane j of vector i and lane i of vector j change places.
+template <class T, int Stride = kLanes<T> / 2>
+PDEJET_INLINE void transpose(Vec<T> (&block)[kLanes<T>]) {
+  constexpr auto kEach = std::make_integer_sequence<int, kLanes<T>>{};
+  unrolled<0, kLanes<T> / 2>([&](int pair) PDEJET_LAMBDA {
+    const int i = pair / Stride * 2 * Stride + pair % Stride;
+    const Vec<T> a = block[i], b = block[i + Stride];
+    block[i] = interleave<T, Stride, 0>(a, b, kEach);
+    block[i + Stride] = interleave<T, Stride, Stride>(a, b, kEach);
+  });
+  if constexpr (Stride > 1) transpose<T, Stride / 2>(block);
+}
+
 // Lane i is the sum of all lanes of values[First + i]. A tree makes this three operations a vector.
 template <class T, int Count, int First, int Span = kLanes<T>>
 PDEJET_INLINE Vec<T> lane_sums(const Vec<T> (&values)[Count]) {
