@@ -1,11 +1,11 @@
 """Collects each benchmark's figures, and prints them as ratios within the run."""
 
-import statistics
 import time
+import timeit
 from collections import defaultdict
+from functools import partial
 from itertools import product
 
-import numpy as np
 import pytest
 import torch
 
@@ -35,17 +35,12 @@ def timed(benchmark):
 
 @pytest.fixture(scope="session")
 def peak():
-    """The best FLOP/s of torch's and NumPy's float32 matrix products, over a few sizes. Torch's is slow on AMD."""
+    """The best FLOP/s of torch's float32 matrix products, over a few sizes. On AMD only oneDNN's use AVX-512."""
     rates = []
-    for size, is_numpy in product((768, 1024, 1536, 2048), (False, True)):
-        a, out, times = torch.randn(size, size), torch.empty(size, size), []
-        multiply, a, out = (np.matmul, a.numpy(), out.numpy()) if is_numpy else (torch.mm, a, out)
-        time.sleep(0.2)  # Until the other library's threads have stopped spinning.
-        for _ in range(15):
-            start = time.perf_counter()
-            multiply(a, a, out=out)
-            times.append(time.perf_counter() - start)
-        rates.append(2 * size**3 / statistics.median(times))
+    for size, is_onednn in product((512, 768, 1024, 1536, 2048), {False, torch.backends.mkldnn.is_available()}):
+        a = torch.randn(size, size).to_mkldnn() if is_onednn else torch.randn(size, size)
+        seconds = min(timeit.repeat(partial(torch.nn.functional.linear, a, a), number=1, repeat=15))
+        rates.append(2 * size**3 / seconds)
     FIGURES["machine"]["matrix product"] = f"{max(rates) / 1e9:.0f} GFLOP/s"
     return max(rates)
 
