@@ -86,7 +86,7 @@ def _maps(
         panels, (f"data{note}", "fit", "data − fit"), (values, fitted, values - fitted), scales, strict=True
     ):
         dots = panel.scatter(
-            points[:, across], points[:, up], size, shown, "s", cmap=colours, vmin=least, vmax=most, linewidths=0
+            *points.T[[across, up]], s=size, c=shown, marker="s", cmap=colours, vmin=least, vmax=most, linewidths=0
         )
         panel.set(title=f"{name}: {title}", xlabel=axes[across], ylabel=axes[up])
         panel.margins(0.01)
