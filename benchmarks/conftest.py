@@ -1,13 +1,11 @@
 """Collects each benchmark's figures, and prints them as ratios within the run."""
 
 import time
-import timeit
 from collections import defaultdict
-from functools import partial
-from itertools import product
 
 import pytest
-import torch
+
+from peak import matrix_peak
 
 FIGURES = defaultdict(dict)
 
@@ -35,14 +33,9 @@ def timed(benchmark):
 
 @pytest.fixture(scope="session")
 def peak():
-    """The best FLOP/s of torch's float32 matrix products, over a few sizes. On AMD only oneDNN's use AVX-512."""
-    rates = []
-    for size, is_onednn in product((512, 768, 1024, 1536, 2048), {False, torch.backends.mkldnn.is_available()}):
-        a = torch.randn(size, size).to_mkldnn() if is_onednn else torch.randn(size, size)
-        seconds = min(timeit.repeat(partial(torch.nn.functional.linear, a, a), number=1, repeat=15))
-        rates.append(2 * size**3 / seconds)
-    FIGURES["machine"]["matrix product"] = f"{max(rates) / 1e9:.0f} GFLOP/s"
-    return max(rates)
+    rate = matrix_peak()
+    FIGURES["machine"]["matrix product"] = f"{rate / 1e9:.0f} GFLOP/s"
+    return rate
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -11,6 +11,7 @@ from dataclasses import replace
 import torch
 
 import pdejet
+from peak import matrix_peak
 from steps import STANDARD, autograd_step, jax_step, pdejet_step
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the GPU with torch.
@@ -35,8 +36,7 @@ def seconds(work: Callable[[], object], device: str, budget: float = 1.5) -> flo
 def main(device: str) -> None:
     rehearsal = device == "cpu"
     print("device:", "the CPU, as a rehearsal" if rehearsal else torch.cuda.get_device_name())
-    matrix = torch.randn((512 if rehearsal else 8192,) * 2, device=device)
-    peak = 2 * len(matrix) ** 3 / seconds(lambda: matrix @ matrix, device)
+    peak = matrix_peak(device)
     print(f"float32 matrix product: {peak / 1e12:.2f} TFLOP/s")
     for shape in (STANDARD[0], replace(STANDARD[1], points=1_000_000), STANDARD[2]):
         shape = replace(shape, points=shape.points // 100) if rehearsal else shape
