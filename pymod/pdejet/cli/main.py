@@ -12,6 +12,7 @@ from typing import Any
 import pdejet
 from pdejet.cli.arguments import parser
 from pdejet.cli.folder import Folder
+from pdejet.cli.reading import experiments, inspect
 from pdejet.team import launched
 
 Output = tuple[dict[str, Any], str]  # as JSON and as text
@@ -46,11 +47,7 @@ def discover(options: Namespace) -> Output:
         options.degree, options.order, options.extra or (), terms=options.terms, keep=options.keep or ()
     )
     folder = options.out and Folder(options.out, options.overwrite)
-    data = []
-    for file in options.files:
-        data.append(_load(file, options))
-        if launched()[0] == 0:
-            print(_description(file, data[-1]), file=sys.stderr)
+    data = experiments(options)
     chosen = {name: getattr(options, name) for name in ("lhs", "samples", "seed", "device")}
     try:
         result = pdejet.discover(data, library=library, checkpoint=folder and folder.checkpoint, **chosen)
@@ -61,26 +58,6 @@ def discover(options: Namespace) -> Output:
     if folder and launched()[0] == 0:
         folder.write(result)
     return result.to_dict(), str(result)
-
-
-def inspect(options: Namespace) -> Output:
-    data = _load(options.file, options)
-    summaries = {name: {"min": s.min, "max": s.max, "mean": s.mean} for name, s in data.statistics.items()}
-    content = {
-        "samples": data.count,
-        "coords": {name: summaries[name] for name in data.coords},
-        "fields": {name: summaries[name] for name in data.fields},
-    }
-    if options.json:
-        print(_description(options.file, data), file=sys.stderr)
-    return content, _description(options.file, data)
-
-
-def _description(file: str, data: Any) -> str:
-    if launched()[1] > 1:  # No rank reads all of the data.
-        return "\n  ".join([file, *data.notes])
-    ranges = [f"{name} from {s.min:.6g} to {s.max:.6g}, mean {s.mean:.6g}" for name, s in data.statistics.items()]
-    return "\n  ".join([f"{file}: {data.count:,} samples", *data.notes, *ranges])
 
 
 def info(_: Namespace) -> Output:
@@ -96,13 +73,3 @@ def info(_: Namespace) -> Output:
         "cuda": pdejet.ops.has_cuda(),
     }
     return content, "\n".join(f"{key:8} {value}" for key, value in content.items())
-
-
-def _load(file: str, options: Namespace) -> Any:
-    chosen = {"coords": options.coord, "fields": options.field, "sigma": options.sigma, "ranges": options.range}
-    return pdejet.load(
-        file,
-        axes=options.axes,
-        allow_pickle=options.allow_pickle,
-        **{key: dict(pairs) for key, pairs in chosen.items()},
-    )
