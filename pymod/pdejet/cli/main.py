@@ -3,64 +3,60 @@
 from __future__ import annotations
 
 import json
+import os
 import platform
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pdejet
 from pdejet.cli.arguments import parser
 from pdejet.cli.folder import Folder
 from pdejet.cli.reading import experiments, inspect
+from pdejet.files import writing
+from pdejet.progress import Progress, say
 from pdejet.team import launched
 
-Output = tuple[dict[str, Any], str]  # as JSON and as text
 FAILURES = ((OSError, 4), (FloatingPointError, 5), (ValueError, 3), (TypeError, 3), (ImportError, 3))
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parser().parse_args(arguments)
     try:
-        content, text = {"demo": demo, "discover": discover, "inspect": inspect, "info": info}[options.command](options)
-        if launched()[0] == 0:
-            print(json.dumps(content) if options.json else text, flush=True)
-    except KeyboardInterrupt as interruption:
-        if result := getattr(interruption, "result", None):
-            print(result.to_json() if options.json else result)
-        print("pdejet: interrupted", file=sys.stderr)
+        {"demo": demo, "discover": discover, "inspect": describe, "info": info}[options.command](options)
+    except KeyboardInterrupt:
+        say("pdejet: interrupted")
         return 130
     except tuple(kind for kind, _ in FAILURES) as error:
-        print(f"pdejet: {error}", file=sys.stderr)
+        say(f"pdejet: {error}")
         return next(code for kind, code in FAILURES if isinstance(error, kind))
     return 0
 
 
-def demo(_: Namespace) -> Output:
-    print("2,000 samples of u_t = -u*u_x + 0.1 u_xx, with 10% noise", file=sys.stderr)
-    result = pdejet.discover(pdejet.datasets.burgers(2000, noise=0.1))
-    return result.to_dict(), str(result)
+def demo(options: Namespace) -> None:
+    say("2,000 samples of u_t = -u*u_x + 0.1 u_xx, with 10% noise")
+    _answer(options, None, pdejet.datasets.burgers(2000, noise=0.1))
 
 
-def discover(options: Namespace) -> Output:
+def discover(options: Namespace) -> None:
     library = pdejet.Library(
         options.degree, options.order, options.extra or (), terms=options.terms, keep=options.keep or ()
     )
-    folder = options.out and Folder(options.out, options.overwrite)
-    data = experiments(options)
+    folder = options.out and Folder(options)
+    with Progress("Reading the files", None, counted=False):
+        data = experiments(options)
     chosen = {name: getattr(options, name) for name in ("lhs", "samples", "seed", "device")}
-    try:
-        result = pdejet.discover(data, library=library, checkpoint=folder and folder.checkpoint, **chosen)
-    except pdejet.Interrupted as interruption:
-        if folder and launched()[0] == 0:
-            interruption.result.save(folder.partial, overwrite=True)
-        raise
-    if folder and launched()[0] == 0:
-        folder.write(result)
-    return result.to_dict(), str(result)
+    _answer(options, folder, data, library=library, **chosen)
 
 
-def info(_: Namespace) -> Output:
+def describe(options: Namespace) -> None:
+    with Progress("Reading the file", None, counted=False):
+        output = inspect(options)
+    _print(options, *output)
+
+
+def info(options: Namespace) -> None:
     import torch
 
     content = {
@@ -72,4 +68,32 @@ def info(_: Namespace) -> Output:
         "threads": torch.get_num_threads(),
         "cuda": pdejet.ops.has_cuda(),
     }
-    return content, "\n".join(f"{key:8} {value}" for key, value in content.items())
+    _print(options, content, "\n".join(f"{key:8} {value}" for key, value in content.items()))
+
+
+def _answer(options: Namespace, folder: Folder | None, data: Any, **settings: Any) -> None:
+    """Discover, print, and save. Printing comes first, and a failure of either does not stop the other."""
+
+    def deliver(result: Any, save: Callable[[Folder, Any], None]) -> None:
+        try:
+            _print(options, result.to_dict(), str(result))
+        finally:
+            if folder and launched()[0] == 0:
+                save(folder, result)
+
+    try:
+        result = pdejet.discover(data, checkpoint=folder and folder.checkpoint, keep_checkpoint=True, **settings)
+    except pdejet.Interrupted as interruption:
+        deliver(interruption.result, Folder.write_partial)
+        raise
+    deliver(result, Folder.write)
+
+
+def _print(options: Namespace, content: dict[str, Any], text: str) -> None:
+    if launched()[0] == 0:
+        with writing("to standard output"):
+            try:
+                print(json.dumps(content) if options.json else text, flush=True)
+            except OSError:  # Python would try again as it exits, and fail with another code.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+                raise

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from pdejet import __version__, ops
+from pdejet.checkpoint import Checkpoint, of_rank
 from pdejet.constraints import Constraint, checked_constraint
 from pdejet.data.container import Data
 from pdejet.discovery.drawing import draw, summarised
@@ -21,6 +22,7 @@ from pdejet.discovery.watch import Watch
 from pdejet.estimators.selection import THRESHOLD, Selection
 from pdejet.library.problem import Libraries, Problem, experiments
 from pdejet.model import Model
+from pdejet.progress import Progress
 from pdejet.results.result import Result
 from pdejet.results.storage import shared
 from pdejet.surrogates.derivatives import prepare
@@ -44,6 +46,7 @@ def discover(
     device: str | torch.device = "cpu",
     progress: bool | None = None,
     checkpoint: str | PathLike[str] | None = None,
+    keep_checkpoint: bool = False,
 ) -> Result:
     """Find the differential equation behind the data.
 
@@ -57,18 +60,21 @@ def discover(
     training: `Paper()` trains by gradient steps, as in the paper. A `constraint` with parameters implies it.
     samples: use at most this many samples of each experiment, drawn at random.
     seed: the same seed and thread count give the same result.
-    progress: show a bar on standard error. By default, only on a terminal.
+    progress: show a bar on standard error. By default, only on a terminal; elsewhere a long run writes a line now
+        and then. False shows nothing.
     checkpoint: a file that keeps the work done. The same call goes on from it, and removes it at the end.
+    keep_checkpoint: leave that file, to remove it yourself once the result is safe.
 
     Whatever chooses the terms, the status, the intervals and the alternatives come from the search. Ctrl-C raises
     `Interrupted`, which holds the best result so far.
     """
     listed, device = experiments(data), ops.checked_device(device)
     team = Team.join(device)
-    drawn = draw(listed, samples, seed, team)
-    problem = Problem(
-        listed, library, lhs, summaries=[summarised(*pair, team) for pair in zip(listed, drawn, strict=True)]
-    )
+    progress = False if team.rank else progress
+    with Progress("Reading the data", progress, counted=False):
+        drawn = draw(listed, samples, seed, team)
+        summaries = [summarised(*pair, team) for pair in zip(listed, drawn, strict=True)]
+    problem = Problem(listed, library, lhs, summaries=summaries)
     selection = None if estimator is None else Selection(estimator, threshold)
     if surrogate is not None:
         surrogate = deepcopy(surrogate)
@@ -94,12 +100,13 @@ def discover(
         "threads": torch.get_num_threads(),
         "versions": {"pdejet": __version__, "torch": str(torch.__version__), "numpy": np.__version__},
     }
-    path = None if checkpoint is None else Path(checkpoint)
-    if path is not None and team.rank and training is None:  # Ranks refit different candidates.
-        path = path.with_name(f"{path.name}.{team.rank}")
-    watch = Watch(problem, False if team.rank else progress, None if training else path)
+    path, journal = None if checkpoint is None else Path(checkpoint), None
+    if path is not None and training is None:
+        path = of_rank(path, team.rank)
+        journal = Checkpoint(path, (settings, estimator, constraint, drawn))
+    watch = Watch(problem, progress, journal)
     job = Job(problem, listed, drawn, samples, int(seed), device, team, watch, settings)
-    with watch.bar:
+    with watch.progress:
         if training is None:
             choose = None if selection is None else lambda best: selection(problem, best.rows())
             result = job.search(surrogate, choose, built)
@@ -118,6 +125,6 @@ def discover(
                 )
                 result = job.descend(model, training, estimator, threshold, path)
     result = shared(result, team, surrogate)
-    if path is not None:
+    if path is not None and not keep_checkpoint:
         path.unlink(missing_ok=True)
     return result

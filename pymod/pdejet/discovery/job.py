@@ -63,16 +63,16 @@ class Job:
     def search(
         self, surrogate: nn.Module | None, choose: Callable[[Candidate], Tensor] | None, constraint: Constraint
     ) -> Result:
-        self.watch.bar.set_description("Fitting the data")
+        self.watch.progress.begin("Fitting the data")
         surveyed = self._survey(None if surrogate is None else surrogate.to(self.device))
         silent = [f for f in silent_fields(surveyed) if f in self.problem.lhs_fields]
         if set(silent) == set(self.problem.lhs_fields):
             return self._completed(without_signal(self.problem, silent), [item.state for item in surveyed])
-        self.watch.bar.set_description("Trying equations")
+        self.watch.progress.begin("Trying equations")
         search = Search(Trials(self.problem, surveyed, self.seed, self.watch), self.team)
         try:
             winner = search.run(choose)
-            self.watch.bar.set_description("Polishing")
+            self.watch.progress.begin("Polishing")
             return self._completed(*report(search, winner, silent, constraint))
         except KeyboardInterrupt:
             if not search.tried:

@@ -1,59 +1,84 @@
-"""A checkpoint for gradient steps."""
+"""The state of gradient steps, kept in a checkpoint."""
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from pdejet.files import atomically
+from pdejet.checkpoint import Checkpoint
 from pdejet.training.callbacks import CHECK
 from pdejet.training.descent import Descent
 
-INTERVAL = 10.0  # seconds
+INTERVAL = 10.0  # seconds: little work is lost, and writing is a small share of the time
 
 
-class Checkpoint:
-    """A callback that keeps the model, the optimiser and the plain attributes of other callbacks in `path`, if given.
+class Keeper:
+    """A callback that keeps the model, the optimiser and the plain attributes of other `callbacks` in `path`.
 
-    A file is resumed only by a run that starts from the same loss and settings.
+    A file is resumed only by a run that starts from the same model, loss, optimiser and callbacks; the estimator
+    and its threshold are part of one of those.
     """
 
-    def __init__(self, path: Path | None, descent: Descent, callbacks: Sequence[Any]) -> None:
-        self.path, self.descent, self.callbacks, self.written = path, descent, callbacks, time.monotonic()
-        self.key = path and repr((descent.snapshot(), descent.optimizer.defaults, self._states()))
+    def __init__(self, path: Path, descent: Descent, callbacks: Sequence[Any]) -> None:
+        self.descent, self.callbacks, self.written = descent, callbacks, time.monotonic()
+        model, optimizer = descent.model, descent.optimizer
+        start = descent.snapshot(), descent.state(), descent.train_share
+        self.file = Checkpoint(path, (start, model.terms, model.constraint, type(optimizer), callbacks))
 
-    def _states(self) -> list[dict[str, Any]]:
-        plain = int | float | tuple | dict | None
-        return [{name: v for name, v in vars(callback).items() if isinstance(v, plain)} for callback in self.callbacks]
-
-    def resume(self) -> int:
-        """Restore the state, and return how many steps it had taken."""
-        if self.path is None or not self.path.exists():
-            return 0
-        try:
-            saved = torch.load(self.path, weights_only=True)
-            key = saved["key"]
-        except Exception as error:
-            raise FileExistsError(f"{self.path} exists, and is not a checkpoint. Choose another place.") from error
-        if key != self.key:
-            return 0
-        self.descent.restore(saved["state"])
-        for callback, state in zip(self.callbacks, saved["callbacks"], strict=True):
-            vars(callback).update(state)
-        return saved["step"]
+    def resume(self, most: int) -> int:
+        """Restore the last sound state of at most so many steps, and return how many it had taken."""
+        for step, text, *arrays in reversed(self.file.entries()):
+            if step <= most:
+                state, attributes, random = _rebuilt(json.loads(text.tobytes()), arrays, self.descent.model.mask.device)
+                self.descent.restore(state)
+                for callback, own in zip(self.callbacks, attributes, strict=True):
+                    vars(callback).update(own)
+                torch.set_rng_state(random)
+                return int(step)
+        return 0
 
     def __call__(self, descent: Descent, step: int) -> None:
         # Not at a step on which the run may end: resuming would go past it.
-        if (
-            self.path
-            and descent.model.team.rank == 0
-            and step % CHECK == 1
-            and time.monotonic() - self.written >= INTERVAL
-        ):
-            with atomically(self.path) as file:
-                torch.save({"key": self.key, "step": step, "callbacks": self._states(), "state": descent.state()}, file)
+        if descent.model.team.rank == 0 and step % CHECK == 1 and time.monotonic() - self.written >= INTERVAL:
+            plain = int | float | tuple | dict | None
+            attributes = [{name: v for name, v in vars(c).items() if isinstance(v, plain)} for c in self.callbacks]
+            arrays: list[np.ndarray] = []
+            text = json.dumps(_outline((descent.state(), attributes, torch.get_rng_state()), arrays))
+            self.file.supersede([np.array(step), np.frombuffer(text.encode(), np.uint8), *arrays])
             self.written = time.monotonic()
+
+
+def _outline(value: Any, arrays: list[np.ndarray]) -> Any:
+    """Nested containers as JSON, each a list that starts with its kind. The bytes of tensors go to `arrays`."""
+    match value:
+        case torch.Tensor():
+            arrays.append(value.detach().cpu().flatten().view(torch.uint8).numpy())
+            return ["tensor", len(arrays) - 1, str(value.dtype).removeprefix("torch."), value.shape, value.is_cpu]
+        case dict():
+            return ["dict", *(_outline(pair, arrays) for pair in value.items())]
+        case list() | tuple():
+            return ["list" if isinstance(value, list) else "tuple", *(_outline(item, arrays) for item in value)]
+        case np.generic():
+            return value.item()
+        case int() | float() | str() | None:
+            return value
+    raise TypeError(
+        f"A checkpoint holds tensors, numbers and text, but the model's or optimiser's state has a "
+        f"{type(value).__name__}. Keep that out of its state_dict, or train with no checkpoint."
+    )
+
+
+def _rebuilt(outline: Any, arrays: Sequence[np.ndarray], device: torch.device) -> Any:
+    match outline:
+        case ["tensor", number, dtype, shape, on_cpu]:
+            tensor = torch.from_numpy(arrays[number]).view(getattr(torch, dtype)).reshape(shape)
+            return tensor if on_cpu else tensor.to(device)
+        case [kind, *items]:
+            return {"dict": dict, "list": list, "tuple": tuple}[kind](_rebuilt(item, arrays, device) for item in items)
+    return outline

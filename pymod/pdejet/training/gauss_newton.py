@@ -12,11 +12,12 @@ from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from pdejet import ops
-from pdejet.training.journal import Entry, Journal
+from pdejet.checkpoint import Checkpoint
 from pdejet.training.patch import Patch, State, Tangent
 
 CORRECTIONS = 5
@@ -110,7 +111,7 @@ class GaussNewton:
         states: Sequence[State],
         equation: Equation | None = None,
         damping: float = 1e-2,
-        journal: Journal | None = None,
+        journal: Checkpoint | None = None,
     ) -> None:
         self.states = list(states)
         self.damping = [damping] * len(self.states)
@@ -190,17 +191,16 @@ class GaussNewton:
         before = self.fork()
         before.forget()
         if self.journal and (entry := self.journal.recall(self.cost)):
-            self._blocks = lambda: before._factorise(before._tangents(), entry.used)
-            self.states = [
-                state.patch.at(w.to(state.weights)) for state, w in zip(self.states, entry.weights, strict=True)
-            ]
-            self.damping = entry.next
+            (used, self.damping), weights = entry[0].tolist(), torch.from_numpy(entry[1])
+            self._blocks = lambda: before._factorise(before._tangents(), used)
+            self.states = [state.patch.at(w.to(state.weights)) for state, w in zip(self.states, weights, strict=True)]
             self.constrain(self.equation)
         else:
             self._descend()
             if self.journal:
-                used = [block.damping for block in self.blocks]
-                self.journal.note(Entry(before.cost, used, self.damping, [state.weights for state in self.states]))
+                damping = np.array([[block.damping for block in self.blocks], self.damping])
+                weights = torch.stack([state.weights for state in self.states])
+                self.journal.append(before.cost, [damping, weights.cpu().numpy()])
         self.gain = before.cost - self.cost
 
     def _tangents(self) -> list[Tangent]:

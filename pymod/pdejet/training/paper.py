@@ -13,7 +13,7 @@ from pdejet.estimators.selection import THRESHOLD
 from pdejet.model import Model
 from pdejet.surrogates.networks import Siren
 from pdejet.training.callbacks import History, L1Convergence, MaskUpdates, Recovery
-from pdejet.training.checkpoint import Checkpoint
+from pdejet.training.checkpoint import Keeper
 from pdejet.training.descent import Descent
 from pdejet.training.loop import train
 
@@ -69,8 +69,11 @@ class Paper:
         )
         history, converged = History(), L1Convergence(patience=self.patience, delta=self.tolerance, after=updates)
         steering: list[Any] = [Recovery(), updates, converged, history]
-        keeper = Checkpoint(checkpoint, descent, steering)
-        train(descent, self.steps, [*steering, keeper, *self.callbacks], keeper.resume())
+        start = 0
+        if checkpoint is not None:
+            keeper = Keeper(Path(checkpoint), descent, steering)
+            steering, start = [*steering, keeper], keeper.resume(self.steps)
+        train(descent, self.steps, [*steering, *self.callbacks], start)
         if not updates.count:
             updates.update(descent)
         return history.frame()
