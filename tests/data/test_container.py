@@ -55,6 +55,12 @@ def test_complex_fields_split_unless_the_imaginary_part_is_rounding():
     assert list(grid(U + 1e-9j).fields) == ["u"]
 
 
+def test_a_complex_field_keeps_its_mask_and_unit():
+    data = grid(np.ma.masked_array(np.where(U > 9, 1e20, U + 1j), U > 9), units={"u": "V", "t": " s", "x": ""})
+    assert data.units == {"t": "s", "re(u)": "V", "im(u)": "V"}
+    assert [data.statistics[name].count for name in ("re(u)", "im(u)")] == [(U <= 9).sum()] * 2
+
+
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
@@ -71,6 +77,9 @@ def test_complex_fields_split_unless_the_imaginary_part_is_rounding():
         (lambda: grid(U * np.nan), "no measured values"),
         (lambda: Data({"t": [0, np.nan]}, {"u": [1, 2]}), r"'t' is nan at index \[1\]"),
         (lambda: Data({"t": T, "x": 3}, {"u": T}), "'x' is 3 in all 5"),
+        (lambda: grid(units={"v": "m"}), "units names 'v'"),
+        (lambda: grid(units="m"), "dict of texts"),
+        (lambda: grid(units={"u": 1}), "dict of texts"),
         (lambda: grid(sigma={"u": 0}), "positive"),
         (lambda: grid(sigma={"v": 1}), "not one of the fields"),
     ],

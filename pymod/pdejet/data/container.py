@@ -28,6 +28,7 @@ class Data:
     coords: one to four coordinates by name. Time is `t`, unless `time` names another.
     fields: the measured quantities. A complex field `u` becomes `re(u)` and `im(u)`.
     sigma: for any field, the standard deviation of each sample. Only the ratios matter.
+    units: for any coordinate or field, its unit as text. They label the answer, and nothing is converted.
     """
 
     def __init__(
@@ -36,8 +37,11 @@ class Data:
         fields: Mapping[str, Any],
         sigma: Mapping[str, Any] | None = None,
         time: str = "t",
+        units: Mapping[str, str] | None = None,
     ) -> None:
         _check_names(coords, fields, sigma or {}, time)
+        stated = _checked_units({} if units is None else units, [*coords, *fields])
+        self.units = {name: unit for name, unit in stated.items() if name in coords}
         self.time = time
         self._summaries: dict[Team, dict[str, Statistics]] = {}
         self.notes: list[str] = []  # How a file was read.
@@ -52,6 +56,8 @@ class Data:
         for name in fields:
             for part, values in _real_parts(name, _numeric(name, fields[name])).items():
                 self.fields[part] = values
+                if name in stated:
+                    self.units[part] = stated[name]
                 if sigma and name in sigma:
                     self.sigma[part] = _numeric(f"sigma of {name}", sigma[name])
         self.fields = dict(sorted(self.fields.items()))
@@ -167,6 +173,15 @@ def _check_names(coords: Mapping[str, Any], fields: Mapping[str, Any], sigma: Ma
         raise ValueError(f"sigma names {min(unknown)!r}, which is not one of the fields {list(fields)}.")
 
 
+def _checked_units(units: Mapping[str, str], names: list[str]) -> dict[str, str]:
+    """Without the blank ones, which state nothing."""
+    if not isinstance(units, Mapping) or not all(isinstance(unit, str) for unit in units.values()):
+        raise TypeError(f"units must be a dict of texts, such as {{'t': 's'}}, not {units!r}.")
+    if unknown := [name for name in units if name not in names]:
+        raise ValueError(f"units names {unknown[0]!r}, which is not one of the coordinates and fields {names}.")
+    return {name: unit.strip() for name, unit in units.items() if unit.strip()}
+
+
 def _numeric(name: str, array: Any) -> Any:
     """The array itself where it can be sliced like NumPy's, as memory maps and HDF5 datasets can."""
     if hasattr(array, "detach"):
@@ -182,7 +197,8 @@ def _real_parts(name: str, array: Any) -> dict[str, Any]:
     if array.dtype.kind != "c":
         return {name: array}
     array = np.asanyarray(array)
-    real, imaginary = (np.fmax(np.fmax.reduce(p, None), -np.fmin.reduce(p, None)) for p in (array.real, array.imag))
+    parts = (np.ma.filled(part, 0) for part in (array.real, array.imag))
+    real, imaginary = (np.fmax(np.fmax.reduce(part, None), -np.fmin.reduce(part, None)) for part in parts)
     if imaginary > NEGLIGIBLE_IMAGINARY * real:
         return {f"re({name})": array.real, f"im({name})": array.imag}
     return {name: array.real}

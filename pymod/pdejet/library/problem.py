@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from functools import reduce
+from itertools import pairwise
 from operator import add
 from typing import Any
 
@@ -13,6 +14,7 @@ from torch import Tensor
 
 from pdejet.data.container import Data
 from pdejet.data.samples import Statistics
+from pdejet.data.units import same_unit
 from pdejet.library.columns import Columns, Frame
 from pdejet.library.library import Library
 from pdejet.library.terms import Derivative, Names, Term, leaves, product
@@ -23,7 +25,7 @@ Libraries = Library | Mapping[str, Library] | None
 
 
 def experiments(data: Data | Sequence[Data]) -> list[Data]:
-    """One or several experiments as a list, checked to measure the same things."""
+    """One or several experiments as a list, checked to measure the same things in the same units."""
     listed = list(data) if isinstance(data, list | tuple) else [data]
     found = [item for item in listed if isinstance(item, Data)]
     if not listed or len(found) < len(listed):
@@ -31,6 +33,14 @@ def experiments(data: Data | Sequence[Data]) -> list[Data]:
     for number, item in enumerate(found[1:], 2):
         if (list(item.coords), list(item.fields)) != (list(found[0].coords), list(found[0].fields)):
             raise ValueError(f"Experiment {number} is {item}, but the first is {found[0]}. Give them the same names.")
+    for name in (*found[0].coords, *found[0].fields):
+        stated = [(number, item.units[name]) for number, item in enumerate(found, 1) if name in item.units]
+        for (before, other), (number, unit) in pairwise(stated):
+            if not same_unit(unit, other):
+                raise ValueError(
+                    f"{name!r} is in {unit} in experiment {number}, but in {other} in experiment {before}, so they "
+                    "cannot share coefficients. Convert the values to one unit, and state that in both."
+                )
     return found
 
 
