@@ -103,7 +103,7 @@ class Job:
         return replace(self._with_pieces(result, pieces), records=self.watch.records())
 
     def _with_pieces(self, result: Result, pieces: Sequence[Sequence[Piece]]) -> Result:
-        surfaces = [Surface(own, part[:KEPT_SAMPLES]) for own, part in zip(pieces, self.drawn, strict=True)]
+        surfaces = list(map(Surface, pieces, [part[:KEPT_SAMPLES] for part in self.drawn], self.problem.frames))
         names, fields = self.problem.names, raw_columns(self.problem.names.fields, self.problem.names, {})
         errors = np.concatenate([s.samples.values - s.evaluate(s.samples.points, fields).T for s in surfaces])
         misfit = np.sqrt(np.nanmean((errors / self.problem.columns.scale.spread) ** 2, axis=0))

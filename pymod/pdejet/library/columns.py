@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from pdejet import ops
-from pdejet.library.terms import Call, Coordinate, Derivative, Factor, Names, Term, leaves
+from pdejet.library.terms import Call, Coordinate, Custom, Derivative, Factor, Names, Term, leaves
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,10 @@ class Frame:
     def identity(names: Names) -> Frame:
         axes, fields = len(names.axes), len(names.fields)
         return Frame(np.zeros(axes), np.ones(axes), np.zeros(fields), np.ones(fields))
+
+    @property
+    def is_identity(self) -> bool:
+        return not (self.centre.any() or self.shift.any()) and bool((np.r_[self.half, self.spread] == 1).all())
 
     def inputs(self, points: np.ndarray, dtype: torch.dtype = torch.float32) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray((points - self.centre) / self.half)).to(dtype)
@@ -55,6 +59,11 @@ class Columns:
         self.terms, self.names, self.functions, self.scale = list(terms), names, functions, scale
         self._arguments = {name: _arguments(name, function, names) for name, function in functions.items()}
         used = [leaf for term in terms for leaf in leaves(term)]
+        if missing := [leaf.name for leaf in used if isinstance(leaf, Custom) and leaf.key not in functions]:
+            raise ValueError(
+                f"The function {missing[0]!r} differs between the equations, so only their own terms can use it. Give "
+                "each function a name of its own."
+            )
         used += [leaf for inputs in self._arguments.values() for term in inputs.values() for leaf in leaves(term)]
         wanted = [self._order(leaf) for leaf in used if isinstance(leaf, Derivative)]
         self.orders = ops.closure([(0,) * len(names.axes), *wanted])
@@ -87,7 +96,7 @@ class Columns:
                 return inputs[:, axis].double() * frame.half[axis] + frame.centre[axis]
             if isinstance(factor, Call):
                 return getattr(torch, factor.function)(factor.multiple * raw_term(factor.argument))
-            value = self.functions[factor.name](**{k: raw_term(t) for k, t in self._arguments[factor.name].items()})
+            value = self.functions[factor.key](**{k: raw_term(t) for k, t in self._arguments[factor.key].items()})
             if not isinstance(value, Tensor) or value.shape != rows.shape[1:]:
                 raise TypeError(f"The function {factor.name!r} must return a torch tensor shaped like its inputs.")
             return value
@@ -130,7 +139,7 @@ class Columns:
 
 def _arguments(name: str, function: Callable[..., Any], names: Names) -> dict[str, Term]:
     """The inputs of a user's function: one for each parameter that has no default."""
-    if name in (*names.axes, *names.fields):
+    if name.rpartition("/")[2] in (*names.axes, *names.fields):
         raise ValueError(f"The function {name!r} has the name of a field or coordinate. Rename it.")
     plain = Names(names.axes, names.fields)
     parameters = inspect.signature(function).parameters.values()

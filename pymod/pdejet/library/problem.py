@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from itertools import pairwise
 from operator import add
@@ -17,7 +17,7 @@ from pdejet.data.samples import Statistics
 from pdejet.data.units import same_unit
 from pdejet.library.columns import Columns, Frame
 from pdejet.library.library import Library
-from pdejet.library.terms import Derivative, Names, Term, leaves, product
+from pdejet.library.terms import Custom, Derivative, Names, Term, leaves, product, scoped
 from pdejet.results.forms import Equations
 
 MOST_UNKNOWNS = 1500
@@ -73,15 +73,18 @@ class Problem:
         given: list[Any] = list(by_side.values()) if by_side is not None else [library or Library()]
         if not all(isinstance(item, Library) for item in given):
             raise TypeError("library must be a pdejet.Library, or a dict of them by left-hand side.")
-        functions = {name: function for item in given for name, function in item.functions.items()}
-        self.names = names = Names(tuple(data[0].coords), tuple(data[0].fields), tuple(functions))
+        custom = tuple(dict.fromkeys(name for item in given for name in item.functions))
+        self.names = names = Names(tuple(data[0].coords), tuple(data[0].fields), custom)
         sides = _left_sides(names, list(by_side) if lhs is None and by_side else lhs)
         self.lhs = [names.spell(side) for side in sides]
         libraries = given * len(sides) if by_side is None else _by_side(names, by_side, self.lhs)
+        functions = _functions(self.lhs, libraries)
 
-        candidates = [
-            [term for term in item.expand(names) if term != side] for side, item in zip(sides, libraries, strict=True)
-        ]
+        def own(e: int, term: Term) -> Term:
+            return scoped(term, self.lhs[e], functions)
+
+        candidates = [[own(e, t) for t in item.expand(names) if t != sides[e]] for e, item in enumerate(libraries)]
+        sides = [own(e, side) for e, side in enumerate(sides)]
         if (unknowns := sum(map(len, candidates))) > MOST_UNKNOWNS:
             raise ValueError(
                 f"The {len(sides)} equations have {unknowns} candidate terms in all; the limit is {MOST_UNKNOWNS}. "
@@ -111,9 +114,9 @@ class Problem:
         self.keep = torch.zeros_like(self.allowed)
         for e, item in enumerate(libraries):
             self.allowed[e, [place[term] for term in candidates[e]]] = True
-            self.keep[e, [place[names.parse(text)] for text in item.keep]] = True
+            self.keep[e, [place[own(e, names.parse(text))] for text in item.keep]] = True
             for text, coefficient in item.known.items():
-                k = place[names.parse(text)]
+                k = place[own(e, names.parse(text))]
                 self.known[e, k], self.allowed[e, k] = float(coefficient) if k != self.targets[e] else 0.0, False
         self.keep &= self.allowed
         self.base = torch.nn.functional.one_hot(self.targets, len(terms)) - self.known / self.to_raw
@@ -140,6 +143,16 @@ class Problem:
             record |= {f"coefficient/{side}/{term}": value for term, value in terms.items()}
             record |= {f"mask/{side}/{term}": term in active[side] for term in terms}
         return record
+
+
+def _functions(lhs: list[str], libraries: list[Library]) -> dict[str, Callable[..., Any]]:
+    """Those of all equations, by `Custom.key`."""
+    functions = {}
+    for side, item in zip(lhs, libraries, strict=True):
+        for name, function in item.functions.items():
+            is_shared = all(other.functions.get(name, function) == function for other in libraries)
+            functions[Custom(name, "" if is_shared else side).key] = function
+    return functions
 
 
 def _complexity(term: Term) -> float:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import NoReturn
 
 FUNCTIONS = ("abs", "cos", "cosh", "exp", "log", "sign", "sin", "sinh", "sqrt", "tan", "tanh")
@@ -38,9 +38,15 @@ class Call:
 
 @dataclass(frozen=True)
 class Custom:
-    """One of the user's own functions, by name."""
+    """One of the user's own functions, by name. Where equations mean different ones by it, `side` says whose it is."""
 
     name: str
+    side: str = ""
+
+    @property
+    def key(self) -> str:
+        """Its place in a dict of the functions of all equations."""
+        return f"{self.side}/{self.name}" if self.side else self.name
 
 
 Factor = Coordinate | Derivative | Call | Custom
@@ -59,6 +65,17 @@ def leaves(term: Term) -> Iterator[Factor]:
     """The factors of a term, looking inside calls."""
     for factor, _ in term:
         yield from leaves(factor.argument) if isinstance(factor, Call) else [factor]
+
+
+def scoped(term: Term, side: str, keys: Container[str]) -> Term:
+    """The term as the equation of `side` means it: with that equation's own functions, where `keys` has any."""
+
+    def own(factor: Factor) -> Factor:
+        if isinstance(factor, Call):
+            return replace(factor, argument=scoped(factor.argument, side, keys))
+        return mine if isinstance(factor, Custom) and (mine := replace(factor, side=side)).key in keys else factor
+
+    return frozenset((own(factor), power) for factor, power in term)
 
 
 @dataclass(frozen=True)

@@ -35,9 +35,10 @@ class System:
                 raise ValueError(f"Only time derivatives can be integrated, and one left-hand side is {side}.")
             self.state += [Derivative(factor.field, (time,) * n) for n in range(len(factor.axes))]
             self.highest[self.state[-1]] = e
-        texts = list(dict.fromkeys(["1", *(term for terms in result.coefficients.values() for term in terms)]))
-        self.columns = raw_columns(texts, self.names, result.functions)
-        mix = [[terms.get(text, 0.0) for text in texts] for terms in result.coefficients.values()]
+        listed = [("", "1", 0.0), *((s, *term) for s, terms in result.coefficients.items() for term in terms.items())]
+        sides, texts, _ = zip(*listed, strict=True)
+        self.columns = raw_columns(texts, self.names, result.functions, sides)
+        mix = [[value * (owner == side) for owner, _, value in listed] for side in result.coefficients]
         self.mix = torch.tensor(mix, dtype=torch.float64)
         self.inputs = [field for field in self.names.fields if Derivative(field) not in self.state]
         for leaf in (leaf for term in self.columns.terms for leaf in leaves(term) if isinstance(leaf, Derivative)):
@@ -71,8 +72,7 @@ class System:
 
 def simulate(result: Result, times: Any, points: int | None, experiment: int) -> Data:
     system, axes = System(result), result.names.axes
-    frames = [piece.frame for piece in result.surface(experiment).pieces]
-    low, high = np.min([f.centre - f.half for f in frames], axis=0), np.max([f.centre + f.half for f in frames], axis=0)
+    low, high = result.surface(experiment).box
     times, moments = _checked_times(times, low[0], high[0])
     cells, space = points or CELLS[len(axes) - 1], len(axes) - 1
     if space and not (cells >= 16 and cells**space <= MOST_CELLS):

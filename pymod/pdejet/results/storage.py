@@ -5,7 +5,8 @@ from __future__ import annotations
 import io
 import json
 from copy import deepcopy
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -21,6 +22,7 @@ from pdejet.library.terms import Names
 from pdejet.results.result import Alternative, Result
 from pdejet.results.surface import Functions, Piece, Saved, Surface
 from pdejet.surrogates.flat import Autograd, Compiled
+from pdejet.surrogates.networks import Perceptron
 from pdejet.team import Team
 
 VERSION = 1
@@ -61,6 +63,7 @@ def _write(result: Result, file: BinaryIO) -> None:
         "answer": result.to_dict(),
         "names": asdict(result.names),
         "surfaces": surfaces,
+        "extents": [surface.extent and _listed(surface.extent) for surface in result.surfaces],
         "history": list(result.records),
     }
     text = np.frombuffer(json.dumps(description).encode(), np.uint8)
@@ -79,23 +82,29 @@ def _read(file: BinaryIO, path: str, surrogate: nn.Module | None, functions: Fun
             f"{path} has format {description['version']}, and this pdejet reads up to {VERSION}. Upgrade it."
         )
     if surrogate is not None:
-        result.surfaces = [
-            Surface([_revived(piece, surrogate) for piece in s.pieces], s.samples) for s in result.surfaces
-        ]
+        result.surfaces = [replace(s, pieces=[_revived(p, surrogate) for p in s.pieces]) for s in result.surfaces]
     return result
+
+
+def _listed(frame: Frame) -> dict[str, list[float]]:
+    return {name: values.tolist() for name, values in asdict(frame).items()}
+
+
+def _frame(listed: dict[str, list[float]]) -> Frame:
+    return Frame(**{name: np.array(values) for name, values in listed.items()})
 
 
 def _describe(piece: Piece, key: str, arrays: Arrays) -> dict[str, Any]:
     arrays[f"{key}/weights"] = piece.weights.numpy()
-    frame = {name: values.tolist() for name, values in asdict(piece.frame).items()}
+    frame = _listed(piece.frame)
     if isinstance(piece.network, Compiled):
         return {"frame": frame, **asdict(piece.network)}
     network: Any = piece.network
-    name, state = (
-        network if isinstance(network, Saved) else (type(network.module).__name__, network.module.state_dict())
-    )
+    if isinstance(network, Autograd):
+        network = Saved(type(network.module).__name__, network.module.state_dict(), list(network.shapes))
+    name, state, trained = network
     arrays |= {f"{key}/state/{entry}": tensor.numpy() for entry, tensor in state.items()}
-    return {"frame": frame, "module": name, "state": list(state)}
+    return {"frame": frame, "module": name, "state": list(state), "trained": trained}
 
 
 def _result(description: dict[str, Any], arrays: Arrays, functions: Functions) -> Result:
@@ -108,8 +117,9 @@ def _result(description: dict[str, Any], arrays: Arrays, functions: Functions) -
         Surface(
             [_piece(entry, f"{e}/{p}", arrays) for p, entry in enumerate(entries)],
             Samples(arrays[f"{e}/points"], arrays[f"{e}/values"]),
+            extent and _frame(extent),
         )
-        for e, entries in enumerate(description["surfaces"])
+        for e, (entries, extent) in enumerate(zip_longest(description["surfaces"], description.get("extents", ())))
     ]
     records = {name: arrays[f"history/{number}"] for number, name in enumerate(description["history"])}
     names = Names(**{kind: tuple(listed) for kind, listed in description["names"].items()})
@@ -117,18 +127,22 @@ def _result(description: dict[str, Any], arrays: Arrays, functions: Functions) -
 
 
 def _piece(entry: dict[str, Any], key: str, arrays: Arrays) -> Piece:
-    frame = Frame(**{name: np.array(values) for name, values in entry["frame"].items()})
+    frame = _frame(entry["frame"])
     weights = torch.from_numpy(arrays[f"{key}/weights"])
     if "module" not in entry:
         return Piece(frame, Compiled(entry["widths"], entry["activation"]), weights)
     state = {name: torch.from_numpy(arrays[f"{key}/state/{name}"]) for name in entry["state"]}
-    return Piece(frame, Saved(entry["module"], state), weights)
+    return Piece(frame, Saved(entry["module"], state, entry.get("trained")), weights)
 
 
 def _revived(piece: Piece, surrogate: nn.Module) -> Piece:
     if not isinstance(piece.network, Saved):
         return piece
-    module = deepcopy(surrogate)
+    module, trained = deepcopy(surrogate), piece.network.trained
+    if isinstance(module, Perceptron) and not module.widths:
+        module.build(len(piece.frame.centre), len(piece.frame.shift), torch.Generator())
+    for name, parameter in module.named_parameters():
+        parameter.requires_grad_(parameter.requires_grad if trained is None else name in trained)
     try:
         module.load_state_dict(piece.network.state)
     except RuntimeError as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,8 +14,8 @@ from torch import Tensor
 from pdejet import ops
 from pdejet.data.samples import Samples
 from pdejet.library.columns import Columns, Frame
-from pdejet.library.terms import Custom, Names, leaves
-from pdejet.surrogates.flat import Compiled, Network
+from pdejet.library.terms import Custom, Names, leaves, scoped
+from pdejet.surrogates.flat import Compiled, Network, Restricted
 
 CHUNK = 1 << 17
 Functions = Mapping[str, Callable[..., Any]]
@@ -25,6 +26,7 @@ class Saved(NamedTuple):
 
     name: str
     state: dict[str, Tensor]
+    trained: list[str] | None = None  # the parameters that the piece's weights stand for, if the file says
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,8 @@ class Piece:
 
     @staticmethod
     def on_cpu(frame: Frame, network: Network, weights: Tensor) -> Piece:
+        if isinstance(network, Restricted):
+            weights, network = network.filled(weights), network.inner
         return Piece(frame, network.cpu(), weights.cpu())
 
 
@@ -46,6 +50,15 @@ class Surface:
 
     pieces: Sequence[Piece]
     samples: Samples
+    extent: Frame | None = None  # of the whole experiment
+
+    @property
+    def box(self) -> np.ndarray:
+        """The lowest and highest value of each coordinate in the data, as (2, axes)."""
+        # A network in raw units has the frame of [−1, 1], wherever the data lie.
+        frames = [self.extent] if self.extent else [p.frame for p in self.pieces if not p.frame.is_identity]
+        corners = np.vstack([self.samples.points, *(f.centre + sign * f.half for f in frames for sign in (-1, 1))])
+        return np.array([corners.min(0), corners.max(0)])
 
     def evaluate(self, points: np.ndarray, columns: Columns) -> np.ndarray:
         """The terms at (count, axes) points, as (terms, count) in the data's units. Each takes the nearest box."""
@@ -71,15 +84,15 @@ class Surface:
         return owners
 
 
-def raw_columns(texts: Sequence[str], names: Names, functions: Functions) -> Columns:
-    """Terms in the data's own units."""
-    terms = [names.parse(text) for text in texts]
-    used = {leaf.name for term in terms for leaf in leaves(term) if isinstance(leaf, Custom)}
-    if missing := used - set(functions):
+def raw_columns(texts: Sequence[str], names: Names, functions: Functions, sides: Sequence[str] = ()) -> Columns:
+    """Terms in the data's own units. `sides` names the equation of each, if they belong to equations."""
+    terms = [scoped(names.parse(text), side, functions) for text, side in zip_longest(texts, sides, fillvalue="")]
+    used = {leaf.key for term in terms for leaf in leaves(term) if isinstance(leaf, Custom)}
+    if missing := used - {*functions, *(key.rpartition("/")[2] for key in functions)}:
         raise ValueError(
             f"The function {min(missing)!r} was not saved. Pass it again: Result.load(path, functions=...)."
         )
-    return Columns(terms, names, {name: functions[name] for name in used}, Frame.identity(names))
+    return Columns(terms, names, {key: functions[key] for key in functions if key in used}, Frame.identity(names))
 
 
 @torch.no_grad()

@@ -15,12 +15,13 @@ from pdejet.surrogates.networks import Perceptron
 
 def is_compiled(module: nn.Module) -> bool:
     """Whether the core computes exactly this module's function."""
+    if any(part._forward_hooks or part._forward_pre_hooks or "forward" in vars(part) for part in module.modules()):
+        return False
     if isinstance(module, Perceptron):
         return type(module).forward is Perceptron.forward
     if type(module) is not nn.Sequential or len(module) % 2 == 0:
         return False
-    hooked = any(part._forward_hooks or part._forward_pre_hooks for part in module.modules())
-    return not hooked and all(type(layer) is (nn.Tanh if i % 2 else nn.Linear) for i, layer in enumerate(module))
+    return all(type(layer) is (nn.Linear, nn.Tanh)[i % 2] for i, layer in enumerate(module))
 
 
 def compiled_form(module: nn.Module) -> tuple[Tensor, list[int], str] | None:
@@ -29,10 +30,19 @@ def compiled_form(module: nn.Module) -> tuple[Tensor, list[int], str] | None:
         return None
     if isinstance(module, Perceptron):
         return module.flat(), module.widths, module.activation
+    parts = weight_parts(module)
+    widths = [parts[0].shape[1], *map(len, parts[1::2])]
+    return torch.cat([part.flatten() for part in parts]), widths, "tanh"
+
+
+def weight_parts(module: nn.Module) -> list[Tensor]:
+    """The tensors behind the weights of `compiled_form`, in their order. Zeros stand for an absent bias."""
+    if isinstance(module, Perceptron):
+        return [module.weights]
     layers = list(cast(Iterable[nn.Linear], module))[::2]
-    parts = [(n.weight.flatten(), n.weight.new_zeros(n.out_features) if n.bias is None else n.bias) for n in layers]
-    widths = [layers[0].in_features, *(layer.out_features for layer in layers)]
-    return torch.cat([part for pair in parts for part in pair]), widths, "tanh"
+    return [
+        part for n in layers for part in (n.weight, n.weight.new_zeros(n.out_features) if n.bias is None else n.bias)
+    ]
 
 
 def jets(module: nn.Module, points: Tensor, orders: Sequence[Sequence[int]]) -> Tensor:
@@ -48,7 +58,7 @@ def prepare(
     if not isinstance(module, nn.Module):
         raise TypeError(f"surrogate must be a torch.nn.Module such as pdejet.MLP([30] * 5), not {module!r}.")
     if isinstance(module, Perceptron) and not module.widths:
-        module.build(axes, fields, None if seed is None else torch.Generator().manual_seed(seed))
+        module.build(axes, fields, None if seed is None else torch.Generator().manual_seed(int(seed)))
     points = 2 * torch.rand(64, axes, generator=torch.Generator().manual_seed(0)) - 1
     points = points.to(next(module.parameters(), points))
     wanted = (len(points), fields)

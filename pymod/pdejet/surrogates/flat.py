@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from pdejet import ops
 from pdejet.ops import reference
-from pdejet.surrogates.derivatives import compiled_form
+from pdejet.surrogates.derivatives import compiled_form, weight_parts
 
 Orders = Sequence[Sequence[int]]
 
@@ -46,6 +46,35 @@ class Compiled:
 
     def jacobian(self, points: Tensor, weights: Tensor, orders: Orders, cotangent: Tensor) -> Tensor:
         return ops.jets_jacobian(points, weights, self.widths, self.activation, orders, cotangent)
+
+
+@dataclass(frozen=True, eq=False)
+class Restricted:
+    """A compiled network with frozen, absent or shared weights. Those that remain to train are its own."""
+
+    inner: Compiled
+    fixed: Tensor  # all of the inner network's weights, as they were at first
+    places: Tensor  # which of those are trained,
+    sources: Tensor  # and by which of its own weights
+
+    def cpu(self) -> Network:
+        return Restricted(self.inner, self.fixed.cpu(), self.places.cpu(), self.sources.cpu())
+
+    def filled(self, weights: Tensor) -> Tensor:
+        """The inner network's weights."""
+        return self.fixed.index_copy(0, self.places, weights[self.sources])
+
+    def _own(self, slopes: Tensor, weights: Tensor) -> Tensor:
+        return slopes.new_zeros(len(weights), *slopes.shape[1:]).index_add_(0, self.sources, slopes[self.places])
+
+    def jets(self, points: Tensor, weights: Tensor, orders: Orders) -> Tensor:
+        return self.inner.jets(points, self.filled(weights), orders)
+
+    def backward(self, points: Tensor, weights: Tensor, orders: Orders, cotangent: Tensor) -> Tensor:
+        return self._own(self.inner.backward(points, self.filled(weights), orders, cotangent), weights)
+
+    def jacobian(self, points: Tensor, weights: Tensor, orders: Orders, cotangent: Tensor) -> Tensor:
+        return self._own(self.inner.jacobian(points, self.filled(weights), orders, cotangent), weights)
 
 
 class Autograd:
@@ -106,9 +135,24 @@ def _at_point(function: Callable[[Tensor], Tensor], point: Tensor, orders: Order
 
 def flatten(module: nn.Module) -> tuple[Network, Tensor]:
     """A built module as a function, and its present weights. The module itself is left alone."""
-    if form := compiled_form(module):
-        return Compiled(*form[1:]), form[0].detach().float().clone()
-    trainable = [p.detach().float().flatten() for p in module.parameters() if p.requires_grad]
-    if not trainable:
-        raise ValueError("The surrogate has no parameters to train. Give it some, or use pdejet.MLP.")
-    return Autograd(module), torch.cat(trainable)
+    if not (form := compiled_form(module)):
+        require_trainable(module)
+        return Autograd(module), torch.cat(
+            [p.detach().float().flatten() for p in module.parameters() if p.requires_grad]
+        )
+    inner, weights = Compiled(*form[1:]), form[0].detach().float().clone()
+    parts = weight_parts(module)
+    starts: dict[int, int] = {}
+    origins: list[Tensor] = []  # where each weight first occurs, or −1 if it is not trained
+    for part in parts:
+        start = starts.setdefault(id(part), sum(map(len, origins)))
+        origins.append(start + torch.arange(part.numel()) if part.requires_grad else torch.full((part.numel(),), -1))
+    origin = torch.cat(origins).to(weights.device)
+    places = (origin >= 0).nonzero()[:, 0]
+    own, sources = origin[places].unique(return_inverse=True)
+    return inner if len(own) == len(weights) else Restricted(inner, weights, places, sources), weights[own]
+
+
+def require_trainable(*modules: nn.Module) -> None:
+    if not any(parameter.requires_grad for module in modules for parameter in module.parameters()):
+        raise ValueError("The surrogate has no parameters to train. Give it some, unfreeze some, or use pdejet.MLP.")
