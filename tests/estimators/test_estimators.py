@@ -97,3 +97,10 @@ def test_estimator_without_coefficients_is_refused():
 
     with pytest.raises(ValueError, match="must have a coef_"):
         selected(DecisionTreeRegressor())
+
+
+@pytest.mark.parametrize("wrapper", [estimators.Bagging, estimators.TwoClusters])
+def test_the_inner_intercept_counts_towards_the_constant_column(wrapper):
+    X, y = regression()
+    found = wrapper(linear_model.Lasso(0.01)).fit(np.column_stack([X, np.full(len(X), 2)]), y + 1.6)
+    np.testing.assert_allclose(found.coef_, [*TRUE, 0.8], atol=0.02)

@@ -36,23 +36,25 @@ class Selection:
         mask = problem.keep.clone()
         for side, row, allowed, base in zip(problem.lhs, mask, problem.allowed, problem.base, strict=True):
             if allowed.any():
-                terms = [term for term, use in zip(problem.terms, allowed, strict=True) if use]
-                sizes = self._sizes(side, terms, _unit(columns[allowed]).T, _unit(base @ columns))
+                self.fitted[side] = deepcopy(self.estimator)
+                sizes = np.abs(fit_coefficients(self.fitted[side], _unit(columns[allowed]).T, _unit(base @ columns)))
                 row[allowed] |= torch.from_numpy((sizes >= self.threshold) & (sizes > 0))
         return mask
 
-    def _sizes(self, side: str, terms: list[str], X: np.ndarray, y: np.ndarray) -> np.ndarray:
-        self.fitted[side] = fitted = deepcopy(self.estimator)
-        fitted.fit(X, y)
-        coefficients = np.array(getattr(fitted, "coef_", []), dtype=float).ravel()
-        if coefficients.shape != (len(terms),) or not np.isfinite(coefficients).all():
-            raise ValueError(
-                f"After fit, {type(fitted).__name__} must have a coef_ of {len(terms)} finite numbers, one for each "
-                f"term, but has {getattr(fitted, 'coef_', 'none')}. Use a linear regressor."
-            )
-        if "1" in terms:
-            coefficients[terms.index("1")] += np.sum(getattr(fitted, "intercept_", 0.0))
-        return np.abs(coefficients)
+
+def fit_coefficients(estimator: Any, X: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Fit `estimator`, and return its `coef_`. Its intercept goes to the constant column, if there is one."""
+    constants = [(k, X[0, k]) for k in np.flatnonzero((X[0] == X).all(0) & (X[0] != 0))]  # A fit may overwrite X.
+    estimator.fit(X, y)
+    coefficients = np.array(getattr(estimator, "coef_", []), dtype=float).ravel()
+    if coefficients.shape != X.shape[1:] or not np.isfinite(coefficients).all():
+        raise ValueError(
+            f"After fit, {type(estimator).__name__} must have a coef_ of {X.shape[1]} finite numbers, one for each "
+            f"term, but has {getattr(estimator, 'coef_', 'none')}. Use a linear regressor."
+        )
+    for k, value in constants[:1]:
+        coefficients[k] += np.sum(getattr(estimator, "intercept_", 0.0)) / value
+    return coefficients
 
 
 def _unit(values: Tensor) -> np.ndarray:

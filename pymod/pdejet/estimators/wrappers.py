@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 
 from pdejet.estimators.base import SparseRegressor, gram_of
 from pdejet.estimators.regressors import STLSQ, least_squares
+from pdejet.estimators.selection import fit_coefficients
 
 
 def _lasso(X: np.ndarray, y: np.ndarray, folds: int) -> np.ndarray:
@@ -22,7 +23,7 @@ def _lasso(X: np.ndarray, y: np.ndarray, folds: int) -> np.ndarray:
 
 
 def _fitted(estimator: Any, X: np.ndarray, y: np.ndarray) -> np.ndarray:
-    return np.ravel(deepcopy(estimator).fit(X, y).coef_)
+    return fit_coefficients(deepcopy(estimator), X.copy(), y)
 
 
 class ThresholdedLasso(SparseRegressor):
