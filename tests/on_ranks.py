@@ -23,6 +23,7 @@ def gradients():
     rng = np.random.default_rng(0)
     t, x, u, v = rng.random((4, 47))
     u[np.arange(47) // 2 % 3 == 2] = v[np.arange(47) // 2 % 3 == 2] = v[::5] = np.nan
+    u[:2] = -9999
     data, found = Data({"t": t, "x": x}, {"u": u, "v": v}, sigma={"u": 1 + t}), {}
     for constraint in (pdejet.LeastSquares(), pdejet.Ridge(0.1), pdejet.GradientDescent()):
         model = Model(data, pdejet.MLP([5]).double(), Library(terms=["u", "v*u_x", "v_xx"]), constraint).double()

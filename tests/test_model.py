@@ -100,8 +100,17 @@ def test_mask_chooses_the_terms():
         ({"surrogate": nn.Linear(3, 1)}, "coordinates"),
         ({"surrogate": nn.Linear(2, 2)}, "shape"),
         ({"device": "tpu"}, "'cpu'"),
+        ({"seed": -1}, "seed must be a whole number"),
+        ({"samples": 0.5}, "samples must be a whole number"),
     ],
 )
 def test_bad_options_name_their_fault(options, cause):
     with pytest.raises((TypeError, ValueError), match=cause):
         Model(datasets.burgers(100), **options)
+
+
+def test_the_papers_procedure_trains_on_the_samples_of_its_seed():
+    data, seen = datasets.burgers(2000), []
+    procedure = pdejet.Paper(steps=1, scale=False, callbacks=[lambda descent, _: seen.append(descent.model.parts[0])])
+    pdejet.discover(data, library=Library(terms=["u_xx"]), training=procedure, samples=60, seed=7)
+    np.testing.assert_allclose(seen[0].points, data.sample(60, 7).points, rtol=1e-6)

@@ -1,8 +1,10 @@
+import numpy as np
 import pytest
 import torch
 from torch import nn
 
-from pdejet import Library, Model, datasets, ops
+from pdejet import MLP, Data, Library, Model, Paper, Result, datasets, discover, ops
+from pdejet.surrogates.derivatives import compiled_form
 from pdejet.surrogates.flat import Autograd, flatten
 
 
@@ -48,3 +50,57 @@ def test_both_paths_give_the_same_jacobian():
 def test_unfit_networks_are_refused(activation, cause):
     with pytest.raises(ValueError, match=cause):
         Model(datasets.burgers(200), sequential(activation), Library(1, 2))
+
+
+def doubled():
+    network = MLP([6])
+    network.register_forward_hook(lambda _, __, out: 2 * out)
+    return network
+
+
+def decay(**options):
+    t = np.linspace(0, 2, 60)
+    return discover(Data({"t": t}, {"u": np.exp(-t)}), library=Library(terms=["u"]), **options)
+
+
+def test_a_hook_on_a_built_in_network_is_applied():
+    part = Model(datasets.burgers(50), doubled(), Library(1, 1)).parts[0]
+    torch.testing.assert_close(part.rows((0, 1))[0], part.surrogate(part.points)[:, 0] + part.offset[0].float())
+
+
+@pytest.mark.parametrize("training", [None, Paper(steps=30)], ids=["search", "paper"])
+def test_frozen_layers_and_absent_biases_stay(training):
+    network = sequential(inputs=1)
+    network[0].requires_grad_(False)
+    result = decay(surrogate=network, training=training)
+    moved = result.surfaces[0].pieces[0].weights != compiled_form(network)[0]
+    assert moved.tolist() == [False] * 14 + [True] * 42 + [False] * 6 + [True] * 7
+    assert result.path == "compiled"
+
+
+def test_frozen_absent_and_tied_weights_have_the_same_jacobian_on_both_paths():
+    tied = nn.Linear(2, 2, bias=False)
+    network = nn.Sequential(tied, nn.Tanh(), nn.Linear(2, 2), nn.Tanh(), tied)
+    network[2].weight.requires_grad_(False)
+    (compiled, weights), orders = flatten(network), ops.closure([(1, 0), (0, 2)])
+    assert len(weights) == 6
+    case = torch.randn(9, 2), weights + 0.1, orders, torch.randn(2, len(orders), 9)
+    torch.testing.assert_close(Autograd(network).jacobian(*case), compiled.jacobian(*case))
+    torch.testing.assert_close(Autograd(network).backward(*case), compiled.backward(*case))
+
+
+@pytest.mark.parametrize("training", [None, Paper()], ids=["search", "paper"])
+def test_a_wholly_frozen_network_is_refused(training):
+    with pytest.raises(ValueError, match="no parameters to train"):
+        decay(surrogate=MLP([4]).requires_grad_(False), training=training)
+
+
+def test_hooked_and_frozen_modules_are_saved_and_passed_again(tmp_path):
+    frozen = sequential(nn.SiLU, inputs=1)
+    frozen[0].requires_grad_(False)
+    for network, fresh in ((doubled(), doubled()), (frozen, sequential(nn.SiLU, inputs=1))):
+        result = decay(surrogate=network)
+        assert (result.path, result.coefficients) == ("autograd", {"u_t": {"u": pytest.approx(-1, rel=0.01)}})
+        result.save(tmp_path / "fit.pdejet", overwrite=True)
+        again = Result.load(tmp_path / "fit.pdejet", surrogate=fresh)
+        assert again.predict({"t": 1})["u"] == result.predict({"t": 1})["u"]

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from pdejet import ops
 from pdejet.constraints import Constraint, checked_constraint
 from pdejet.data.container import Data
-from pdejet.data.samples import Samples
+from pdejet.data.samples import Samples, check_draw
 from pdejet.library.columns import Frame
 from pdejet.library.problem import Libraries, Problem, experiments
 from pdejet.results.forms import Equations
@@ -92,6 +92,8 @@ class Model(nn.Module):
     lhs: the left-hand sides. The default is the time derivative of every field.
     scale: whether networks see coordinates in [−1, 1] and fields of unit size. `loss()` is in the units they see.
     samples: use at most this many samples of each experiment, drawn at random.
+    seed: fixes that draw, the order of the samples and a new built-in network's weights. Without it, the draw is
+        that of seed 0, and the weights come from torch's generator.
 
     `mask` (equations, columns) says which of `terms` are active; assign to it to change them. Under `torchrun` each
     rank holds a shard of the samples, and losses and gradients are those of all: do not wrap it in DDP.
@@ -110,18 +112,20 @@ class Model(nn.Module):
         lhs: Sequence[str] | None = None,
         scale: bool = True,
         samples: int | None = None,
+        seed: int | None = None,
         device: str | torch.device = "cpu",
     ) -> None:
         super().__init__()
         listed = experiments(data)
+        check_draw(samples, seed or 0)
         self.team = team = Team.join(ops.checked_device(device))
         self.problem = problem = Problem(listed, library, lhs, scale, [item.summary(team) for item in listed])
         self.constraint = checked_constraint(constraint)
         surrogate = MLP([30] * 5) if surrogate is None else surrogate
-        prepare(surrogate, len(problem.names.axes), len(problem.names.fields), problem.columns.orders)
+        prepare(surrogate, len(problem.names.axes), len(problem.names.fields), problem.columns.orders, seed)
         surrogates = [surrogate, *(deepcopy(surrogate) for _ in listed[1:])]
         self.parts = [
-            Experiment(network, _shard(item, samples, team), frame, problem, team)
+            Experiment(network, _shard(item, samples, seed or 0, team), frame, problem, team)
             for network, item, frame in zip(surrogates, listed, problem.frames, strict=True)
         ]
         self.experiments = nn.ModuleList(self.parts)
@@ -209,11 +213,11 @@ class Model(nn.Module):
         return self.constraint.apply_to(gram, self.mask, self.targets, base)
 
 
-def _shard(data: Data, count: int | None, team: Team) -> Samples:
+def _shard(data: Data, count: int | None, seed: int, team: Team) -> Samples:
     """This rank's samples."""
     if team.size == 1 or count is not None:
-        return data.sample(count, team=team)[team.rank :: team.size]
-    return Samples.joined(list(data.thinned(1, 0, team))).shuffled(0)
+        return data.sample(count, seed, team)[team.rank :: team.size]
+    return Samples.joined(list(data.thinned(1, seed, team))).shuffled(seed)
 
 
 def _total(values: Sequence[Tensor]) -> Tensor:

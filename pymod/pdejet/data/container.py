@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import astuple
 from itertools import islice
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from pdejet.data.samples import MOST_SORTED, Samples, Statistics
+from pdejet.data.sentinels import Scan, Screen
 from pdejet.team import ALONE, Team
 
 BATCH = 1 << 18
@@ -24,6 +25,7 @@ class Data:
 
     All arrays broadcast to one shape, so `t[None, :]`, `x[:, None]` and `u` describe a grid, and equal vectors describe
     scattered samples. They are neither expanded nor copied. NaN in a field means that it was not measured there.
+    So do sentinels such as −9999 and isolated wild values, which `dropped` counts.
 
     coords: one to four coordinates by name. Time is `t`, unless `time` names another.
     fields: the measured quantities. A complex field `u` becomes `re(u)` and `im(u)`.
@@ -43,7 +45,9 @@ class Data:
         stated = _checked_units({} if units is None else units, [*coords, *fields])
         self.units = {name: unit for name, unit in stated.items() if name in coords}
         self.time = time
-        self._summaries: dict[Team, dict[str, Statistics]] = {}
+        self._totals: dict[Team, dict[str, Statistics]] = {}
+        self._screens: dict[str, Screen] = {}
+        self._dropped: dict[str, int] = {}
         self.notes: list[str] = []  # How a file was read.
         self.coords: dict[str, Any] = {}
         self.fields: dict[str, Any] = {}
@@ -68,6 +72,7 @@ class Data:
 
     def batches(self, size: int = BATCH, team: Team = ALONE) -> Iterator[Samples]:
         """Read the points at which some field was measured, at most `size` at a time. Ranks take turns."""
+        self._scanned(team)
         if team.size > 1:
             size = min(size, math.prod(self.shape) // (8 * team.size) + 1)
         for block in islice(_blocks(self.shape, size), team.rank, None, team.size):
@@ -88,21 +93,11 @@ class Data:
 
     def summary(self, team: Team) -> dict[str, Statistics]:
         """`statistics`, with each rank reading its own part."""
-        if team not in self._summaries:
-            self._summaries[team] = self._summarise(team)
-        return self._summaries[team]
-
-    def _summarise(self, team: Team) -> dict[str, Statistics]:
-        totals = dict.fromkeys([*self.coords, *self.fields], nothing := Statistics.of(np.empty(0)))
-        for batch in self.batches(team=team):
-            for name, column in zip(totals, [*batch.points.T, *batch.values.T], strict=True):
-                totals[name] += Statistics.of(column)
-        for name, own in totals.items():
-            parts = team.gather(np.array(astuple(own)))
-            totals[name] = sum((Statistics(int(part[0]), *part[1:].tolist()) for part in parts), nothing)
+        totals = self._scanned(team)
         for name in self.fields:
             if not totals[name].count:
-                raise ValueError(f"Field {name!r} has no measured values: all are NaN. Leave it out.")
+                cause = f"NaN or {self._screens[name]}" if name in self._screens else "NaN"
+                raise ValueError(f"Field {name!r} has no measured values: all are {cause}. Leave it out.")
         for name in self.coords:
             if totals[name].min == totals[name].max:
                 raise ValueError(
@@ -116,44 +111,115 @@ class Data:
         """The number of points at which some field was measured."""
         return self.statistics[self.time].count
 
+    @property
+    def dropped(self) -> dict[str, int]:
+        """For each field that has any, how many sentinels and wild values are taken as missing."""
+        self._scanned(next(iter(self._totals), ALONE))
+        return self._dropped
+
     def sample(self, count: int | None = None, seed: int = 0, team: Team = ALONE) -> Samples:
         """Up to `count` samples in a random order, the same on every rank."""
         total = self.summary(team)[self.time].count
         share = 1.0 if count is None or total <= MOST_SORTED else (count + 6 * count**0.5 + 30) / total
         return Samples.joined(list(self.thinned(share, seed, team))).gathered(team).shuffled(seed)[:count]
 
-    def _read(self, block: tuple[slice, ...]) -> Samples:
-        shape = tuple(part.stop - part.start for part in block)
+    def block(self, index: tuple[slice, ...], dtype: Any = np.float64) -> np.ndarray:
+        """The fields in a slice of each dimension, as (fields, *block): NaN where missing, masked or a sentinel.
 
-        def table(arrays: list[Any]) -> np.ndarray:
-            out = np.empty((len(arrays), *shape))
-            for row, array in zip(out, arrays, strict=True):
-                index = zip(block[len(block) - len(array.shape) :], array.shape, strict=True)
-                piece = array[tuple(part if length > 1 else slice(None) for part, length in index)]
-                row[...] = np.ma.filled(piece.astype(float), np.nan) if np.ma.isMaskedArray(piece) else piece
-            return out.reshape(len(arrays), -1)
+        The first use reads all of the data, unless `statistics` or `summary` has done so.
+        """
+        if len(index) != len(self.shape) or np.dtype(dtype).kind != "f":
+            raise ValueError(f"block needs {len(self.shape)} slices and a float dtype, not {index} and {dtype}.")
+        self._scanned(next(iter(self._totals), ALONE))
+        return self._fields(index, dtype)
 
-        def refuse(bad: np.ndarray, columns: np.ndarray, kind: str, names: Mapping[str, Any], remedy: str) -> None:
-            if bad.any():
-                column, at = np.argwhere(bad)[0]
-                place = [int(i + part.start) for i, part in zip(np.unravel_index(at, shape), block, strict=True)]
-                raise ValueError(
-                    f"{kind} {list(names)[column]!r} is {columns[column, at]} at index {place}, counting from 0. "
-                    + remedy
-                )
+    def _scanned(self, team: Team) -> dict[str, Statistics]:
+        """The statistics without sentinels. One pass takes both; only if it finds some is there another."""
+        if team in self._totals:
+            return self._totals[team]
+        scans, self._screens = {name: Scan() for name in self.fields}, {}
+        bad_sigma: list[ValueError] = []  # A sentinel's sigma is often one too, so these wait for the screens.
+        with np.errstate(over="ignore", invalid="ignore"):  # The largest float is a sentinel too.
+            totals = first = self._pass(team, scans, bad_sigma)
+            self._screens = {name: screen for name, scan in scans.items() if (screen := scan.screen(team))}
+        if self._screens:
+            totals = self._pass(team, {}, None)
+        elif bad_sigma:
+            raise bad_sigma[0]
+        self._dropped = {name: first[name].count - totals[name].count for name in self._screens}
+        for name, count in self._dropped.items():
+            note = f"field {name}: {count:,} of {first[name].count:,} values taken as missing ({self._screens[name]})"
+            if note not in self.notes:
+                self.notes.append(note)
+        self._totals[team] = totals
+        return totals
 
-        points, values = table(list(self.coords.values())), table(list(self.fields.values()))
+    def _pass(self, team: Team, scans: dict[str, Scan], bad_sigma: list[ValueError] | None) -> dict[str, Statistics]:
+        """Over whole batches however many ranks there are, so that each value is judged among the same neighbours."""
+        totals = dict.fromkeys([*self.coords, *self.fields], nothing := Statistics.of(np.empty(0)))
+        for index in islice(_blocks(self.shape, BATCH), team.rank, None, team.size):
+            batch = self._read(index, bad_sigma)
+            for name, column in zip(totals, [*batch.points.T, *batch.values.T], strict=True):
+                totals[name] += Statistics.of(column)
+                if name in scans:
+                    scans[name].add(batch.points, column)
+        for name, own in totals.items():
+            parts = team.gather(np.array(astuple(own)))
+            totals[name] = sum((Statistics(int(part[0]), *part[1:].tolist()) for part in parts), nothing)
+        return totals
+
+    def _fields(self, index: tuple[slice, ...], dtype: Any) -> np.ndarray:
+        return _table(self.fields, self.shape, index, dtype, self._screens)
+
+    def _read(self, index: tuple[slice, ...], bad_sigma: list[ValueError] | None = None) -> Samples:
+        """The checked samples of a block. A fault in sigma is added to `bad_sigma` if that is given, and not raised."""
+
+        def fault(bad: np.ndarray, table: np.ndarray, kind: str, names: Iterable[str], remedy: str) -> ValueError:
+            row, *at = np.argwhere(bad)[0]
+            place = [int(i + part.start) for i, part in zip(at, index, strict=True)]
+            return ValueError(
+                f"{kind} {list(names)[row]!r} is {table[row, *at]} at index {place}, counting from 0. {remedy}"
+            )
+
+        points, values = _table(self.coords, self.shape, index), self._fields(index, np.float64)
         measured = ~np.isnan(values)
         used = measured.any(0)
-        refuse(np.isinf(values), values, "Field", self.fields, "Use NaN for a value that was not measured.")
-        refuse(~np.isfinite(points) & used, points, "Coordinate", self.coords, "Give it, or remove that sample.")
-        sigma = None
+        if (bad := np.isinf(values)).any():
+            raise fault(bad, values, "Field", self.fields, "Use NaN for a value that was not measured.")
+        if (bad := ~np.isfinite(points) & used).any():
+            raise fault(bad, points, "Coordinate", self.coords, "Give it, or remove that sample.")
+        tables = [points, values]
         if self.sigma:
-            sigma = table([self.sigma.get(name, np.ones(())) for name in self.fields])
-            bad = measured & ~(np.isfinite(sigma) & (sigma > 0))
-            refuse(bad, sigma, "The sigma of", self.fields, "It must be positive wherever the field is measured.")
-        samples = Samples(points.T, values.T, None if sigma is None else sigma.T)
-        return samples if used.all() else samples[used]
+            sigma = _table({name: self.sigma.get(name, np.ones(())) for name in self.fields}, self.shape, index)
+            if not bad_sigma and (bad := measured & ~(np.isfinite(sigma) & (sigma > 0))).any():
+                error = fault(
+                    bad, sigma, "The sigma of", self.fields, "It must be positive wherever the field is measured."
+                )
+                if bad_sigma is None:
+                    raise error
+                bad_sigma.append(error)
+            tables.append(sigma)
+        samples = Samples(*(table.reshape(len(table), -1).T for table in tables))
+        return samples if used.all() else samples[used.ravel()]
+
+
+def _table(
+    arrays: Mapping[str, Any],
+    shape: tuple[int, ...],
+    index: tuple[slice, ...],
+    dtype: Any = np.float64,
+    screens: Mapping[str, Screen] | None = None,
+) -> np.ndarray:
+    """A block of arrays that broadcast to `shape`, as (arrays, *block)."""
+    out = np.empty((len(arrays), *(len(range(n)[part]) for n, part in zip(shape, index, strict=True))), dtype)
+    for row, (name, array) in zip(out, arrays.items(), strict=True):
+        own = zip(index[len(index) - len(array.shape) :], array.shape, strict=True)
+        piece = array[tuple(part if length > 1 else slice(None) for part, length in own)]
+        values, missing = np.ma.getdata(piece), np.ma.getmask(piece)
+        if screens and name in screens:
+            missing = missing | screens[name].drops(values)
+        row[...] = np.where(missing, np.float64("nan"), values) if missing.any() else values
+    return out
 
 
 def _check_names(coords: Mapping[str, Any], fields: Mapping[str, Any], sigma: Mapping[str, Any], time: str) -> None:

@@ -13,6 +13,13 @@ from pdejet.team import Team
 MOST_SORTED = 1_000_000
 
 
+def check_draw(count: int | None, seed: int) -> None:
+    """Raise unless these are fit to be the options `samples` and `seed`."""
+    for name, value, least in (("samples", 1 if count is None else count, 1), ("seed", seed, 0)):
+        if not (isinstance(value, int | np.integer) and value >= least):
+            raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
 @dataclass(frozen=True)
 class Samples:
     """Points at which something was measured, in float64 and the data's own units."""

@@ -16,7 +16,7 @@ from pdejet import __version__, ops
 from pdejet.checkpoint import Checkpoint, of_rank
 from pdejet.constraints import Constraint, checked_constraint
 from pdejet.data.container import Data
-from pdejet.discovery.drawing import draw, summarised
+from pdejet.discovery.drawing import draw
 from pdejet.discovery.job import Job
 from pdejet.discovery.watch import Watch
 from pdejet.estimators.selection import THRESHOLD, Selection
@@ -26,6 +26,7 @@ from pdejet.progress import Progress
 from pdejet.results.result import Result
 from pdejet.results.storage import shared
 from pdejet.surrogates.derivatives import prepare
+from pdejet.surrogates.flat import require_trainable
 from pdejet.team import Team
 from pdejet.training.paper import Paper
 
@@ -73,7 +74,7 @@ def discover(
     progress = False if team.rank else progress
     with Progress("Reading the data", progress, counted=False):
         drawn = draw(listed, samples, seed, team)
-        summaries = [summarised(*pair, team) for pair in zip(listed, drawn, strict=True)]
+        summaries = [item.summary(team) for item in listed]
     problem = Problem(listed, library, lhs, summaries=summaries)
     selection = None if estimator is None else Selection(estimator, threshold)
     if surrogate is not None:
@@ -82,6 +83,8 @@ def discover(
     built = deepcopy(checked_constraint(constraint))
     with torch.random.fork_rng(devices=[]):
         built.build(*problem.allowed.shape)
+    if surrogate is not None:
+        require_trainable(surrogate, built)
     if training is None and list(built.parameters()):
         training = Paper()
     if not isinstance(training, Paper | None):
@@ -121,6 +124,7 @@ def discover(
                     lhs=lhs,
                     scale=training.scale,
                     samples=samples,
+                    seed=job.seed,
                     device=device,
                 )
                 result = job.descend(model, training, estimator, threshold, path)

@@ -6,23 +6,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 from scipy.spatial import KDTree
 
 from pdejet.data.container import Data
-from pdejet.data.samples import Samples, Statistics
-from pdejet.discovery.noise import neighbours
+from pdejet.data.samples import Samples, check_draw
 from pdejet.team import Team
 
 SEARCH_SAMPLES = 100_000
-SPIKE = 10  # times the range of the field
 
 
 def draw(listed: Sequence[Data], count: int | None, seed: int, team: Team) -> list[Samples]:
     """The samples that the search starts from."""
-    for name, value, least in (("samples", 1 if count is None else count, 1), ("seed", seed, 0)):
-        if not (isinstance(value, int | np.integer) and value >= least):
-            raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    check_draw(count, seed)
     drawn = [_without_copies(item.sample(min(count or SEARCH_SAMPLES, SEARCH_SAMPLES), seed, team)) for item in listed]
     for number, (item, part) in enumerate(zip(listed, drawn, strict=True), 1):
         where = f" in experiment {number}" if len(listed) > 1 else ""
@@ -41,7 +36,7 @@ def draw(listed: Sequence[Data], count: int | None, seed: int, team: Team) -> li
                 f"{tied!r} follows from the other coordinates{where}, as on one sensor's track, so derivatives along "
                 "it cannot be told from the rest. Add samples off that track, or pass it as a field."
             )
-    return [_without_spikes(part) for part in drawn]
+    return drawn
 
 
 def with_relative_sigma(part: Samples) -> Samples:
@@ -49,11 +44,6 @@ def with_relative_sigma(part: Samples) -> Samples:
     return (
         part if part.sigma is None else replace(part, sigma=part.sigma / np.nanmedian(part.sigma + 0 * part.values, 0))
     )
-
-
-def summarised(data: Data, part: Samples, team: Team) -> dict[str, Statistics]:
-    """The statistics of all the data, but with those of the fields from the drawn samples, which have no spikes."""
-    return data.summary(team) | dict(zip(data.fields, map(Statistics.of, part.values.T), strict=True))
 
 
 def _dependent_axis(names: list[str], points: np.ndarray) -> str | None:
@@ -74,20 +64,3 @@ def _without_copies(part: Samples) -> Samples:
         return part
     first = np.unique(np.hstack([part.points, np.nan_to_num(part.values, nan=np.inf)]), axis=0, return_index=True)[1]
     return part[np.sort(first)] if len(part) - len(first) > 0.9 * repeats else part
-
-
-def _without_spikes(part: Samples) -> Samples:
-    """Drop isolated values, such as a logger's −9999, that are so far off that they would set the field's scale.
-
-    The range that counts is that of the medians of neighbours, which a narrow but real peak survives.
-    """
-    low, middle, high = np.nanquantile(part.values, [0.25, 0.5, 0.75], axis=0)
-    if not (np.abs(part.values - middle) > SPIKE * (high - low)).any():
-        return part
-    values, points = part.values.copy(), (part.points - part.points.min(0)) / np.ptp(part.points, axis=0)
-    near = neighbours(torch.from_numpy(points), torch.from_numpy(~np.isnan(values.T)))
-    for column, index in zip(values.T, near, strict=True):
-        smooth = np.median(np.median(column[index], axis=1)[index], axis=1)
-        reach = SPIKE * (np.nanmax(smooth) - np.nanmin(smooth))
-        column[np.abs(column - smooth) > (reach or np.inf)] = np.nan
-    return replace(part, values=values)

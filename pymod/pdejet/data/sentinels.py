@@ -1,0 +1,175 @@
+"""Numbers that are no measurements: codes for "missing", such as −9999, and isolated wild values.
+
+A `Scan` sees one field's batches during the pass that takes its statistics. It looks closely only at a batch that
+leaves the range seen so far. Where a number could be real, it stays.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from pdejet.data.neighbourhood import Neighbourhood
+from pdejet.team import Team
+
+TAIL = 0.1  # the share of a batch at each end that may be wild
+WILD = 10.0  # widths of a field's bulk, beyond which an isolated value would set the field's scale
+GAP = 2.0  # widths of empty range before a usual code; a reading that saturates there leaves no such gap
+FAR = 100.0  # times the size of all else, beyond which a number needs less to show that it is no measurement
+SMALLEST_CODE = 99.0  # smaller repeated numbers, above all 0, are states of the field
+HUGE = 0.99e30  # the fill values of floating-point formats start at 1e30
+MOST_CODES = 8  # a batch with more large repeated numbers holds the levels of a converter, or counts
+MOST_STEPS, RESOLUTION = 20, 1000  # a field with more levels, at this many to its range, is not a stepped input
+
+_RUNS = [float(digit * n + "." + digit * m) for digit in "789" for n in range(2, 11) for m in range(5)]
+_WRITTEN = np.array([999.25, *(run for run in _RUNS if run >= SMALLEST_CODE)])
+_WRITTEN = np.concatenate([_WRITTEN, _WRITTEN.astype(np.float32)])
+_LIMITS = np.array([2.0**bits - less for bits in (15, 16, 31, 32, 63, 64) for less in (0, 1)])
+USUAL = np.concatenate([_WRITTEN, -_WRITTEN, _LIMITS, -_LIMITS])
+NEVER_MEASURED = -_WRITTEN[_WRITTEN >= 999]  # No converter ends at these, and nobody sets an input to them.
+
+
+class Span(NamedTuple):
+    low: float = math.inf
+    high: float = -math.inf
+
+    @property
+    def width(self) -> float:
+        return max(self.high - self.low, 0.0)
+
+    def including(self, low: float, high: float) -> Span:
+        return Span(min(self.low, float(low)), max(self.high, float(high)))
+
+    def widened(self, widths: float) -> Span:
+        return Span(self.low - widths * self.width, self.high + widths * self.width)
+
+    def beyond(self, values: np.ndarray | float) -> np.ndarray:
+        """How far outside each value lies; 0 or less within."""
+        return np.maximum(self.low - values, values - self.high)
+
+
+@dataclass(frozen=True)
+class Screen:
+    """What to drop from one field: the `codes`, and whatever is outside `limits`."""
+
+    codes: tuple[float, ...]
+    limits: Span | None
+
+    def drops(self, values: np.ndarray) -> np.ndarray:
+        found = [values == np.float64(code) for code in self.codes]  # A plain float would take the values' dtype.
+        if self.limits:
+            found += [values < np.float64(self.limits.low), values > np.float64(self.limits.high)]
+        return reduce(np.logical_or, found)
+
+    def __str__(self) -> str:
+        wild = [] if self.limits is None else [f"isolated, outside {self.limits.low:.3g} to {self.limits.high:.3g}"]
+        return " or ".join([*(f"{code:.10g}" for code in self.codes), *wild])
+
+
+class Scan:
+    """What one field's batches have shown so far.
+
+    suspects: the numbers that may be codes, and for each whether it comes in groups.
+    bulk: the range of most other values, with the peaks. seen: of all that are not wild. whole: of all.
+    """
+
+    def __init__(self) -> None:
+        self.suspects: dict[float, bool] = {}
+        self.bulk = self.seen = self.whole = Span()
+        self._witness = np.empty((0, 1)), np.empty(0)  # the points and values of the batch that varies most
+
+    def add(self, points: np.ndarray, values: np.ndarray) -> None:
+        """A batch of (count, axes) points, and the field there."""
+        ends = np.array([np.fmin.reduce(values, initial=math.inf), np.fmax.reduce(values, initial=-math.inf)])
+        if ends[0] > ends[1]:
+            return
+        if all(span.beyond(ends).max() <= 0 for span in (self.bulk.widened(WILD), self.seen.widened(GAP))):
+            self.seen, self.whole = self.seen.including(*ends), self.whole.including(*ends)
+        else:
+            measured = ~np.isnan(values)
+            self._examine(points[measured], values[measured])
+
+    def _examine(self, points: np.ndarray, values: np.ndarray) -> None:
+        around, suspects = Neighbourhood(points), _suspects(values)
+        other = ~np.isin(values, suspects)
+        ordered = np.sort(values[other])
+        self.whole = self.whole.including(ordered.min(initial=math.inf), ordered.max(initial=-math.inf))
+        if len(ordered) > 2 * (tail := math.ceil(TAIL * len(ordered))):
+            self.bulk = _with_peaks(self.bulk.including(ordered[tail], ordered[-1 - tail]), values, other, around)
+        limits = self.bulk.widened(WILD)
+        for suspect in suspects.tolist():
+            self.suspects.setdefault(suspect, False)
+            if not self.suspects[suspect] and limits.beyond(suspect) > 0:
+                at = values == suspect
+                self.suspects[suspect] = bool(at.mean() > TAIL or len(around.touching(at, at)))
+        if (tame := other & (limits.beyond(values) <= 0)).any():
+            kept = values[tame]
+            self.seen = self.seen.including(kept.min(), kept.max())
+            if not len(self._witness[1]) or np.ptp(kept) > np.ptp(self._witness[1]):
+                self._witness = points[tame], kept
+
+    def screen(self, team: Team) -> Screen | None:
+        """What to drop, if anything, from the scans of all ranks."""
+        spans = np.array(team.gather(np.array([self.bulk, self.seen, self.whole])))
+        bulk, seen, whole = (Span(float(ends[:, 0].min()), float(ends[:, 1].max())) for ends in spans.swapaxes(0, 1))
+        found = np.concatenate(team.gather(np.array(list(self.suspects.items()), dtype=float).reshape(-1, 2)))
+        if whole == seen and (seen.beyond(found[:, 0]) <= 0).all():
+            return None
+        points, values = self._witness
+        traits = [Neighbourhood(points).are_alike(values), _is_continuous(values)]
+        varies, continuous = (team.add(np.array(traits, dtype=float)) > 0).tolist()
+        codes = []
+        for suspect in sorted(set(found[:, 0].tolist()), key=lambda number: (seen.beyond(number), abs(number))):
+            if _is_code(suspect, seen, varies, continuous):
+                codes.append(suspect)
+                continue
+            whole = whole.including(suspect, suspect)
+            if found[found[:, 0] == suspect, 1].any():  # A state of the field, such as "on".
+                varies |= bool(0 < seen.beyond(suspect) < math.inf)
+                bulk, seen = bulk.including(suspect, suspect), seen.including(suspect, suspect)
+        # On a constant, even one sample that stands out is the signal: a pulse, or a count.
+        limits = bulk.widened(WILD)
+        wild = varies and bulk.width > 0 and limits.including(*whole) != limits
+        return Screen(tuple(sorted(codes)), limits if wild else None) if codes or wild else None
+
+
+def _suspects(values: np.ndarray) -> np.ndarray:
+    """The usual codes among the values, and the large numbers that repeat if those are few."""
+    levels, counts = np.unique(values[np.abs(values) >= SMALLEST_CODE], return_counts=True)
+    odd = (counts > 1) | (np.abs(levels) >= HUGE)
+    return levels[np.isin(levels, USUAL) | (odd & (odd.sum() <= MOST_CODES))]
+
+
+def _with_peaks(bulk: Span, values: np.ndarray, other: np.ndarray, around: Neighbourhood) -> Span:
+    """Widen `bulk` up the flanks of peaks: while what is far outside lies together, or beside a suspect plateau."""
+    flanks, base = None, bulk.width
+    while (wild := other & ((beyond := bulk.beyond(values)) > WILD * bulk.width)).any():
+        far = other & (beyond > bulk.width)
+        together = around.touching(far, far if flanks is None else flanks)
+        if bulk.width <= WILD * base and not len(around.touching(wild, wild)):
+            together = together[beyond[together] <= FAR * bulk.width]  # A mere hill vouches for no more.
+        if not (len(together) or len(together := around.touching(far, ~other, most=True))):
+            break
+        # The first quartile, since the farthest may be glitches that lie together by chance.
+        step = values[together[np.argsort(beyond[together])[len(together) // 4]]]
+        bulk = bulk.including(step, step)
+        if flanks is None or far.sum() > 2 * around.size:  # They must remain enough to surround the summit.
+            flanks = far
+    return bulk
+
+
+def _is_continuous(values: np.ndarray) -> bool:
+    return bool(np.count_nonzero(np.histogram(values - values[:1], RESOLUTION)[0]) > MOST_STEPS)
+
+
+def _is_code(number: float, rest: Span, varies: bool, continuous: bool) -> bool:
+    """The less a number looks like a code, the more the `rest` must look like a field that it interrupts."""
+    gap, usual = float(rest.beyond(number)), number in USUAL
+    if number in NEVER_MEASURED or (usual and varies and continuous):
+        return gap > GAP * rest.width
+    is_far = gap > FAR * max(abs(rest.low), abs(rest.high))
+    return is_far and (abs(number) >= HUGE or (varies and (usual or continuous)))
