@@ -16,7 +16,7 @@ from pdejet.data.container import Data
 from pdejet.data.samples import Samples, check_draw
 from pdejet.library.columns import Frame
 from pdejet.library.problem import Libraries, Problem, experiments
-from pdejet.results.forms import Equations
+from pdejet.library.terms import Equations
 from pdejet.surrogates.derivatives import is_compiled, jets, prepare
 from pdejet.surrogates.networks import MLP
 from pdejet.team import Team

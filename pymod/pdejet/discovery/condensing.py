@@ -12,9 +12,9 @@ import numpy as np
 
 from pdejet.data.container import Data
 from pdejet.data.samples import Samples
-from pdejet.library.columns import Frame
+from pdejet.library.columns import Frame, raw_columns
 from pdejet.library.terms import Names
-from pdejet.results.surface import Surface, raw_columns
+from pdejet.results.surface import Surface
 from pdejet.team import Team
 
 CELLS = 40_000

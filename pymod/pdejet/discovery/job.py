@@ -22,10 +22,11 @@ from pdejet.discovery.search import Search
 from pdejet.discovery.survey import Survey, Surveyed, silent_fields
 from pdejet.discovery.trials import Trials
 from pdejet.discovery.watch import Watch
+from pdejet.library.columns import raw_columns
 from pdejet.library.problem import Problem
 from pdejet.model import Model
 from pdejet.results.result import Interrupted, Result
-from pdejet.results.surface import Piece, Surface, raw_columns
+from pdejet.results.surface import Piece, Surface
 from pdejet.surrogates.flat import Compiled, flatten
 from pdejet.team import Team
 from pdejet.training.paper import Paper

@@ -13,8 +13,10 @@ from pdejet.discovery import verdict
 from pdejet.discovery.candidate import Candidate
 from pdejet.discovery.search import Search
 from pdejet.library.problem import Problem
-from pdejet.results.forms import Equations, as_text
-from pdejet.results.result import Alternative, Result, Status
+from pdejet.library.terms import Equations
+from pdejet.results.answer import Alternative, Status
+from pdejet.results.forms import as_text
+from pdejet.results.result import Result
 from pdejet.training.gauss_newton import GaussNewton
 from pdejet.training.patch import State
 

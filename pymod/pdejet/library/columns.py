@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor
 
 from pdejet import ops
-from pdejet.library.terms import Call, Coordinate, Custom, Derivative, Factor, Names, Term, leaves
+from pdejet.library.terms import Call, Coordinate, Custom, Derivative, Factor, Functions, Names, Term, leaves, scoped
 
 
 @dataclass(frozen=True)
@@ -53,9 +54,7 @@ class Columns:
     equation has. `units[k]` is what a 1 in column k is in raw units.
     """
 
-    def __init__(
-        self, terms: Sequence[Term], names: Names, functions: Mapping[str, Callable[..., Any]], scale: Frame
-    ) -> None:
+    def __init__(self, terms: Sequence[Term], names: Names, functions: Functions, scale: Frame) -> None:
         self.terms, self.names, self.functions, self.scale = list(terms), names, functions, scale
         self._arguments = {name: _arguments(name, function, names) for name, function in functions.items()}
         used = [leaf for term in terms for leaf in leaves(term)]
@@ -135,6 +134,17 @@ class Columns:
         if isinstance(factor, Derivative):
             return float(self._jet_units[self._row(factor)])
         return float(self.scale.half[self.names.axes.index(factor.name)]) if isinstance(factor, Coordinate) else 1.0
+
+
+def raw_columns(texts: Sequence[str], names: Names, functions: Functions, sides: Sequence[str] = ()) -> Columns:
+    """Terms in the data's own units. `sides` names the equation of each, if they belong to equations."""
+    terms = [scoped(names.parse(text), side, functions) for text, side in zip_longest(texts, sides, fillvalue="")]
+    used = {leaf.key for term in terms for leaf in leaves(term) if isinstance(leaf, Custom)}
+    if missing := used - {*functions, *(key.rpartition("/")[2] for key in functions)}:
+        raise ValueError(
+            f"The function {min(missing)!r} was not saved. Pass it again: Result.load(path, functions=...)."
+        )
+    return Columns(terms, names, {key: functions[key] for key in functions if key in used}, Frame.identity(names))
 
 
 def _arguments(name: str, function: Callable[..., Any], names: Names) -> dict[str, Term]:

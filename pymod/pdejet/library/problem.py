@@ -17,8 +17,7 @@ from pdejet.data.samples import Statistics
 from pdejet.data.units import same_unit
 from pdejet.library.columns import Columns, Frame
 from pdejet.library.library import Library
-from pdejet.library.terms import Custom, Derivative, Names, Term, leaves, product, scoped
-from pdejet.results.forms import Equations
+from pdejet.library.terms import Custom, Derivative, Equations, Names, Term, leaves, product, scoped
 
 MOST_UNKNOWNS = 1500
 Libraries = Library | Mapping[str, Library] | None

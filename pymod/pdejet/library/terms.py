@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import NoReturn
+from typing import Any, NoReturn
 
 FUNCTIONS = ("abs", "cos", "cosh", "exp", "log", "sign", "sin", "sinh", "sqrt", "tan", "tanh")
 LONGEST_TEXT = 300
 HIGHEST_POWER = 12
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _TOKEN = re.compile(rf"{_NUMBER}|\w+|\*\*|\S")
+
+Equations = dict[str, dict[str, float]]  # the coefficient of each term, by left-hand side
+Functions = Mapping[str, Callable[..., Any]]  # that the user gave for terms, by name
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from pdejet.library.terms import Call, Coordinate, Custom, Factor, Names, Term
-
-Equations = dict[str, dict[str, float]]
+from pdejet.library.terms import Call, Coordinate, Custom, Equations, Factor, Names, Term
 
 
 def as_text(equations: Equations) -> list[str]:

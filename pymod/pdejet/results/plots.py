@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from pdejet.results.answer import Answer
 from pdejet.results.forms import as_text
-from pdejet.results.result import Result
 
 BLUE, ORANGE, INK, GREY = "#2a78d6", "#eb6834", "#222222", "#9a9a9a"
 SLICE = 0.12  # of the samples, in the picture of a field in two or three space dimensions
@@ -25,7 +25,7 @@ class Report(Figure):
         return buffer.getvalue()
 
 
-def plot(result: Result, experiment: int) -> Figure:
+def plot(result: Answer, experiment: int) -> Figure:
     fields, terms = len(result.names.fields), sum(map(len, result.intervals.values()))
     heights = [
         2.7 * fields,
@@ -52,7 +52,7 @@ def plot(result: Result, experiment: int) -> Figure:
 
 
 def _series(
-    panels: Any, result: Result, experiment: int, name: str, points: np.ndarray, values: np.ndarray, fitted: np.ndarray
+    panels: Any, result: Answer, experiment: int, name: str, points: np.ndarray, values: np.ndarray, fitted: np.ndarray
 ) -> None:
     t, time = points[:, 0], result.names.axes[0]
     dense, size = np.linspace(t.min(), t.max(), 2000), np.clip(3000 / len(t), 2, 16)
@@ -66,7 +66,7 @@ def _series(
 
 
 def _maps(
-    panels: Any, result: Result, experiment: int, name: str, points: np.ndarray, values: np.ndarray, fitted: np.ndarray
+    panels: Any, result: Answer, experiment: int, name: str, points: np.ndarray, values: np.ndarray, fitted: np.ndarray
 ) -> None:
     """In one space dimension, against space and time. In more, the samples nearest to the middle of the other axes."""
     axes = result.names.axes
@@ -93,7 +93,7 @@ def _maps(
         panel.figure.colorbar(dots, ax=panel)
 
 
-def _coefficients(panel: Any, result: Result) -> None:
+def _coefficients(panel: Any, result: Answer) -> None:
     """Coefficients have different units, so each interval is drawn relative to its own."""
     rows = [
         (f"{side}: {value:.4g} {term}", 100 * (np.array(bounds) - value) / (abs(value) or 1))
@@ -110,7 +110,7 @@ def _coefficients(panel: Any, result: Result) -> None:
     panel.set_yticks(range(len(rows)), [label for label, _ in rows])
 
 
-def _rivals(panel: Any, result: Result) -> None:
+def _rivals(panel: Any, result: Answer) -> None:
     others = result.alternatives[:6]
     labels = [
         "\n".join(textwrap.shorten(line, 70, placeholder=" …") for line in as_text(o.coefficients)) for o in others
@@ -122,7 +122,7 @@ def _rivals(panel: Any, result: Result) -> None:
     panel.invert_yaxis()
 
 
-def _training(panels: Any, result: Result) -> None:
+def _training(panels: Any, result: Answer) -> None:
     losses, masks = panels
     losses.set(title="Losses", xlabel="step")
     masks.set(title="Active terms", xlabel="step")

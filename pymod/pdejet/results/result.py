@@ -1,45 +1,22 @@
-"""The answer of a discovery."""
+"""The answer of a discovery, and what can be done with it.
+
+Each method imports its own module, since torch, matplotlib and SciPy are slow to load.
+"""
 
 from __future__ import annotations
 
-import html
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from importlib import import_module
 from os import PathLike
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from pdejet.library.terms import Names
-from pdejet.results.forms import Equations, as_latex, as_sympy, as_text
+from pdejet.library.terms import Functions
+from pdejet.results.answer import Answer
+from pdejet.results.forms import as_text
 
 if TYPE_CHECKING:
     from pdejet.data.container import Data
-    from pdejet.results.surface import Functions, Surface
-
-Status = Literal["found", "ambiguous", "unexplained"]
 
 
-@dataclass(frozen=True)
-class Alternative:
-    """A runner-up.
-
-    gap: how much worse it scores than the winner, in χ² with a price on each term. Below about 6 is a tie.
-    refitted: whether the networks were trained under it. If not, its gap and coefficients are estimates.
-    """
-
-    coefficients: Equations
-    gap: float
-    refitted: bool
-
-    def __str__(self) -> str:
-        return "; ".join(as_text(self.coefficients))
-
-
-@dataclass
-class Result:
+class Result(Answer):
     """What `discover` found.
 
     coefficients: the active terms of each equation, in the data's own units. The best guess, whatever the status.
@@ -52,95 +29,11 @@ class Result:
     settings: the library's terms, the modules, the seed and the versions.
     """
 
-    coefficients: Equations
-    intervals: dict[str, dict[str, tuple[float, float]]]
-    status: Status
-    message: str
-    names: Names = field(repr=False)
-    alternatives: list[Alternative] = field(default_factory=list)
-    misfit: dict[str, float] = field(default_factory=dict)
-    residual: dict[str, float] = field(default_factory=dict)
-    path: str = "compiled"
-    settings: dict[str, Any] = field(default_factory=dict, repr=False)
-    surfaces: Sequence[Surface] = field(default=(), repr=False, compare=False)
-    functions: Functions = field(default_factory=dict, repr=False, compare=False)
-    records: dict[str, np.ndarray] = field(default_factory=dict, repr=False, compare=False)
-
-    def __str__(self) -> str:
-        lines = [*as_text(self.coefficients), "", f"{self.status}: {self.message}"]
-        bounds = [(f"{side}: {term}", *pair) for side, terms in self.intervals.items() for term, pair in terms.items()]
-        if bounds:
-            width = max(len(label) for label, _, _ in bounds)
-            lines += [
-                "",
-                "95% intervals",
-                *(f"  {name:{width}}  {low:.5g} to {high:.5g}" for name, low, high in bounds),
-            ]
-        if self.misfit:
-            lines += [
-                "",
-                "Left unexplained, noise included: " + ", ".join(f"{s:.2%} of {n}" for n, s in self.misfit.items()),
-            ]
-        if self.alternatives:
-            lines += ["", "Runners-up, and how much worse they score"]
-            lines += [f"  {other.gap:+9.3g}  {other}" for other in self.alternatives[:7]]
-        return "\n".join(lines)
-
-    def _repr_markdown_(self) -> str:
-        return f"$${self.to_latex()}$$\n\n**{self.status}:** <code>{html.escape(self.message)}</code>"
-
-    def to_latex(self) -> str:
-        """The equations in math mode, without dollar signs."""
-        lines = as_latex(self.coefficients, self.names)
-        aligned = r" \\ ".join(line.replace(" = ", " &= ") for line in lines)
-        return lines[0] if len(lines) == 1 else rf"\begin{{aligned}} {aligned} \end{{aligned}}"
-
-    def to_sympy(self) -> list[Any]:
-        """A `sympy.Eq` for each equation."""
-        return as_sympy(self.coefficients, self.names)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The answer in plain lists, dicts and numbers."""
-        plain = ("status", "message", "coefficients", "intervals", "misfit", "residual", "path", "settings")
-        return {name: getattr(self, name) for name in plain} | {"alternatives": list(map(asdict, self.alternatives))}
-
-    def to_json(self) -> str:
-        return json.dumps(self.to_dict())
-
-    @property
-    def history(self) -> Any:
-        """A DataFrame of the losses, coefficients and masks over the training, as `training.History` gives."""
-        import pandas
-
-        return pandas.DataFrame(self.records or {"step": np.empty(0)}).set_index("step")
-
-    def predict(
-        self, coords: Mapping[str, Any], terms: Sequence[str] | None = None, *, experiment: int = 0
-    ) -> dict[str, np.ndarray]:
-        """The fitted fields, or any `terms` such as ["u", "u_xx"], at coordinates that broadcast to one shape.
-
-        Beyond the sampled region the networks extrapolate, which means little.
-        """
-        from pdejet.results.surface import raw_columns
-
-        if set(coords) != set(self.names.axes):
-            raise ValueError(f"coords must have exactly {list(self.names.axes)}, but has {list(coords)}.")
-        arrays = np.broadcast_arrays(*(np.asarray(coords[axis], dtype=float) for axis in self.names.axes))
-        if not all(np.isfinite(array).all() for array in arrays):
-            raise ValueError("coords holds NaN or infinite values. Remove those points.")
-        wanted = self.names.fields if terms is None else [terms] if isinstance(terms, str) else terms
-        points = np.stack(arrays, axis=-1).reshape(-1, len(arrays))
-        values = self.surface(experiment).evaluate(points, raw_columns(wanted, self.names, self.functions))
-        return {term: row.reshape(arrays[0].shape) for term, row in zip(wanted, values, strict=True)}
-
-    def surface(self, experiment: int) -> Surface:
-        if not 0 <= experiment < len(self.surfaces):
-            raise ValueError(f"experiment must be from 0 to {len(self.surfaces) - 1}, not {experiment!r}.")
-        return self.surfaces[experiment]
-
     def plot(self, experiment: int = 0) -> Any:
         """A matplotlib figure: data, fit and residual; coefficients; rivals; losses and mask over the training."""
-        return import_module("pdejet.results.plots").plot(self, experiment)
+        from pdejet.results.plots import plot
+
+        return plot(self, experiment)
 
     def simulate(self, times: Any = None, *, points: int | None = None, experiment: int = 0) -> Data:
         """Integrate the equation over the data's box, from the fitted state at its first time.
@@ -149,16 +42,22 @@ class Result:
         points: cells along each space axis. The default is 256, 48 or 20 in one, two or three dimensions.
         The fit also supplies the edges and any measured inputs.
         """
-        return import_module("pdejet.results.simulation").simulate(self, times, points, experiment)
+        from pdejet.prediction.simulation import simulate
+
+        return simulate(self, times, points, experiment)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write one file, atomically and without pickle. An existing one is replaced only with `overwrite`."""
-        import_module("pdejet.results.storage").save(self, path, overwrite)
+        from pdejet.results.storage import save
+
+        save(self, path, overwrite)
 
     @staticmethod
     def load(path: str | PathLike[str], *, surrogate: Any = None, functions: Functions | None = None) -> Result:
         """Read a saved result. Your own `surrogate` module and term `functions` are needed only to evaluate them."""
-        return import_module("pdejet.results.storage").load(path, surrogate, functions or {})
+        from pdejet.results.storage import load
+
+        return load(Result, path, surrogate, functions or {})
 
 
 class Interrupted(KeyboardInterrupt):

@@ -9,7 +9,7 @@ from dataclasses import asdict, replace
 from itertools import zip_longest
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
 import numpy as np
 import torch
@@ -18,30 +18,31 @@ from torch import nn
 from pdejet.data.samples import Samples
 from pdejet.files import atomically, refuse_existing
 from pdejet.library.columns import Frame
-from pdejet.library.terms import Names
-from pdejet.results.result import Alternative, Result
-from pdejet.results.surface import Functions, Piece, Saved, Surface
+from pdejet.library.terms import Functions, Names
+from pdejet.results.answer import Alternative, Answer
+from pdejet.results.surface import Piece, Saved, Surface
 from pdejet.surrogates.flat import Autograd, Compiled
 from pdejet.surrogates.networks import Perceptron
 from pdejet.team import Team
 
 VERSION = 1
 Arrays = dict[str, np.ndarray]
+Kind = TypeVar("Kind", bound=Answer)
 
 
-def save(result: Result, path: str | PathLike[str], overwrite: bool) -> None:
+def save(result: Answer, path: str | PathLike[str], overwrite: bool) -> None:
     if not overwrite:
         refuse_existing(Path(path))
     with atomically(Path(path)) as file:
         _write(result, file)
 
 
-def load(path: str | PathLike[str], surrogate: nn.Module | None, functions: Functions) -> Result:
+def load(kind: type[Kind], path: str | PathLike[str], surrogate: nn.Module | None, functions: Functions) -> Kind:
     with Path(path).open("rb") as file:
-        return _read(file, str(path), surrogate, functions)
+        return _read(kind, file, str(path), surrogate, functions)
 
 
-def shared(result: Result, team: Team, surrogate: nn.Module | None) -> Result:
+def shared(result: Kind, team: Team, surrogate: nn.Module | None) -> Kind:
     """Rank 0's result, on every rank."""
     if team.size == 1:
         return result
@@ -49,10 +50,10 @@ def shared(result: Result, team: Team, surrogate: nn.Module | None) -> Result:
     if team.rank == 0:
         _write(result, buffer)
     content = team.gather(np.frombuffer(buffer.getvalue(), np.uint8))[0].tobytes()
-    return _read(io.BytesIO(content), "Rank 0's result", surrogate, result.functions)
+    return _read(type(result), io.BytesIO(content), "Rank 0's result", surrogate, result.functions)
 
 
-def _write(result: Result, file: BinaryIO) -> None:
+def _write(result: Answer, file: BinaryIO) -> None:
     arrays: Arrays = {f"history/{number}": column for number, column in enumerate(result.records.values())}
     surfaces = []
     for e, surface in enumerate(result.surfaces):
@@ -70,11 +71,11 @@ def _write(result: Result, file: BinaryIO) -> None:
     np.savez_compressed(file, **arrays, pdejet=text)  # type: ignore[arg-type]
 
 
-def _read(file: BinaryIO, path: str, surrogate: nn.Module | None, functions: Functions) -> Result:
+def _read(kind: type[Kind], file: BinaryIO, path: str, surrogate: nn.Module | None, functions: Functions) -> Kind:
     try:
         arrays = dict(np.load(file))
         description = json.loads(arrays["pdejet"].tobytes())
-        result = None if description["version"] > VERSION else _result(description, arrays, functions)
+        result = None if description["version"] > VERSION else _result(kind, description, arrays, functions)
     except Exception as error:
         raise ValueError(f"{path} is damaged, or is not a saved pdejet result. Restore it, or run again.") from error
     if result is None:
@@ -107,7 +108,7 @@ def _describe(piece: Piece, key: str, arrays: Arrays) -> dict[str, Any]:
     return {"frame": frame, "module": name, "state": list(state), "trained": trained}
 
 
-def _result(description: dict[str, Any], arrays: Arrays, functions: Functions) -> Result:
+def _result(kind: type[Kind], description: dict[str, Any], arrays: Arrays, functions: Functions) -> Kind:
     answer = description["answer"]
     answer["intervals"] = {
         side: {t: tuple(pair) for t, pair in terms.items()} for side, terms in answer["intervals"].items()
@@ -122,8 +123,8 @@ def _result(description: dict[str, Any], arrays: Arrays, functions: Functions) -
         for e, (entries, extent) in enumerate(zip_longest(description["surfaces"], description.get("extents", ())))
     ]
     records = {name: arrays[f"history/{number}"] for number, name in enumerate(description["history"])}
-    names = Names(**{kind: tuple(listed) for kind, listed in description["names"].items()})
-    return Result(**answer, names=names, surfaces=surfaces, functions=functions, records=records)
+    names = Names(**{role: tuple(listed) for role, listed in description["names"].items()})
+    return kind(**answer, names=names, surfaces=surfaces, functions=functions, records=records)
 
 
 def _piece(entry: dict[str, Any], key: str, arrays: Arrays) -> Piece:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,11 +13,9 @@ from torch import Tensor
 from pdejet import ops
 from pdejet.data.samples import Samples
 from pdejet.library.columns import Columns, Frame
-from pdejet.library.terms import Custom, Names, leaves, scoped
 from pdejet.surrogates.flat import Compiled, Network, Restricted
 
 CHUNK = 1 << 17
-Functions = Mapping[str, Callable[..., Any]]
 
 
 class Saved(NamedTuple):
@@ -82,17 +79,6 @@ class Surface:
             owners[outside < least] = number
             np.minimum(least, outside, out=least)
         return owners
-
-
-def raw_columns(texts: Sequence[str], names: Names, functions: Functions, sides: Sequence[str] = ()) -> Columns:
-    """Terms in the data's own units. `sides` names the equation of each, if they belong to equations."""
-    terms = [scoped(names.parse(text), side, functions) for text, side in zip_longest(texts, sides, fillvalue="")]
-    used = {leaf.key for term in terms for leaf in leaves(term) if isinstance(leaf, Custom)}
-    if missing := used - {*functions, *(key.rpartition("/")[2] for key in functions)}:
-        raise ValueError(
-            f"The function {min(missing)!r} was not saved. Pass it again: Result.load(path, functions=...)."
-        )
-    return Columns(terms, names, {key: functions[key] for key in functions if key in used}, Frame.identity(names))
 
 
 @torch.no_grad()

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
@@ -12,10 +12,9 @@ from scipy.interpolate import CubicSpline
 
 from pdejet import ops
 from pdejet.data.container import Data
-from pdejet.library.terms import Derivative, leaves, product
-from pdejet.results.integrators import BLOW_UP, integrate_ode, integrate_pde, operators
-from pdejet.results.result import Result
-from pdejet.results.surface import raw_columns
+from pdejet.library.columns import raw_columns
+from pdejet.library.terms import Derivative, Equations, Functions, Names, leaves, product
+from pdejet.prediction.integrators import BLOW_UP, integrate_ode, integrate_pde, operators
 
 CELLS = {0: 0, 1: 256, 2: 48, 3: 20}  # along each axis, by the number of space axes
 MOST_CELLS = 1 << 20
@@ -23,10 +22,23 @@ MOST_EVALUATIONS = 300_000
 KNOTS = 200  # times at which the fit is read, for the edges and the inputs
 
 
+class Fitted(Protocol):
+    """What a simulation needs of a `Result`."""
+
+    coefficients: Equations
+    names: Names
+    functions: Functions
+
+    def predict(self, coords: Mapping[str, Any], terms: Sequence[str], *, experiment: int) -> dict[str, np.ndarray]: ...
+
+    def surface(self, experiment: int) -> Any:
+        """The fit to that experiment, with its `box`."""
+
+
 class System:
     """In first-order form: the state holds each field and its time derivatives below the left-hand side."""
 
-    def __init__(self, result: Result) -> None:
+    def __init__(self, result: Fitted) -> None:
         self.names, self.state, self.highest = result.names, [], {}  # type: ignore[var-annotated]
         time = self.names.axes[0]
         for e, side in enumerate(result.coefficients):
@@ -70,7 +82,7 @@ class System:
         return np.array([right[self.highest[p]] if p in self.highest else values[following[p]] for p in self.state])
 
 
-def simulate(result: Result, times: Any, points: int | None, experiment: int) -> Data:
+def simulate(result: Fitted, times: Any, points: int | None, experiment: int) -> Data:
     system, axes = System(result), result.names.axes
     low, high = result.surface(experiment).box
     times, moments = _checked_times(times, low[0], high[0])

@@ -1,0 +1,1 @@
+"""What an equation predicts: its simulation, and the integrators for that."""
