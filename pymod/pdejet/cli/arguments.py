@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
+from fractions import Fraction
 from pathlib import Path
 
 from pdejet import __version__
@@ -29,6 +30,36 @@ def span(text: str) -> tuple[str, tuple[float, float]]:
     return name, (start, stop)
 
 
+def coordinate(text: str) -> tuple[str, str | list[float]]:
+    """NAME=SOURCE, or NAME=1,2,5 for its values."""
+    name, source = pair(text)
+    try:
+        return name, [float(value) for value in source.split(",")] if "," in source else source
+    except ValueError:
+        return name, source
+
+
+def bounds(text: str) -> tuple[str, tuple[float | None, float | None]]:
+    """NAME=LOW:HIGH, where either end may be left out."""
+    name, ends = pair(text)
+    low, high = (float(end) if end.strip() else None for end in ends.split(":"))
+    return name, (low, high)
+
+
+def step(text: str) -> tuple[str, float]:
+    """NAME=0.04 or NAME=1/25."""
+    name, number = pair(text)
+    try:
+        return name, float(Fraction(number))
+    except (ZeroDivisionError, OverflowError) as error:
+        raise ValueError(text) from error
+
+
+def factor(text: str) -> tuple[str, float | str]:
+    """As `step`, or NAME=SOURCE."""
+    return pair(text) if re.search(r"=\s*[^\W\d]", text) else step(text)
+
+
 def listed(text: str) -> list[str]:
     """Split at the commas that are not inside parentheses."""
     return [part.strip() for part in re.split(r",(?![^()]*\))", text) if part.strip()]
@@ -51,11 +82,11 @@ def parser() -> argparse.ArgumentParser:
 
     command("demo", "find Burgers' equation in built-in noisy data")
     discover = command("discover", "find the equation behind one or more files")
-    discover.add_argument("files", nargs="+", metavar="FILE", help="one experiment each; all share the equation")
+    discover.add_argument("files", nargs="+", metavar="FILE", help="files or folders; all share the equation")
     _add_reading(discover)
     _add_search(discover)
     inspect = command("inspect", "show how a file is read")
-    inspect.add_argument("file", metavar="FILE")
+    inspect.add_argument("files", nargs="+", metavar="FILE")
     _add_reading(inspect)
     command("info", "show versions and which kernels run")
     return top
@@ -63,16 +94,19 @@ def parser() -> argparse.ArgumentParser:
 
 def _add_reading(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("reading", "Usual names are found without these. Repeat an option as needed.")
-    for option, metavar, summary in (
-        ("--coord", "t=Time", "a coordinate, and its array or column in the file"),
-        ("--field", "u=Density", "a measured field, and its array or column"),
-        ("--sigma", "u=DensitySD", "a field, and the array or column of its standard deviations"),
+    for option, kind, metavar, summary in (
+        ("--coord", coordinate, "t=Time", "a coordinate, and its array or column in the file, or its values: x=0,1,3"),
+        ("--field", pair, "u=Density", "a measured field, and its array or column, or one for each sensor: T=T1,T2"),
+        ("--sigma", pair, "u=DensitySD", "a field, and the array or column of its standard deviations"),
+        ("--range", span, "x=-8:8", "an even axis that the file lacks"),
+        ("--step", step, "t=1/25", "an even axis from 0, by its step"),
+        ("--scale", factor, "x=0.001", "multiply a coordinate or field by a number, or by one named in the file"),
+        ("--unit", pair, "x=mm", "the unit after any scale; a time in another unit is converted"),
+        ("--crop", bounds, "t=2:10", "keep this part of a coordinate, or of 'run'; either end may be left out"),
     ):
-        group.add_argument(option, type=pair, action="append", default=[], metavar=metavar, help=summary)
-    group.add_argument(
-        "--range", type=span, action="append", default=[], metavar="x=-8:8", help="an even axis that the file lacks"
-    )
-    group.add_argument("--axes", type=listed, metavar="x,t", help="the coordinate of each dimension of a grid")
+        group.add_argument(option, type=kind, action="append", default=[], metavar=metavar, help=summary)
+    group.add_argument("--axes", type=listed, metavar="x,t", help="each dimension's coordinate, 'run' or 'component'")
+    group.add_argument("--stack", metavar="x", help="the files are one experiment, and differ in this coordinate")
     group.add_argument("--allow-pickle", action="store_true", help="open pickled .npy files, which can run any code")
 
 

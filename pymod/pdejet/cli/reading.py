@@ -4,47 +4,84 @@ from __future__ import annotations
 
 import sys
 from argparse import Namespace
+from collections.abc import Iterator
+from functools import reduce
+from operator import add
 from typing import Any
 
 import pdejet
 from pdejet.team import launched
 
+# From `load`'s keywords to the options that are given as NAME=VALUE.
+PAIRS = {"coords": "coord", "fields": "field", "sigma": "sigma", "ranges": "range", "steps": "step"}
+PAIRS |= {"scale": "scale", "units": "unit", "crop": "crop"}
+
 
 def experiments(options: Namespace) -> list[Any]:
     """The experiments in the files. How each was read goes to standard error."""
     found = []
-    for file in options.files:
-        found.append(_load(file, options))
+    for name, own in _read(options):
+        found += own
         if launched()[0] == 0:
-            print(_description(file, found[-1]), file=sys.stderr)
+            print(_description(name, own), file=sys.stderr)
     return found
 
 
 def inspect(options: Namespace) -> tuple[dict[str, Any], str]:
-    data = _load(options.file, options)
-    summaries = {name: {"min": s.min, "max": s.max, "mean": s.mean} for name, s in data.statistics.items()}
+    read = list(_read(options))
+    found, text = [data for _, own in read for data in own], "\n".join(_description(*entry) for entry in read)
+    summaries = {name: {"min": s.min, "max": s.max, "mean": s.mean} for name, s in _statistics(found).items()}
     content = {
-        "samples": data.count,
-        "coords": {name: summaries[name] for name in data.coords},
-        "fields": {name: summaries[name] for name in data.fields},
+        "samples": sum(data.count for data in found),
+        "experiments": len(found),
+        "coords": {name: summaries[name] for data in found for name in data.coords},
+        "fields": {name: summaries[name] for data in found for name in data.fields},
+        "units": _units(found),
     }
     if options.json:
-        print(_description(options.file, data), file=sys.stderr)
-    return content, _description(options.file, data)
+        print(text, file=sys.stderr)
+    return content, text
 
 
-def _description(file: str, data: Any) -> str:
+def _read(options: Namespace) -> Iterator[tuple[str, list[Any]]]:
+    """Each file's name and its experiments, in the first unit of time that a file states."""
+    from pdejet.data.times import ratio
+
+    chosen = {keyword: dict(getattr(options, option)) for keyword, option in PAIRS.items()}
+    chosen |= {name: getattr(options, name) for name in ("axes", "stack", "allow_pickle")}
+    shared = None
+    for files in [options.files] if options.stack else [[file] for file in options.files]:
+        found = _listed(pdejet.load(files, **chosen))
+        time = found[0].time
+        for unit in {data.units[time] for data in found if time in data.units}:
+            if (factor := ratio(unit, shared := shared or unit)) is None:
+                raise ValueError(f"{files[0]} counts time in {unit}, but an earlier file in {shared}. Save them alike.")
+            if factor != 1:
+                found = _listed(pdejet.load(files, **chosen | {"units": chosen["units"] | {time: shared}}))
+        yield files[0] + f" and {len(files) - 1} more" * (len(files) > 1), found
+
+
+def _listed(data: Any) -> list[Any]:
+    return data if isinstance(data, list) else [data]
+
+
+def _statistics(found: list[Any]) -> dict[str, Any]:
+    names = dict.fromkeys(name for data in found for name in data.statistics)
+    return {name: reduce(add, (data.statistics[name] for data in found if name in data.statistics)) for name in names}
+
+
+def _units(found: list[Any]) -> dict[str, str]:
+    return {name: unit for data in reversed(found) for name, unit in data.units.items()}
+
+
+def _description(name: str, found: list[Any]) -> str:
+    notes = dict.fromkeys(note for data in found for note in data.notes)
     if launched()[1] > 1:  # No rank reads all of the data.
-        return "\n  ".join([file, *data.notes])
-    ranges = [f"{name} from {s.min:.6g} to {s.max:.6g}, mean {s.mean:.6g}" for name, s in data.statistics.items()]
-    return "\n  ".join([f"{file}: {data.count:,} samples", *data.notes, *ranges])
-
-
-def _load(file: str, options: Namespace) -> Any:
-    chosen = {"coords": options.coord, "fields": options.field, "sigma": options.sigma, "ranges": options.range}
-    return pdejet.load(
-        file,
-        axes=options.axes,
-        allow_pickle=options.allow_pickle,
-        **{key: dict(pairs) for key, pairs in chosen.items()},
-    )
+        return "\n  ".join([name, *notes])
+    units = {own: f" {unit}" for own, unit in _units(found).items()}
+    ranges = [
+        f"{own} from {s.min:.6g} to {s.max:.6g}{units.get(own, '')}, mean {s.mean:.6g}"
+        for own, s in _statistics(found).items()
+    ]
+    several = f" in {len(found)} experiments" * (len(found) > 1)
+    return "\n  ".join([f"{name}: {sum(data.count for data in found):,} samples{several}", *notes, *ranges])

@@ -32,6 +32,8 @@ def _flatten(label: str, item: Any) -> Iterator[tuple[str, Any]]:
             item.flat if isinstance(item, np.ndarray) else item if isinstance(item, list | tuple) else ()
         ):
             yield from _flatten(f"{label}[{index}]", inner)
+    elif isinstance(item, int | float):
+        yield label or "values", np.array(item)
     elif hasattr(item, "dtype") and item.dtype.names:
         yield from _flatten(label, {name: item[name] for name in item.dtype.names})
     elif hasattr(item, "dtype") and item.dtype.kind in "iufcMm":
@@ -68,41 +70,3 @@ def read_numpy(path: Path, allow_pickle: bool = False) -> Source:
                 "--allow-pickle (in Python, allow_pickle=True)."
             ) from None
     return nested(np.load(path, allow_pickle=True))
-
-
-def read_hdf5(path: Path) -> Source:
-    """Datasets stay on disk until they are read in batches. Dimension scales and labels name the dimensions."""
-    import h5py
-
-    datasets: dict[str, Any] = {}
-    h5py.File(path).visititems(
-        lambda label, item: datasets.update({label: item} if isinstance(item, h5py.Dataset) else {})
-    )
-    source = nested(datasets)
-    for label, dataset in datasets.items():
-        if dataset.is_scale:
-            source.dims[label] = (label.rpartition("/")[2],)
-        elif dataset.ndim and all(dim.label or len(dim) for dim in dataset.dims):
-            source.dims[label] = tuple(
-                dim[0].name.rpartition("/")[2] if len(dim) else dim.label for dim in dataset.dims
-            )
-    named = {dim for dims in source.dims.values() for dim in dims}
-    source.dims |= {label: (name,) for label in datasets if (name := label.rpartition("/")[2]) in named}
-    return source
-
-
-def read_netcdf(path: Path) -> Source:
-    import h5netcdf  # noqa: F401  Without it xarray raises an error of another kind.
-    import xarray
-
-    with xarray.open_dataset(path, decode_timedelta=False) as dataset:
-        return from_xarray(dataset)
-
-
-def from_xarray(dataset: Any) -> Source:
-    if not hasattr(dataset, "data_vars"):
-        dataset = dataset.to_dataset(name=dataset.name or "values")
-    variables = {str(label): variable.squeeze() for label, variable in dataset.variables.items()}
-    source = nested({label: v.values for label, v in variables.items() if v.dtype.kind != "O"})
-    source.dims = {label: tuple(map(str, variable.dims)) for label, variable in variables.items()}
-    return source

@@ -14,7 +14,8 @@ import pandas as pd
 MISSING = ("", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "nan", "null", "none", "#n/a")
 _NUMBER = re.compile(r"[-+\u2212]?((\d[\d,.'\u00a0\u202f]*|[.,]\d+)([ed][-+]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
 _DATE = re.compile(r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?[- ]\w{3,9}\.?[- ]\d{2,4}|\w{3,9} \d\d?,? \d{4})([T ,].*)?")
-_CLOCK = re.compile(r"\d+:\d\d:\d\d(\.\d+)?")
+_CLOCK = re.compile(r"\d+:\d\d(:\d\d)?([.,]\d+)?( ?[AP]M)?", re.IGNORECASE)
+_NOON = pd.Timedelta(hours=12)
 
 
 def is_value(cell: Any) -> bool:
@@ -22,6 +23,11 @@ def is_value(cell: Any) -> bool:
     if not isinstance(cell, str):
         return isinstance(cell, Number | date | time | np.datetime64) and not pd.isna(cell)
     return any(pattern.fullmatch(cell.strip()) for pattern in (_NUMBER, _DATE, _CLOCK))
+
+
+def is_moment(cell: Any) -> bool:
+    """Whether a cell looks like a date or a time of day."""
+    return is_value(cell) and not (isinstance(cell, Number) or _NUMBER.fullmatch(str(cell).strip()))
 
 
 def as_numbers(cells: pd.Series, place: str, decimal: str) -> np.ndarray:
@@ -39,7 +45,7 @@ def as_numbers(cells: pd.Series, place: str, decimal: str) -> np.ndarray:
     if _DATE.fullmatch(first):
         values = _dates(text, place)
     elif _CLOCK.fullmatch(first):
-        values = pd.to_timedelta(text, errors="coerce")
+        values = _clocks(text, place)
     else:
         plain = text.str.replace("\u2212", "-").str.replace("(?<=[\\d.])[dD](?=[-+\\d])", "e", regex=True)
         plain = plain.str.replace("(?<=\\d)[ '\u00a0\u202f](?=\\d{3})", "", regex=True)
@@ -60,6 +66,18 @@ def as_numbers(cells: pd.Series, place: str, decimal: str) -> np.ndarray:
             "if it was not measured."
         )
     return values.to_numpy()
+
+
+def _clocks(text: pd.Series, place: str) -> pd.Series:
+    if len(short := text[text.str.count(":").isin([1])]):
+        raise ValueError(
+            f"Row {short.index[0]} has {short.iloc[0]!r} in {place}: that could be hours and minutes, or minutes and "
+            "seconds. Write times as 23:59:00."
+        )
+    half = text.str[-2:].str.upper()
+    twelve, after_noon = half.isin(["AM", "PM"]), half.isin(["PM"])
+    values = pd.to_timedelta(text.mask(twelve, text.str[:-2]).str.replace(",", "."), errors="coerce")
+    return values.mask(twelve, values % _NOON + after_noon.astype(int) * _NOON)
 
 
 def _refuse_thousands(text: pd.Series, place: str, decimal: str) -> None:

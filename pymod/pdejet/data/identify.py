@@ -1,205 +1,167 @@
-"""From a file's named arrays to `Data`: which is time, which are space, and which are fields."""
+"""From a file's named arrays to experiments: each field is laid on its coordinates, and runs are told apart."""
 
 from __future__ import annotations
 
-import math
-import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pdejet.data import naming
-from pdejet.data.container import Data
-from pdejet.data.layout import Axis, layout, layouts
-from pdejet.data.source import Source
+from pdejet.data import arrays, lazy, times
+from pdejet.data.choices import Choices
+from pdejet.data.coordinates import Coordinates
+from pdejet.data.experiment import Experiment
+from pdejet.data.fields import Finder, Grid
+from pdejet.data.joining import joined
+from pdejet.data.naming import COMPONENT, RUN
+from pdejet.data.runs import chosen_runs
+from pdejet.data.source import Source, listed
 
-MOST_UNNAMED_FIELDS = 6
-MOST_COMPONENTS = 6
-PEEK = 100_000  # leading values that are looked at to tell what a column is
-
-
-@dataclass
-class Choices:
-    """What the user said. See `pdejet.load`."""
-
-    coords: Mapping[str, str] = field(default_factory=dict)
-    fields: Mapping[str, str] = field(default_factory=dict)
-    sigma: Mapping[str, str] = field(default_factory=dict)
-    ranges: Mapping[str, tuple[float, float]] = field(default_factory=dict)
-    axes: Sequence[str] | None = None
+REGIONAL = 0.9  # Longitudes that span less than this share when cut elsewhere are a region, and not the globe.
 
 
 class Identifier:
     def __init__(self, source: Source, choices: Choices) -> None:
-        self.source, self.choices, self.notes = source, choices, list(source.notes)
-        self.arrays = {label: _squeezed(a) for label, a in source.arrays.items() if math.prod(a.shape) > 1}
-        self.coords, self.fields, self.sigma = (
-            {name: self._find(text) for name, text in chosen.items()}
-            for chosen in (choices.coords, choices.fields, choices.sigma)
-        )
-
-    def data(self) -> Data:
-        if not self.arrays:
+        vectors = {name: values for name, values in choices.coords.items() if not isinstance(values, str)}
+        source.arrays |= arrays.nested(vectors).arrays
+        source.units = {label: unit for label, unit in source.units.items() if label not in vectors}
+        largest = max(source.arrays.values(), key=lazy.size, default=np.empty(0)).shape
+        if choices.axes and len(choices.axes) == len(largest):  # They may name the dimensions of length 1 too.
+            choices = replace(choices, axes=[name for name, n in zip(choices.axes, largest, strict=True) if n > 1])
+        self.source, self.choices, self.notes = source.squeezed(), choices, list(source.notes)
+        if not self.source.arrays:
             raise ValueError("It holds no arrays or columns of numbers.")
-        self._find_coords()
-        if not self.fields:
-            self._find_fields()
-        axes = self._axes()
-        for name, label in list(self.fields.items()):
-            self._split_components(name, label, axes)
-        first = next(iter(self.fields.values()))
-        shape, dims = self.arrays[first].shape, self.source.dims.get(first)
-        places = layout(first, axes, shape, dims, self.choices.axes)
-        for name, place in places.items():
-            origin = repr(self.coords[name]) if name in self.coords else "the given range"
-            along = f", along dimension {place}" if len(shape) > 1 and place is not None else ""
-            self.notes.append(f"coordinate {name}: {origin}{along}")
-        data = Data(
-            {name: axis.placed(places[name], shape) for name, axis in axes.items()},
-            {name: self._aligned(f"field {name}", label, first) for name, label in self.fields.items()},
-            {name: self._aligned(f"sigma of {name}", label, first) for name, label in self.sigma.items()},
-            time=next(name for name in axes if naming.coordinate(name) == "t"),
+        self.notes += times.join_date_and_clock(self.source)
+        given, self.fields, self.sigma = (
+            {name: self._find(text) for name, text in chosen.items()}
+            for chosen in ({**choices.coords, **{name: name for name in vectors}}, choices.fields, choices.sigma)
         )
-        if unused := self._unclaimed():
-            self.notes.append(f"not used: {_listed(unused)}")
-        data.notes = self.notes
-        return data
+        self.coordinates = Coordinates(self.source, choices, given, [*self.fields.values(), *self.sigma.values()])
+        self.finder = Finder(self.coordinates)
 
-    def _unclaimed(self) -> list[str]:
-        claimed = {*self.coords.values(), *self.fields.values(), *self.sigma.values()}
-        return [label for label in self.arrays if label not in claimed]
+    def experiments(self) -> list[Experiment]:
+        if not self.fields:
+            self.fields, sigma = self.finder.fields()
+            self.sigma = sigma | self.sigma
+        grids = self._grids()
+        used = {*self.fields.values(), *self.sigma.values(), *(own for g in grids for own in g.coords.values())}
+        parts = [list(self._experiments(grid)) for grid in grids]
+        if len(grids) > 1:
+            self.notes.append("the fields lie on different points, and each is read on its own")
+        if unused := [label for label in self.source.arrays if label not in used | self.source.aside]:
+            self.notes.append(f"not used: {listed(unused)}")
+        labels = [repr(grid.field.label) for grid in grids]
+        found = [joined(together, labels) for together in zip(*parts, strict=True)]
+        for experiment in found:
+            experiment.notes = list(dict.fromkeys(self.notes))
+        return found
 
-    def _contents(self) -> str:
-        shapes = _listed([f"{label} {tuple(array.shape)}" for label, array in self.arrays.items()], str)
-        return "; ".join([f"It has {shapes}", *self.source.notes]) + "."
+    def _find(self, text: str | Sequence[str]) -> str:
+        return self.source.find(text) if isinstance(text, str) else self.source.sensors(text)
 
-    def _find(self, text: str) -> str:
-        """The label that the user means: as written, in any case and without units, or with [row] or [:,column]."""
-        match = re.fullmatch(r"(.+)\[(:, ?)?(\d+)\]", text)
-        for form in (str, str.casefold, str if match else lambda label: naming.plain(label).casefold()):
-            if len(found := [label for label in self.arrays if form(label) == form(text)]) == 1:
-                return found[0]
-        if match:
-            array, axis, index = self.arrays[self._find(match[1])], int(bool(match[2])), int(match[3])
-            if len(array.shape) > 1 and index < array.shape[axis]:
-                self.arrays[text] = array[:, index] if axis else array[index]
-                return text
-        raise ValueError(f"It has no single array or column of numbers named {text!r}. {self._contents()}")
+    def _grids(self) -> list[Grid]:
+        """The fields, grouped by their points. A staggered field has points of its own."""
+        grids: list[Grid] = []
+        for name, label in sorted(self.fields.items(), key=lambda item: -len(self.source.arrays[item[1]].shape)):
+            grid = next((grid for grid in grids if self._order(label, grid) is not None), None)
+            if grid is None:
+                grids.append(grid := self.finder.grid(label))
+            grid.fields[name] = label
+        if unknown := set(self.sigma) - set(self.fields):
+            raise ValueError(f"sigma names {min(unknown)!r}, which is not one of the fields {list(self.fields)}.")
 
-    def _numbers(self, label: str) -> Any:
-        if label in self.source.faults:
-            raise ValueError(self.source.faults[label])
-        array = self.arrays[label]
-        if array.dtype.kind in "Mm":
-            start = np.nanmin(array)
-            seconds = (array - start) / np.timedelta64(1, "s")
-            unit, length = ("days", 86400) if np.nanmax(seconds) > 2 * 86400 else ("seconds", 1)
-            self.notes.append(f"{label!r} is counted in {unit} since {start}")
-            array = self.arrays[label] = seconds / length
-        return array
+        def kind(grid: Grid) -> tuple[Any, ...]:
+            dims: Sequence[Any] = grid.field.dims or grid.field.shape
+            even = [dims[grid.layout.places[name][0]] for name in self.choices.even]
+            return set(grid.coords), even, [grid.field.shape[d] for d in grid.along(RUN)]
 
-    def _axes(self) -> dict[str, Axis]:
-        axes = {
-            name: Axis(self._numbers(label), dims=self.source.dims.get(label)) for name, label in self.coords.items()
-        }
-        return axes | {name: Axis(ends=ends) for name, ends in self.choices.ranges.items()}
-
-    def _find_coords(self) -> None:
-        given = {naming.coordinate(name) for name in (*self.coords, *self.choices.ranges)}
-        for axis in (axis for axis in "txyz" if axis not in given):
-            found = [label for label in self._unclaimed() if naming.coordinate(label) == axis]
-            found = found or [
-                label for label in self._unclaimed() if axis == "t" and self.arrays[label].dtype.kind == "M"
-            ]
-            if len(found) > 1:  # Beside a better name, T is a temperature or a meshgrid.
-                found = [label for label in found if naming.plain(label) != axis.upper()] or found
-            if len(found) > 1:
-                raise ValueError(f"{_listed(found)} could each be {axis}. Choose with --coord {axis}={found[0]}.")
-            if found:
-                self.coords[axis] = found[0]
-        if "t" not in given and "t" not in self.coords:
+        if other := next((grid for grid in grids if kind(grid) != kind(grids[0])), None):
             raise ValueError(
-                "Nothing in it is named like time. Name it with --coord t=NAME, or give an even range with --range "
-                f"t=START:STOP (in Python, coords= or ranges=). {self._contents()}"
+                f"{other.field.label!r} does not have the dimensions of {grids[0].field.label!r}, nor coordinates of "
+                f"its own for them. Save them alike, or choose with --field. {self.source.contents()}"
             )
-        for axis in "xyz":
-            if axis not in given and axis in self.coords and self._is_state(self.coords[axis]):
-                del self.coords[axis]
+        return grids
 
-    def _is_state(self, label: str) -> bool:
-        """Whether a column named like space follows one smooth path in time, as a variable of an ODE does."""
-        time = next((own for name, own in self.coords.items() if naming.coordinate(name) == "t"), None)
-        shapes = {array.shape for array in self.arrays.values()}
-        if time is None or len(shapes) > 1 or len(shapes.pop()) > 1:
-            return False
-        t, values = (np.real(self._numbers(name)[:PEEK]).astype(float) for name in (time, label))
-        t, values = t[np.isfinite(t + values)], values[np.isfinite(t + values)]
-        if len(t) < 3 or len(np.unique(t)) < len(t):
-            return False
-        others = [other for other in self.arrays if not (naming.coordinate(other) or naming.is_counter(other))]
-        return not (others or self.fields) or np.diff(values[t.argsort()]).std() < 0.5 * values.std()
+    def _order(self, label: str, grid: Grid) -> list[int | None] | None:
+        """The array's own dimension for each of the grid's, if it lies on the grid."""
+        own, field = self.finder.shaped(label), grid.field
+        if own.dims and field.dims:
+            inside = set(own.dims) <= set(field.dims)
+            return [own.dims.index(dim) if dim in own.dims else None for dim in field.dims] if inside else None
+        if own.shape == field.shape:
+            return list(range(len(own.shape)))
+        if sorted(own.shape) == sorted(field.shape) == sorted(set(field.shape)):
+            return [own.shape.index(length) for length in field.shape]
+        core = [d for d in range(len(field.shape)) if d not in grid.along(COMPONENT)]
+        if own.shape == tuple(field.shape[d] for d in core):
+            return [core.index(d) if d in core else None for d in range(len(field.shape))]
+        return None
 
-    def _find_fields(self) -> None:
-        axes = self._axes()
-        labels = [label for label in self._unclaimed() if not naming.is_counter(label) and not self._is_mesh(label)]
-        found = [label for label in labels if layouts(axes, self.arrays[label].shape, self.source.dims.get(label))]
-        found = found or [label for label in labels if self._component_axis(label, axes) is not None]
-        found = found or sorted(labels, key=lambda label: math.prod(self.arrays[label].shape))[-1:]  # For its error.
-        errors = {label: of for label in found if len(found) > 1 and (of := naming.sigma_of(label)) is not None}
-        found = [label for label in found if label not in errors]
-        found = [label for label in found if not _is_constant(self.arrays[label])] or found
-        names = [naming.field(label) for label in found]
-        names = names if len(set(names)) == len(names) else [naming.plain(label) for label in found]
-        if not 0 < len(found) <= MOST_UNNAMED_FIELDS or len(set(names)) < len(names):
+    def _on(self, grid: Grid, role: str, label: str) -> Any:
+        shape = self.finder.shaped(label).shape
+        if (order := self._order(label, grid)) is None:
             raise ValueError(
-                f"It is not clear what was measured. Name each field with --field u=NAME. {self._contents()}"
+                f"{label!r} has shape {shape}, but {grid.field.label!r} has {grid.field.shape}. Save them alike, or "
+                "choose with --field."
             )
-        self.fields = dict(zip(names, found, strict=True))
-        for label, of in errors.items():
-            if (of := of or (names[0] if len(names) == 1 else "")) in names:
-                self.sigma.setdefault(of, label)
+        self.notes.append(f"{role}: {label!r} {shape}")
+        return lazy.arranged(self.source.numbers(label), order)
 
-    def _is_mesh(self, label: str) -> bool:
-        """Whether an array only repeats a coordinate over the grid."""
-        own = self.coords.get(naming.coordinate(label) or "")
-        return own is not None and bool(np.isin(self.arrays[label], self.arrays[own]).all())
+    def _coords(self, grid: Grid) -> dict[str, Any]:
+        found, shape = {}, grid.field.shape
+        for name, axis in self.finder.axes(grid.coords).items():
+            place, label = grid.layout.places[name], grid.coords.get(name)
+            values = axis.placed(place, shape)
+            found[name] = lazy.loaded(values) if lazy.size(values) <= lazy.MOST_LOADED else values
+            along = f", along dimension {' and '.join(map(str, place))}" if len(place) < len(shape) else ""
+            self.notes.append(f"coordinate {name}: {repr(label) if label else 'evenly spaced, as given'}{along}")
+            if label and self.coordinates.is_geographic(label):
+                self.notes.append("latitude and longitude are taken as flat coordinates, in degrees")
+                if self.coordinates.role(label) == "x" and isinstance(found[name], np.ndarray):
+                    found[name] = _unbroken(found[name])
+        for name, label in grid.coords.items():
+            if label in self.source.clocks:
+                found[name] = times.past_midnight(found[name], [own for n, own in found.items() if n != name])
+        return found
 
-    def _component_axis(self, label: str, axes: Mapping[str, Axis]) -> int | None:
-        """The short first or last dimension, if any, without which an array fits the coordinates."""
-        shape = self.arrays[label].shape
-        rests = ((-1, shape[:-1]), (0, shape[1:])) if len(shape) > 1 and not layouts(axes, shape, None) else ()
-        return next((d for d, rest in rests if shape[d] <= MOST_COMPONENTS and layouts(axes, rest, None)), None)
-
-    def _split_components(self, name: str, label: str, axes: Mapping[str, Axis]) -> None:
-        if (axis := self._component_axis(label, axes)) is not None:
-            del self.fields[name]
-            for index, part in enumerate(np.moveaxis(np.asarray(self.arrays.pop(label)), axis, 0)):
-                self.fields[f"{name}{index}"] = own = f"{label}[{'...,' * -axis}{index}]"
-                self.arrays[own] = part
-
-    def _aligned(self, role: str, label: str, first: str) -> Any:
-        """A field's values, with its dimensions in the order of the first field's."""
-        values, dims, wanted = self._numbers(label), self.source.dims.get(label), self.source.dims.get(first)
-        if dims and wanted and dims != wanted and set(dims) == set(wanted):
-            values = np.transpose(values, [dims.index(dim) for dim in wanted])
-        if values.shape != self.arrays[first].shape:
-            raise ValueError(
-                f"{label!r} has shape {values.shape}, but {first!r} has {self.arrays[first].shape}. Save them alike, "
-                "or choose with --field."
-            )
-        self.notes.append(f"{role}: {label!r} {tuple(values.shape)}")
-        return values
-
-
-def _squeezed(array: Any) -> Any:
-    return np.squeeze(array) if 1 in array.shape else array
+    def _experiments(self, grid: Grid) -> Iterator[Experiment]:
+        """One for each index of the grid's dimensions of runs."""
+        shape, runs, parts = grid.field.shape, grid.along(RUN), grid.along(COMPONENT)
+        whole = Experiment(self._coords(grid), {}, {}, rows=self.source.rows, scalars=self.source.scalars)
+        labels = dict(grid.coords)
+        stack = self.choices.stack
+        if stack and stack not in whole.coords:  # A frame or a sensor may state its own time or place.
+            for label in [label for label in self.source.scalars if self.coordinates.role(label) == stack][:1]:
+                whole.coords[stack], labels[stack] = self.source.scalars[label].reshape([1] * len(shape)), label
+        for name, label in grid.fields.items():
+            values = self._on(grid, f"field {name}", label)
+            sigma = self._on(grid, f"sigma of {name}", self.sigma[name]) if name in self.sigma else None
+            own = [d for d in parts if values.shape[d] > 1]
+            for index in np.ndindex(*(shape[d] for d in own)):
+                part, at = name + "".join(map(str, index)), dict(zip(own, index, strict=True))
+                whole.fields[part], labels[part] = _component(values, at), label
+                if sigma is not None:
+                    whole.sigma[part] = _component(sigma, at)
+            if own:
+                self.notes.append(f"{label!r} is split along dimension {listed(own)} into {name}0 and so on")
+        whole.units = {name: self.source.units[own] for name, own in labels.items() if own in self.source.units}
+        indices = list(np.ndindex(*(shape[d] for d in runs)))
+        if runs:
+            self.notes.append(f"dimension {listed(runs)} counts {len(indices)} experiments; --axes can say otherwise")
+            indices = chosen_runs(indices, self.choices)
+        for index in indices:
+            yield whole.picked(dict.fromkeys(parts, 0) | dict(zip(runs, index, strict=True)))
 
 
-def _is_constant(array: Any) -> bool:
-    return len(array.shape) == 1 and len(array) <= PEEK and len(np.unique(array[:])) == 1
+def _component(array: Any, at: dict[int, int]) -> Any:
+    for axis, index in at.items():
+        array = lazy.taken(array, axis, range(index, index + 1)) if array.shape[axis] > 1 else array
+    return array
 
 
-def _listed(labels: Sequence[str], show: Any = repr, most: int = 24) -> str:
-    return ", ".join(map(show, labels[:most])) + (f" and {len(labels) - most} more" if len(labels) > most else "")
+def _unbroken(longitude: np.ndarray) -> np.ndarray:
+    """Longitudes that do not jump by 360 degrees inside the region."""
+    forms = (longitude, longitude % 360.0, (longitude + 180.0) % 360 - 180)
+    spans = [np.nanmax(form) - np.nanmin(form) for form in forms]
+    return forms[int(np.argmin(spans))] if min(spans) < REGIONAL * spans[0] else longitude

@@ -1,88 +1,128 @@
-"""Read a file, or another library's object, into `Data`."""
+"""Read files, or another library's object, into `Data`."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from importlib import import_module
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pdejet.data import arrays
+from pdejet.data import formats, images, lazy, stacks
+from pdejet.data.choices import Choices
 from pdejet.data.container import Data
-from pdejet.data.identify import Choices, Identifier
-from pdejet.data.source import Refusal, Source
+from pdejet.data.experiment import Experiment
+from pdejet.data.identify import Identifier
+from pdejet.data.runs import runs
+from pdejet.data.source import Source
 from pdejet.team import launched
-
-# Suffixes, their reader, and the packages that it may need.
-READERS = {
-    ".csv .tsv .txt .dat .tab .asc .out": ("tables.read_text", ""),
-    ".mat": ("arrays.read_matlab", "pymatreader"),
-    ".npy .npz": ("arrays.read_numpy", ""),
-    ".h5 .hdf5 .hdf": ("arrays.read_hdf5", "h5py"),
-    ".nc .nc4 .cdf": ("arrays.read_netcdf", "xarray h5netcdf h5py"),
-    ".parquet .pq": ("parquet.read_parquet", "pyarrow"),
-    ".xlsx .xlsm": ("tables.read_spreadsheet", "openpyxl"),
-}
 
 
 def load(
     source: str | PathLike[str] | Any,
     *,
     coords: Mapping[str, Any] | None = None,
-    fields: Mapping[str, str] | None = None,
-    sigma: Mapping[str, str] | None = None,
+    fields: Mapping[str, str | Sequence[str]] | None = None,
+    sigma: Mapping[str, str | Sequence[str]] | None = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
+    steps: Mapping[str, float] | None = None,
     axes: Sequence[str] | None = None,
+    stack: str | None = None,
+    scale: Mapping[str, float | str] | None = None,
+    units: Mapping[str, str] | None = None,
+    crop: Mapping[str, tuple[float | None, float | None]] | None = None,
     allow_pickle: bool = False,
-) -> Data:
-    """Read measurements from a file, a DataFrame, an xarray object, an array or a dict of arrays or tensors.
+) -> Data | list[Data]:
+    """Read measurements from a file, a folder, a DataFrame, an xarray object, an array or a dict of arrays or tensors.
 
-    `notes` on the result says how it was read. Time, space and fields are found by their usual names, and the options
-    settle what names do not:
+    A source with several trajectories or replicates gives a list of `Data`, which `discover` takes as it is. `notes` on
+    each says how it was read. Time, space and fields are found by what the source says and by their usual names, and
+    the options settle the rest:
 
     coords, fields, sigma: from a name in the equation to the array or column, as in `{"t": "Time"}`. In `coords`, an
-        axis vector may stand in place of a name.
-    ranges: the first and last value of an evenly spaced coordinate that the source lacks.
-    axes: the coordinate of each dimension of a grid, where their lengths do not tell.
+        axis vector may stand in place of a name. In the others, a list names a column for each sensor.
+    ranges, steps: the first and last value, or the step from 0, of an evenly spaced coordinate that the source lacks.
+    axes: the coordinate of each dimension of a grid, where the source does not tell; or "run" or "component".
+    stack: the coordinate along which a folder or a list of files, one for each sensor or frame, is one experiment.
+    scale: a factor for a coordinate or field, or the name of a single number in the source.
+    units: the unit of a coordinate or field, after `scale`. A time in another unit is converted.
+    crop: the lowest and highest value to keep of a coordinate, after `scale` and `units`, or of "run", from 0.
     allow_pickle: open pickled .npy and .npz files. Those can run any code.
     """
-    is_file = isinstance(source, str | PathLike)
-    content = _read(Path(source), allow_pickle) if is_file else _wrap(source)
-    vectors = {name: values for name, values in (coords or {}).items() if not isinstance(values, str)}
-    content.arrays |= arrays.nested(vectors).arrays
-    labels = {**(coords or {}), **{name: name for name in vectors}}
+    options: list[Any] = [dict(own or {}) for own in (coords, fields, sigma, ranges, steps, scale, units, crop)]
+    choices = Choices(*options, axes=axes, stack=stack)  # type: ignore[misc]
+    listed = list(source) if isinstance(source, list | tuple) else [source]
+    paths = [Path(item) for item in listed if isinstance(item, str | PathLike)]
+    if not paths:
+        return _finished(_identified(formats.wrap(source), choices), choices, "")
+    name = f"{paths[0]}{f' and {len(paths) - 1} more' * (len(paths) > 1)}: "
+    files = [own for path in paths for own in (stacks.in_folder(path, formats.READERS) if path.is_dir() else [path])]
+    if len(files) > 1:
+        return _finished([_stacked(files, choices, allow_pickle, name)], choices, name)
+    content = formats.read(files[0], allow_pickle)
+    with _naming(name):
+        found = _identified(content, replace(choices, stack=None))
+    return _finished(found, choices, name)
+
+
+def _identified(content: Source, choices: Choices) -> list[Experiment]:
+    return [experiment for run in runs(content, choices) for experiment in Identifier(run, choices).experiments()]
+
+
+def _stacked(files: list[Path], choices: Choices, allow_pickle: bool, name: str) -> Experiment:
+    with formats.reading(files[0]) as reader:
+        is_film = reader.startswith("images") and images.is_frame(files[0])
+    if not (along := choices.stack or "t" * is_film):
+        raise ValueError(
+            f"{name}to read {len(files)} files as one experiment, say what differs between them: --stack x for sensors "
+            "or --stack t for frames (in Python, stack=). Otherwise give them one by one."
+        )
+    with _naming(name):
+        files, own = stacks.ordered(files, along, choices), stacks.without(along, choices)
+    if is_film and along == "t":
+        with _naming(name):
+            content = images.read_frames(files)
+            content.arrays["t"], note = stacks.positions(files, "t", choices, frames=True)
+            content.notes.append(note)
+            if stacks.is_placed("t", choices):
+                del content.units["t"]
+            return _identified(content, own)[0]
+    pieces = []
+    for file in files:
+        content = formats.read(file, allow_pickle)
+        with _naming(f"{file}: "):
+            piece, *more = _identified(content, own)
+            if more:
+                raise ValueError("It holds several experiments, so cannot be stacked. Take one, with --crop run=0:0.")
+        pieces.append(piece)
+    with _naming(name):
+        return stacks.stacked(pieces, files, along, choices)
+
+
+def _finished(found: list[Experiment], choices: Choices, name: str) -> Data | list[Data]:
+    with _naming(name):
+        found = [experiment.adjusted(choices) for experiment in found]
+    values = sum(lazy.size(experiment) * len(experiment.fields) for experiment in found)
+    listed = []
+    for number, experiment in enumerate(found):
+        with _naming(name + f"in run {number}: " * (len(found) > 1), experiment.rows):
+            listed.append(experiment.data(in_memory=values <= lazy.MOST_LOADED))
+            if launched()[1] == 1:  # Find bad values now, while the file can be named. Ranks read only their own part.
+                _ = listed[-1].statistics
+    return listed if len(listed) > 1 else listed[0]
+
+
+@contextmanager
+def _naming(name: str, rows: Any = None) -> Iterator[None]:
+    """Put the source's name before an error, and a table's row in place of an index."""
     try:
-        data = Identifier(content, Choices(labels, fields or {}, sigma or {}, ranges or {}, axes)).data()
-        if launched()[1] == 1:  # Find bad values now, while the file can be named. Ranks read only their own part.
-            _ = data.statistics
+        yield
+    except OSError as error:  # An array on disk is first read here.
+        raise ValueError(f"{name}it may be cut off or damaged: {error}") from error
     except ValueError as error:
-        raise ValueError(f"{source}: {error}" if is_file else str(error)) from None
-    return data
-
-
-def _wrap(source: Any) -> Source:
-    if hasattr(source, "dims") and hasattr(source, "coords"):
-        return arrays.from_xarray(source)
-    if hasattr(source, "reset_index"):
-        return import_module("pdejet.data.tables").from_frame(source.to_frame() if source.ndim == 1 else source)
-    return arrays.nested(source)
-
-
-def _read(path: Path, allow_pickle: bool) -> Source:
-    path.open("rb").close()
-    found = next((entry for suffixes, entry in READERS.items() if path.suffix.lower() in suffixes.split()), None)
-    if found is None:
-        raise ValueError(f"{path}: cannot read {path.suffix!r} files. Save it as one of {' '.join(READERS)}.")
-    if not path.stat().st_size:
-        raise ValueError(f"{path} is empty. It may have been cut off; export it again.")
-    module, name = found[0].split(".")
-    try:
-        reader = getattr(import_module(f"pdejet.data.{module}"), name)
-        return reader(path, allow_pickle) if reader is arrays.read_numpy else reader(path)
-    except ImportError as error:
-        raise ImportError(f"Reading {path} needs another package: pip install {found[1]}") from error
-    except Refusal as refusal:
-        raise ValueError(f"{path} was not opened: {refusal}") from None
-    except Exception as error:  # Each format's library has errors of its own for a damaged file.
-        raise ValueError(f"{path} cannot be read, and may be cut off or damaged: {str(error).strip()}") from error
+        text = str(error)
+        if rows is not None:
+            text = re.sub(r"at index \[(\d+).*?\], counting from 0", lambda at: f"in row {rows[int(at[1])]}", text)
+        raise ValueError(name + text) from None

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from pdejet.data import naming
 from pdejet.data.source import Source
 from pdejet.data.tables import from_frame
 
@@ -23,7 +24,8 @@ def read_parquet(path: Path) -> Source:
     kinds = {field.name: field.type for field in file.schema_arrow}
     numeric = [name for name, kind in kinds.items() if pa.types.is_floating(kind) or pa.types.is_integer(kind)]
     dates = [name for name, kind in kinds.items() if pa.types.is_timestamp(kind) or pa.types.is_date(kind)]
-    return Source({name: Column(path, name) for name in numeric} | {n: file.read([n])[0].to_numpy() for n in dates})
+    arrays = {name: Column(path, name) for name in numeric} | {n: file.read([n])[0].to_numpy() for n in dates}
+    return Source(arrays, units={name: unit for name in arrays if (unit := naming.unit(name))})
 
 
 class Column:
@@ -47,8 +49,8 @@ class Column:
         groups = range(group, self.file.num_row_groups)
         self._batches: Iterator[Any] = self.file.iter_batches(columns=[self.name], row_groups=groups, use_threads=False)
 
-    def __getitem__(self, index: slice | tuple[slice]) -> np.ndarray:
-        start, stop, _ = (index[0] if isinstance(index, tuple) else index).indices(len(self))
+    def __getitem__(self, index: slice | tuple[slice, ...]) -> np.ndarray:
+        start, stop, step = ((*index, slice(None))[0] if isinstance(index, tuple) else index).indices(len(self))
         group = int(np.searchsorted(self._starts, start, side="right")) - 1
         if start < self._at or self._starts[group] > self._at + len(self._held):
             self._seek(group)
@@ -56,6 +58,6 @@ class Column:
         while True:
             parts.append(self._held[max(start - self._at, 0) : stop - self._at])
             if self._at + len(self._held) >= stop:
-                return np.concatenate(parts, dtype=float)
+                return np.concatenate(parts, dtype=float)[::step]
             self._at += len(self._held)
             self._held = next(self._batches)[0].to_numpy(zero_copy_only=False)

@@ -1,10 +1,11 @@
-"""Readers for tables: text, spreadsheets, Parquet and DataFrames, long or as a matrix, and COMSOL's exports."""
+"""Readers for tables: text, spreadsheets, Parquet and DataFrames, long or as a matrix."""
 
 from __future__ import annotations
 
 import csv
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,8 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pdejet.data import naming
-from pdejet.data.cells import as_numbers, is_value
+from pdejet.data import comsol, naming
+from pdejet.data.cells import as_numbers, is_moment, is_value
 from pdejet.data.source import Source
 
 HEAD = 200  # lines, within which the numbers must begin
@@ -28,6 +29,7 @@ def read_text(path: Path) -> Source:
         lines = list(islice(file, HEAD))
     if any("\0" in line for line in lines):
         raise ValueError("it is not UTF-8 text. Save it as 'CSV UTF-8'")
+    comsol.refuse_other_formats(lines)
     heads = {separator: [_cells(line, separator) for line in lines] for separator in SEPARATORS}
     separator = max(heads, key=lambda key: _tableness(heads[key]))
     rows = heads[separator]
@@ -38,7 +40,7 @@ def read_text(path: Path) -> Source:
         else "."
     )
     width = max(map(len, rows[first:]))
-    header = _header(rows[:first], rows[first:])
+    header, units = _header(rows[:first], rows[first:])
     body = pd.read_csv(
         path,
         sep=r"\s+" if separator == " " else separator,
@@ -55,9 +57,9 @@ def read_text(path: Path) -> Source:
     )
     body.index += first + 1
     _refuse_cut_off(path, separator, rows[first:], body)
-    if lines[first - 1].startswith("%") and "@" in lines[first - 1]:
-        return _comsol(lines[first - 1], body)
-    return _table(header, body, decimal)
+    if first and comsol.is_header(lines[first - 1]):
+        return comsol.read(lines[:first], body, decimal)
+    return _table(header, body, decimal, units)
 
 
 def read_spreadsheet(path: Path) -> Source:
@@ -68,25 +70,25 @@ def read_spreadsheet(path: Path) -> Source:
         if _tableness(rows):
             first = _first_values(rows)
             cells.index += 1
-            sources[name] = _table(_header(rows[:first], rows[first:]), cells.iloc[first:].infer_objects(), ".")
+            header, units = _header(rows[:first], rows[first:])
+            sources[name] = _table(header, cells.iloc[first:].infer_objects(), ".", units)
     if len(sources) == 1:
         return next(iter(sources.values()))
-    return Source(
-        {f"{sheet}/{label}": array for sheet, source in sources.items() for label, array in source.arrays.items()},
-        faults={f"{sheet}/{label}": why for sheet, source in sources.items() for label, why in source.faults.items()},
-    )
+    book = Source({})
+    for name, sheet in sources.items():
+        book.adopt(sheet, {f"{name}/{label}": label for label in sheet.arrays})
+    return book
 
 
 def from_frame(frame: pd.DataFrame) -> Source:
     """A long table, or a matrix whose index and columns are coordinates."""
     if all(map(is_value, frame.columns)) and not isinstance(frame.columns, pd.RangeIndex):
         corner = f"{frame.index.name or ''}\\{frame.columns.name or ''}"
-        return _table([corner, *frame.columns], frame.reset_index(), ".")
+        return replace(_table([corner, *frame.columns], frame.reset_index(), "."), rows=None)
     named = any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex)
     frame = frame.reset_index(allow_duplicates=True) if named else frame
-    return _table(
-        ["time" if label == "index" and named else f" {label}".strip() for label in frame.columns], frame, "."
-    )
+    header = ["time" if label == "index" and named else f" {label}".strip() for label in frame.columns]
+    return replace(_table(header, frame, "."), rows=None)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -116,35 +118,47 @@ def _first_values(rows: Sequence[Row]) -> int:
     usual = np.median([count for count in counts if count])
     filled = [i for i, row in enumerate(rows) if any(cell != "" for cell in row)]
     following = dict(zip(filled, [*filled[1:], filled[-1]], strict=True))
-    return next((i for i in filled if min(counts[i], counts[following[i]]) * 2 >= usual), counts.index(max(counts)))
+    first = next((i for i in filled if min(counts[i], counts[following[i]]) * 2 >= usual), counts.index(max(counts)))
+    # Rows with gaps between the names and that row are of the body too.
+    names = [i for i in filled if i < first and not all(cell == "" or is_value(cell) for cell in rows[i])]
+    is_header = names and sum(cell != "" for cell in rows[names[-1]]) >= usual and not counts[names[-1]]
+    return following[names[-1]] if is_header else first
 
 
-def _header(above: Sequence[Row], body: Sequence[Row]) -> list[str]:
-    """Of the last rows above the body that name each of its columns, the one with the most usual names."""
+def _header(above: Sequence[Row], body: Sequence[Row]) -> tuple[list[str], list[str]]:
+    """Of the last rows above the body that name its columns, the one with the most usual names; and their units."""
     used = sorted({i for row in body if _is_values(row) for i, cell in enumerate(row) if is_value(cell)})
-    rows = []
-    for row in above:
+    rows, comments = [], []
+    for row in filter(lambda row: any(cell != "" for cell in row), above):
         cells = [str(cell).strip() for cell in row]
-        if cells and re.match(COMMENT, cells[0]):
+        if all(not cell or re.match(COMMENT, cell) for cell in cells) and not cells[0]:
+            continue
+        comments.append(bool(re.match(COMMENT, cells[0])))
+        if comments[-1]:
             cells[0] = cells[0].lstrip("#% ")
-            cells = cells if cells[0] else cells[1:]
+            cells = cells if cells[0] or len(cells) == used[-1] + 1 else cells[1:]
         if len(cells) > used[-1] + 1:  # Split at spaces, a unit stands apart from its name.
-            cells = [cell for cell in cells if not re.fullmatch(r"[(\[].*[)\]]", cell)]
-        if len(cells) > used[-1] and all(cells[i] for i in used[1:]):
-            rows.append(cells)
-    return max(reversed(rows[-3:]), key=lambda cells: sum(bool(naming.coordinate(c)) for c in cells), default=[])
+            cells = re.sub(r"\0(?=[(\[][^\0]*[)\]](\0|$))", " ", "\0".join(cells)).split("\0")
+        rows.append(cells)
+    full = [i for i, cells in enumerate(rows) if len(cells) > used[-1] and all(cells[j] for j in used[1:])]
+    if not full:
+        return [], []
+    best = max(reversed(full[-3:]), key=lambda i: sum(bool(naming.coordinate(cell)) for cell in rows[i]))
+    has_units = comments[best + 1 : best + 2] == [comments[best]] and len(rows[best + 1]) > used[-1]
+    below = rows[best + 1] if has_units else []
+    return rows[best], [re.sub(r"^[(\[](.*)[)\]]$", r"\1", cell) for cell in below]
 
 
 def _refuse_cut_off(path: Path, separator: str, rows: Sequence[Row], body: pd.DataFrame) -> None:
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - (1 << 20), 0))
-        text = file.read().decode(**TEXT).replace("\r", "\n").rpartition("\n")[2]  # type: ignore[arg-type]
+        text = file.read().decode(**TEXT).replace("\r", "\n").rpartition("\n")[2]
     last, usual = _cells(text, separator), int(np.median([len(row) for row in rows if _is_values(row)]))
     if last and is_value(last[0]) and len(last) < usual:
         raise ValueError(f"line {body.index[-1]} ends after {len(last)} of {usual} values. Remove or complete it")
 
 
-def _table(header: Sequence[Any], body: pd.DataFrame, decimal: str) -> Source:
+def _table(header: Sequence[Any], body: pd.DataFrame, decimal: str, units: Sequence[str] = ()) -> Source:
     labels = [header[i] if i < len(header) and header[i] != "" else "" for i in range(body.shape[1])]
     body = body.set_axis(range(len(labels)), axis=1).dropna(how="all")
     body = body.drop(columns=[i for i, label in enumerate(labels) if label == "" and body[i].isna().all() and i])
@@ -159,20 +173,39 @@ def _table(header: Sequence[Any], body: pd.DataFrame, decimal: str) -> Source:
     def numbers(cells: Any, label: str) -> np.ndarray:
         return as_numbers(cells, label, decimal)
 
+    if not any(label != "" for label in labels) and _is_mixed(body):
+        labels = [f"values[:,{number}]" for number in range(len(labels))]
     if not any(label != "" for label in labels) or _along_header(labels[1:]) is not None:
         return _matrix(labels, body, numbers)
-    source = Source({})
-    for number, (label, (_, cells)) in enumerate(zip(labels, body.items(), strict=True)):
+    source = Source({}, rows=body.index.to_numpy())
+    for number, (label, (column, cells)) in enumerate(zip(labels, body.items(), strict=True)):
         label = str(label) or f"unnamed {number}"
         label += f" {number}" * (label in source.arrays)
+        if unit := naming.unit(label) or (column < len(units) and units[column]):
+            source.units[label] = unit
         try:
             source.arrays[label] = numbers(cells, f"column {label!r}")
+            if source.arrays[label].dtype.kind == "m" != cells.dtype.kind:
+                source.clocks.add(label)
         except ValueError as fault:
-            if 2 * sum(map(is_value, cells.dropna().iloc[:HEAD])) >= len(cells.dropna().iloc[:HEAD]):
+            if not _is_text(cells):
                 source.arrays[label], source.faults[label] = np.arange(len(cells), dtype=float), str(fault)
+            elif naming.is_run(label):
+                source.arrays[label] = pd.factorize(cells)[0]
             else:
                 source.notes.append(f"column {label!r} is text, such as {cells.dropna().iloc[0]!r}, and left out")
     return source
+
+
+def _is_text(cells: pd.Series) -> bool:
+    head = cells.dropna().iloc[:HEAD]
+    return 2 * sum(map(is_value, head)) < len(head)
+
+
+def _is_mixed(body: pd.DataFrame) -> bool:
+    """Whether a table with no header has columns of text or dates, and so is no matrix."""
+    has_dates = is_value(body.iat[0, 0]) and any(map(is_moment, body.iloc[0]))
+    return has_dates or any(_is_text(cells) for _, cells in body.select_dtypes(exclude="number").items())
 
 
 def _along_header(labels: Sequence[Any]) -> tuple[str, list[Any]] | None:
@@ -189,7 +222,7 @@ def _matrix(labels: list[Any], body: pd.DataFrame, numbers: Callable[[Any, str],
         labels, body = ["" if pd.isna(cell) else cell for cell in body.iloc[0]], body.iloc[1:]
     columns = [numbers(cells, f"column {number + 1}") for number, (_, cells) in enumerate(body.items())]
     if (top := _along_header(labels[1:])) is None:
-        return Source({"values": np.column_stack(columns)})
+        return Source({"values": np.column_stack(columns)}, rows=body.index.to_numpy())
     down, _, across = re.sub(r"(?<=\w) ?/ ?(?=\w+$)", r"\\", str(labels[0])).partition("\\")
     down, across = down.strip() or "rows", top[0] or across.strip() or "columns"
     if (down == "rows") != (across == "columns"):  # One edge is named, so the other is the other coordinate.
@@ -200,25 +233,8 @@ def _matrix(labels: list[Any], body: pd.DataFrame, numbers: Callable[[Any, str],
         across: numbers(pd.Series(top[1]), "the header"),
         "values": np.column_stack(columns[1:]),
     }
-    return Source(arrays, dims={down: ("down",), across: ("across",), "values": ("down", "across")})
-
-
-def _comsol(header: str, body: pd.DataFrame) -> Source:
-    """Columns for the nodes' coordinates, then one for each expression at each time: `u (K) @ t=0.2`."""
-    entries = re.findall(r"(\S+)(?: \([^@]*?\))? @ t=([-+.\dEe]+)", header)
-    values = np.column_stack(
-        [
-            as_numbers(cells, f"column {i + 1}", ".")
-            for i, cells in body.dropna(how="all").dropna(how="all", axis=1).items()
-        ]
-    )
-    space = header.lstrip("% ").split()[: values.shape[1] - len(entries)]
-    names = list(dict.fromkeys(name for name, _ in entries))
-    times = [float(time) for name, time in entries if name == names[0]]
-    if not 1 <= len(space) <= 3 or len(set(times)) * len(names) != len(entries):
-        raise ValueError("its COMSOL header does not give each expression once at each time. Export one solution")
-    arrays = dict(zip(space, values.T, strict=False)) | {"t": np.array(times)}
-    dims: dict[str, Any] = dict.fromkeys(space, ("node",)) | {"t": ("time",)} | dict.fromkeys(names, ("node", "time"))
-    for name in names:
-        arrays[name] = values[:, len(space) :][:, [entry == name for entry, _ in entries]]
-    return Source(arrays, dims=dims)
+    source = Source(arrays, {down: ("down",), across: ("across",), "values": ("down", "across")})
+    source.rows, source.clocks = body.index.to_numpy(), {name for name in arrays if arrays[name].dtype.kind == "m"}
+    source.units = {name: unit for name in (down, across) if (unit := naming.unit(name))}
+    source.roles = {name: "" for name in (down, across) if naming.is_polar(name)}
+    return source

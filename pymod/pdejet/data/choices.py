@@ -1,0 +1,39 @@
+"""What the user says about a file. `pdejet.load` explains each option."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pdejet.data.layout import Axis
+
+
+@dataclass(frozen=True)
+class Choices:
+    coords: Mapping[str, Any]
+    fields: Mapping[str, str | Sequence[str]]
+    sigma: Mapping[str, str | Sequence[str]]
+    ranges: Mapping[str, tuple[float, float]]
+    steps: Mapping[str, float]
+    scale: Mapping[str, float | str]
+    units: Mapping[str, str]
+    crop: Mapping[str, tuple[float | None, float | None]]
+    axes: Sequence[str] | None
+    stack: str | None
+
+    def __post_init__(self) -> None:
+        given = [*self.coords, *self.ranges, *self.steps]
+        if twice := [name for name in given if given.count(name) > 1]:
+            raise ValueError(f"{twice[0]!r} is given twice. Keep one of --coord, --range and --step for it.")
+        for option, numbers in (("step", self.steps), ("scale", self.scale)):
+            for name, number in numbers.items():
+                if not (option == "scale" and isinstance(number, str)) and not (number and math.isfinite(number)):  # type: ignore[arg-type]
+                    raise ValueError(f"The {option} of {name!r} is {number}, but must be finite and not 0.")
+
+    @property
+    def even(self) -> dict[str, Axis]:
+        """The evenly spaced coordinates, which the file lacks."""
+        ranges = {name: Axis(ends=ends) for name, ends in self.ranges.items()}
+        return ranges | {name: Axis(step=step) for name, step in self.steps.items()}

@@ -1,0 +1,151 @@
+"""Which arrays are the fields: those on the most dimensions, among all that fit their coordinates."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pdejet.data import lazy, naming
+from pdejet.data.coordinates import PEEK, Coordinates
+from pdejet.data.layout import Axis, Layout, Shaped, layout, layouts
+from pdejet.data.naming import COMPONENT, RUN
+
+MOST_UNNAMED_FIELDS = 6
+CORNER = 16  # values along each dimension that are looked at to tell a meshgrid from a field
+
+
+@dataclass
+class Grid:
+    """One set of points: the field whose dimensions it has, its coordinates' labels, and all fields on it."""
+
+    field: Shaped
+    coords: dict[str, str]
+    layout: Layout
+    fields: dict[str, str]
+
+    def along(self, kind: str) -> list[int]:
+        return [d for d, own in sorted(self.layout.counted.items()) if own == kind]
+
+
+class Finder:
+    def __init__(self, coordinates: Coordinates) -> None:
+        self.coordinates, self.source, self.choices = coordinates, coordinates.source, coordinates.choices
+
+    def shaped(self, label: str) -> Shaped:
+        return Shaped(label, tuple(self.source.arrays[label].shape), self.source.dims.get(label))
+
+    def axes(self, coords: Mapping[str, str]) -> dict[str, Axis]:
+        found = {name: Axis(self.source.numbers(own), self.source.dims.get(own)) for name, own in coords.items()}
+        return found | self.choices.even
+
+    def _has_time(self, coords: Mapping[str, str]) -> bool:
+        return "t" in map(naming.coordinate, (*coords, *self.choices.even, self.choices.stack or "x"))
+
+    def grid(self, label: str) -> Grid:
+        coords, field = self.coordinates.of(label), self.shaped(label)
+        if not self._has_time(coords):
+            raise ValueError(
+                f"Nothing that {label!r} varies along is named like time. Name it with --coord t=NAME, give it with "
+                "--range t=START:STOP or --step t=STEP, or join files of one frame each with --stack t (in Python, "
+                f"coords=, ranges=, steps= or stack=). {self.source.contents()}"
+            )
+        grid = Grid(field, coords, layout(self.axes(coords), field, self.choices.axes), {})
+        guessed = [(field.shape[d],) for d in grid.along(COMPONENT) if not (field.dims or self.choices.axes)]
+        for other, array in self.source.arrays.items():
+            if array.shape in guessed and other not in coords.values() and _is_rising(lazy.loaded(array)):
+                raise ValueError(
+                    f"{label!r} has shape {field.shape}, and {other!r} could be a coordinate of it. Say so with "
+                    f"--coord x={other}, or else pass --axes {','.join(grid.layout.order)}."
+                )
+        return grid
+
+    def _fitting(self, labels: Sequence[str]) -> dict[str, Grid]:
+        """The arrays that could be fields, each on its grid."""
+        found = {}
+        for label in labels:
+            with suppress(ValueError):  # It is raised again if nothing better is found.
+                coords, field = self.coordinates.of(label), self.shaped(label)
+                if self._has_time(coords) and (ways := layouts(self.axes(coords), field, self.choices.axes)):
+                    found[label] = Grid(field, coords, ways[0], {})
+        return found
+
+    def _candidates(self) -> tuple[list[str], dict[str, Grid]]:
+        """The arrays that are no coordinates, and of those the ones that fit theirs."""
+        roles = self.coordinates.roles
+        claimed = (
+            {*self.coordinates.given.values(), *self.coordinates.fields} | self.source.aside | self.coordinates.stated
+        )
+        labels = [
+            label
+            for label in self.source.arrays
+            if not (label in claimed or naming.is_counter(label) or naming.is_bounds(label) or naming.geographic(label))
+            and (roles.get(label) != "t" or naming.plain(label) == "T")
+        ]
+        fitting: dict[str, Grid] = {}
+        for named_like_axes in (False, True):
+            fitting |= self._fitting([label for label in labels if (label in roles) == named_like_axes])
+            used = {own for grid in fitting.values() for own in grid.coords.values()}
+            labels = [label for label in labels if label not in used and not self._is_mesh(label, used)]
+        return labels, {label: fitting[label] for label in labels if label in fitting}
+
+    def fields(self) -> tuple[dict[str, str], dict[str, str]]:
+        """The fields, and the standard deviations of some: from names to labels."""
+        labels, fitting = self._candidates()
+        size = {label: lazy.size(self.source.arrays[label]) for label in labels}
+
+        def rank(label: str) -> tuple[int, bool, int, list[str]]:
+            grid = fitting[label]
+            core = len(grid.field.shape) - len(grid.layout.counted)
+            return core, bool(grid.along(RUN)), len(set(grid.coords) & set("xyz")), sorted(grid.coords)
+
+        found = sorted(labels, key=lambda label: (label not in self.coordinates.roles, size[label]))[-1:]  # Its error.
+        if fitting:
+            best = max(fitting, key=lambda label: (rank(label)[:3], size[label]))
+            larger = [label for label in labels if label not in fitting and size[label] > size[best]]
+            larger = [label for label in larger if self._outranks(label, fitting[best])]
+            found = sorted(larger, key=size.__getitem__)[-1:] or [own for own in fitting if rank(own) == rank(best)]
+        errors = {label: of for label in found if len(found) > 1 and (of := naming.sigma_of(label)) is not None}
+        found = [label for label in found if label not in errors]
+        found = [label for label in found if not _is_constant(self.source.arrays[label])] or found
+        names = [naming.field(label) for label in found]
+        names = names if len(set(names)) == len(names) else [naming.plain(label) for label in found]
+        if not 0 < len(found) <= MOST_UNNAMED_FIELDS or len(set(names)) < len(names):
+            raise ValueError(
+                "It is not clear what was measured. Name each field with --field u=NAME, or with --field u=A,B,C and "
+                f"--coord x=0,1,2 if it has a column for each sensor. {self.source.contents()}"
+            )
+        sigma = {of or (names[0] if len(names) == 1 else ""): label for label, of in errors.items()}
+        return dict(zip(names, found, strict=True)), {name: sigma[name] for name in names if name in sigma}
+
+    def _outranks(self, label: str, grid: Grid) -> bool:
+        """Whether an array changes in time and has more dimensions than a grid, which then only holds a summary."""
+        own, field = self.shaped(label), grid.field
+        place = next((place for name, place in grid.layout.places.items() if naming.coordinate(name) == "t"), ())
+        timed = all(
+            field.dims[d] in own.dims if field.dims and own.dims else field.shape[d] in own.shape for d in place
+        )
+        return timed and len(own.shape) > len(field.shape) - len(grid.layout.counted)
+
+    def _is_mesh(self, label: str, coords: set[str]) -> bool:
+        """Whether an array only repeats a coordinate over the grid."""
+        found = self.source.arrays
+        vectors = [own for own in coords if naming.coordinate(own) == (naming.coordinate(label) or "")]
+        corner = (slice(CORNER),) * len(found[label].shape)
+        return any(
+            lazy.size(found[own]) <= lazy.MOST_LOADED
+            and found[own].dtype.kind in "iuf"
+            and np.isin(lazy.loaded(found[label], corner), lazy.loaded(found[own])).all()
+            for own in vectors
+        )
+
+
+def _is_rising(vector: np.ndarray) -> bool:
+    return len(vector) > 2 and bool((vector[1:] > vector[:-1]).all())
+
+
+def _is_constant(array: Any) -> bool:
+    return len(array.shape) == 1 and len(array) <= PEEK and len(np.unique(array[:])) == 1

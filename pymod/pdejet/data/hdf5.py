@@ -1,0 +1,87 @@
+"""HDF5 files, with the layouts of The Well and PDEBench. Datasets stay on disk until they are sliced."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from pdejet.data import cf, lazy
+from pdejet.data.arrays import nested
+from pdejet.data.naming import COMPONENT, RUN
+from pdejet.data.source import Source
+
+# Batches cut across chunks, which would be inflated again for each. The cache fills only as far as it is needed.
+CHUNK_CACHE = {"rdcc_nbytes": 1 << 27, "rdcc_nslots": 10_007}
+BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
+
+
+def read_hdf5(path: Path) -> Source:
+    """Dimension scales and labels name the dimensions."""
+    import h5py
+
+    file, datasets, attrs = h5py.File(path, **CHUNK_CACHE), {}, {}
+
+    def visit(label: str, item: Any) -> None:
+        if isinstance(item, h5py.Dataset) and item.shape is not None:
+            attrs[label] = cf.attributes(item.attrs)
+            if not str(attrs[label].get("NAME")).startswith(BARE_DIMENSION):
+                datasets[label] = item
+
+    file.visititems(visit)
+    source = nested(datasets)
+    for label, dataset in datasets.items():
+        if dataset.is_scale and dataset.ndim == 1:
+            source.dims[label] = (label.rpartition("/")[2],)
+        elif any(names := [dim[0].name.rpartition("/")[2] if len(dim) else dim.label for dim in dataset.dims]):
+            source.dims[label] = tuple(name or f"dim_{d}" for d, name in enumerate(names))
+    if "dimensions" in file and "spatial_dims" in file["dimensions"].attrs:
+        _name_the_well(source, attrs, np.atleast_1d(file["dimensions"].attrs["spatial_dims"]).astype(str).tolist())
+    _name_pdebench(source)
+    named = {dim for dims in source.dims.values() for dim in dims}
+    for label, array in source.arrays.items():
+        if (name := label.rpartition("/")[2]) in named and len(array.shape) == 1:
+            source.dims.setdefault(label, (name,))
+    return cf.described(source, attrs, set())
+
+
+def _name_the_well(source: Source, attrs: dict[str, cf.Attributes], space: list[str]) -> None:
+    """Fields are (trajectory, time, space..., components...), less what their attributes say they do not vary along."""
+    for label, array in source.arrays.items():
+        (group, _, name), own = label.partition("/"), attrs.get(label, {})
+        runs = [RUN] * bool(own.get("sample_varying", group != "dimensions"))
+        if group == "dimensions":
+            source.dims[label] = (*runs, name)[-len(array.shape) :]
+            source.roles[label] = "t" if name == "time" else name
+        elif group in ("t0_fields", "t1_fields", "t2_fields"):
+            varying = np.broadcast_to(own.get("dim_varying", True), len(space))
+            before = [*runs, *["time"] * bool(own.get("time_varying", True))]
+            for middle in (space, [dim for dim, varies in zip(space, varying, strict=True) if varies]):
+                if 0 <= (tail := len(array.shape) - len(before) - len(middle)) <= int(group[1]):
+                    source.dims[label] = (*before, *middle, *(COMPONENT, f"{COMPONENT}s")[:tail])
+                    break
+        else:
+            source.aside.add(label)
+
+
+def _name_pdebench(source: Source) -> None:
+    """Fields are (trajectory, t, x, y, z) beside `x-coordinate`, or `data` (t, x, y, component) beside `grid/x`.
+
+    `t-coordinate` often ends with one more time than was saved.
+    """
+    arrays = source.arrays
+    for label, array in arrays.items():
+        group, _, name = label.rpartition("/")
+        grouped = name == "data" and f"{group}/grid/t".lstrip("/") in arrays
+        pattern = f"{group}/grid/{{}}".lstrip("/") if grouped else "{}-coordinate"
+        axes = {axis: own for axis in "txyz" if (own := pattern.format(axis)) in arrays}
+        dims = (*axes, COMPONENT) if grouped else (RUN, *axes)
+        if "t" not in axes or len(axes) < 2 or len(array.shape) != len(dims) or label in source.dims:
+            continue
+        excess = [lazy.size(arrays[own]) - array.shape[dims.index(axis)] for axis, own in axes.items()]
+        if excess[0] in (0, 1) and not any(excess[1:]) and all(len(arrays[own].shape) == 1 for own in axes.values()):
+            source.dims |= {label: dims} | {own: (axis,) for axis, own in axes.items()}
+            if excess[0]:
+                arrays[axes["t"]] = arrays[axes["t"]][:-1]
+                source.notes.append(f"{axes['t']!r} has one time more than the fields: the last is dropped")
