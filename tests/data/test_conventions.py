@@ -71,6 +71,11 @@ def test_time_keeps_its_unit(saved, calendar, unit):
     assert data.units == {"t": unit}
 
 
+def test_time_in_a_file_needs_no_calendar(tmp_path):
+    line(time=("time", T, {"units": "months since 0000-00-00"})).to_netcdf(tmp_path / "run.nc", engine="h5netcdf")
+    assert_is(load(tmp_path / "run.nc"), "tx", ["u"], 48)
+
+
 def test_climate_file_with_bounds_and_a_level(saved):
     content = {
         "tas": (("time", "plev", "lat", "lon"), FILM.swapaxes(1, 2)[:, None]),

@@ -117,7 +117,13 @@ def test_errors_name_the_spreadsheet_row():
 
 @pytest.mark.parametrize(
     "header",
-    ["t (s),x [mm],u (W/(m K))", "t,x,u\ns,mm,W/(m K)", "t,x,u\n[s],[mm],(W/(m K))", "time_s,x / mm,u [W/(m K)]"],
+    [
+        "t (s),x [mm],u (W/(m K))",
+        "t,x,u\ns,mm,W/(m K)",
+        "t,x,u\n[s],[mm],(W/(m K))",
+        "t\uff08s\uff09,x\uff08mm\uff09,u\uff08W/(m K)\uff09",
+        "time_s,x / mm,u [W/(m K)]",
+    ],
 )
 def test_units_are_kept(header):
     data = load(write("log.csv", header, T.repeat(3), np.tile(X, 6), U.ravel()))

@@ -51,7 +51,10 @@ class Coordinates:
             if rivals := [label for label in rivals if not self._is_spare(label, field, pool, rivals)]:
                 best = min(map(self._rank, rivals))
                 if len(rivals := [label for label in rivals if self._rank(label) == best]) > 1:
-                    raise ValueError(f"{listed(rivals)} could each be {axis}. Choose with --coord {axis}={rivals[0]}.")
+                    faults = "".join(f" {self.source.faults[own]}" for own in rivals if own in self.source.faults)
+                    raise ValueError(
+                        f"{listed(rivals)} could each be {axis}. Choose with --coord {axis}={rivals[0]}.{faults}"
+                    )
                 found[axis] = rivals[0]
         time = next((label for name, label in found.items() if naming.coordinate(name) == "t"), None)
         if time and len(shape) == 1:

@@ -27,13 +27,14 @@ _COUNTED = {
     COMPONENT: r"(n_?)?(component|comp|channel|specie|variable|var|field|state)s?",
 }
 _FIELDS = {"u": "u uu usol sol solution snapshots data value values field arr_0", "v": "v vv vsol", "w": "w ww wsol"}
+_BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")  # from their full-width forms
 _UNITS = "s|ms|us|ns|sec|min|h|hr|d|m|cm|mm|um|nm|km"
 _SIGMA = "sigma|sd|std|stdev|err|error|uncertainty"
 
 
 def plain(label: str) -> str:
     """A label as an identifier, without its group or its units: `run/Cell density (1/mm)` gives `Cell_density`."""
-    bare = re.sub(r"\(.*?\)|\[\D.*?\]|\s[/,].*|,\s.*", "", label).rpartition("/")[2] or label
+    bare = re.sub(r"\(.*?\)|\[\D.*?\]|\s[/,].*|,\s.*", "", label.translate(_BRACKETS)).rpartition("/")[2] or label
     name = "".join(c if f"_{c}".isidentifier() else "_" for c in bare)
     name = re.sub("_+", "_", name).strip("_")
     return name if name.isidentifier() else f"c{name}"
@@ -89,7 +90,9 @@ def is_bounds(label: str) -> bool:
 
 def unit(label: str) -> str | None:
     """The unit in a heading such as `T (K)`, `x [mm]`, `t / s` or `time_s`. `u(x, t)` has none."""
-    match = re.fullmatch(rf"[^(\[]+(?:\((.+)\)|\[(.+)\])|.+?(?: /|,) ?(\S+)|.+[_/ ]({_UNITS})", label.strip())
+    match = re.fullmatch(
+        rf"[^(\[]+(?:\((.+)\)|\[(.+)\])|.+?(?: /|,) ?(\S+)|.+[_/ ]({_UNITS})", label.translate(_BRACKETS).strip()
+    )
     if not match or (match[4] and not coordinate(label)):
         return None
     text = match[match.lastindex or 0].strip()

@@ -19,19 +19,21 @@ def read_netcdf(path: Path) -> Source:
     import h5py
     import xarray
 
-    raw: dict[str, Any] = {"decode_cf": False, "cache": False}
-    if h5py.is_hdf5(path):
-        return _source(xarray.open_groups(path, engine="h5netcdf", phony_dims="sort", driver_kwds=CHUNK_CACHE, **raw))
-    return _source({"": xarray.open_dataset(path, **raw)})
+    # One by one, since open_groups ignores decode_cf=False.
+    raw: dict[str, Any] = dict.fromkeys(["mask_and_scale", "decode_times", "decode_timedelta", "cache"], False)
+    if not h5py.is_hdf5(path):
+        return _source({"": xarray.open_dataset(path, **raw)}, {})
+    file = h5py.File(path, **CHUNK_CACHE)
+    return _source(xarray.open_groups(path, engine="h5netcdf", phony_dims="sort", **raw), file)
 
 
 def from_xarray(dataset: Any) -> Source:
-    return _source(
-        {"": dataset if hasattr(dataset, "data_vars") else dataset.to_dataset(name=dataset.name or "values")}
-    )
+    whole = dataset if hasattr(dataset, "data_vars") else dataset.to_dataset(name=dataset.name or "values")
+    return _source({"": whole}, {})
 
 
-def _source(groups: Mapping[str, Any]) -> Source:
+def _source(groups: Mapping[str, Any], stored: Mapping[str, Any]) -> Source:
+    """`stored` is the file as HDF5. Its datasets keep their cache of chunks, which h5netcdf drops after each read."""
     source, attrs, coordinates = Source({}), {}, set()
     for group, dataset in groups.items():
         for name, variable in dataset.variables.items():
@@ -39,7 +41,10 @@ def _source(groups: Mapping[str, Any]) -> Source:
             attrs[label] = _attributes(variable)
             if (values := _values(variable, name == "Times" and "XTIME" not in dataset)) is None:
                 continue
-            source.arrays[label] = values
+            own: Any = stored.get(label)  # Along an unlimited dimension it may be short, and only h5netcdf pads it.
+            source.arrays[label] = (
+                own if getattr(own, "shape", None) == values.shape and own.dtype == values.dtype else values
+            )
             if not any(str(dim).startswith("phony_dim") for dim in variable.dims):
                 source.dims[label] = tuple(map(str, variable.dims[: len(values.shape)]))
             if name in dataset.coords or (name == "Times" and values.dtype.kind == "M"):

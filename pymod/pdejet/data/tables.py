@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from pdejet.data import comsol, naming
-from pdejet.data.cells import as_numbers, is_moment, is_value
+from pdejet.data.cells import MISSING, as_numbers, is_moment, is_value
 from pdejet.data.source import Source
 
 HEAD = 200  # lines, within which the numbers must begin
@@ -181,7 +181,7 @@ def _table(header: Sequence[Any], body: pd.DataFrame, decimal: str, units: Seque
     for number, (label, (column, cells)) in enumerate(zip(labels, body.items(), strict=True)):
         label = str(label) or f"unnamed {number}"
         label += f" {number}" * (label in source.arrays)
-        if unit := naming.unit(label) or (column < len(units) and units[column]):
+        if unit := naming.unit(label) or (column < len(units) and units[column] not in MISSING and units[column]):
             source.units[label] = unit
         try:
             source.arrays[label] = numbers(cells, f"column {label!r}")
