@@ -33,6 +33,31 @@ struct Network {
   void* record;  // Null, or `record_bytes` on a 64-byte boundary, which `jets` fills and `jets_backward` then reads.
 };
 
+// Networks of one shape, each with its own weights and its own run of the points.
+template <class T>
+struct Patches {
+  Network<T> all;              // with weights (count, weight_count), and the points of every patch
+  const std::int64_t* starts;  // (count + 1): where each patch's points begin
+  const bool* sine;            // (count): its activation
+  const bool* active;          // (count): the others are skipped, and get zeros
+  int count, weight_count;
+};
+
+// Residuals at those points, linearised, and the columns whose products with their Jacobians are wanted too.
+template <class T>
+struct Slopes {
+  const T* by_jets;  // (residuals, outputs, channels, points)
+  const T* columns;  // (column_count, points)
+  int residuals, column_count;
+};
+
+// Square matrices of which only the lower triangles are read.
+template <class T>
+struct Triangles {
+  const T* at;  // (count, size, size)
+  int count, size;
+};
+
 // Terms, each a product of rows of one matrix.
 template <class T>
 struct Terms {
@@ -62,6 +87,17 @@ struct Launch {
   const void* owner;
 };
 
+// All patches in one call, over threads. A GPU has none of these: it launches `Kernels`, and torch's batched solvers.
+template <class T>
+struct PatchKernels {
+  void (*jets)(const Patches<T>&, T* jets, const Launch&);
+  void (*backward)(const Patches<T>&, const T* cotangent, T* gradients, const Launch&);
+  void (*curvature)(const Patches<T>&, const Slopes<T>&, const T* start, T* lower, T* coupling, const Launch&);
+  void (*cholesky)(const Triangles<T>&, const T* diagonals, T* factors, const Launch&);
+  void (*substitute)(const Triangles<T>&, const T* sides, int rows, bool transposed, T* out, const Launch&);
+  void (*inverse_trace)(const Triangles<T>& factors, const T* lower, double* traces, const Launch&);
+};
+
 // jets and their cotangents are (outputs, channels, count); mix is (sums, terms); sums are (sums, count).
 template <class T>
 struct Kernels {
@@ -73,6 +109,7 @@ struct Kernels {
   void (*combine_backward)(const Terms<T>&, const T* mix, int sums, const T* cotangent, T* gradient, const Launch&);
   void (*gram)(const Terms<T>&, double* gram, const Launch&);
   void (*add_square)(const T* matrix, int rows, std::int64_t columns, T* lower, const Launch&);  // Null: use the BLAS.
+  const PatchKernels<T>* patches;
 };
 
 struct Backend {

@@ -47,6 +47,11 @@ inline Orders checked_orders(const std::vector<int>& flat, int axes) {
   return orders;
 }
 
+inline void check_starts(const std::vector<std::int64_t>& starts, std::int64_t points) {
+  if (starts.empty() || starts.front() != 0 || starts.back() != points || !std::is_sorted(starts.begin(), starts.end()))
+    throw std::invalid_argument("starts must rise from 0 to the number of points, " + std::to_string(points) + ".");
+}
+
 template <class Index>
 void check_range(const char* name, const Index* indices, std::int64_t count, int low, int end) {
   for (std::int64_t i = 0; i < count; ++i)

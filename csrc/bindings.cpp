@@ -35,6 +35,18 @@ struct NetworkCall {
   }
 };
 
+struct PatchesCall {
+  NetworkCall net;
+  std::vector<std::int64_t> starts;
+  Address sine, active;
+  int weight_count;
+
+  template <class T>
+  Patches<T> as() const {
+    return {net.as<T>(), starts.data(), at<bool>(sine), at<bool>(active), int(starts.size()) - 1, weight_count};
+  }
+};
+
 // On a device, `allocator(bytes)` gives the address of memory that torch owns.
 struct LaunchCall {
   int threads, device;
@@ -62,6 +74,40 @@ Terms<T> terms(const TermsCall& call, const LaunchCall& launch) {
   const auto [rows, factors, row_count, size, depth, count] = call;
   launch.check_on_host<std::int32_t>("factors", factors, std::int64_t(size) * depth, -1, row_count);
   return {at<T>(rows), at<std::int32_t>(factors), row_count, size, depth, count};
+}
+
+using TrianglesCall = std::tuple<Address, int, int>;
+
+template <class T>
+Triangles<T> triangles(const TrianglesCall& call) {
+  return {at<T>(std::get<0>(call)), std::get<1>(call), std::get<2>(call)};
+}
+
+template <class T, class Bind>
+void bind_patch_kernels(Bind&& bind) {
+  using K = const Kernels<T>&;
+  using P = const PatchesCall&;
+  using M = const TrianglesCall&;
+  using L = const LaunchCall&;
+  bind("patch_jets",
+       [](K k, P patches, Address out, L launch) { k.patches->jets(patches.as<T>(), at<T>(out), launch); });
+  bind("patch_backward", [](K k, P patches, Address cotangent, Address out, L launch) {
+    k.patches->backward(patches.as<T>(), at<T>(cotangent), at<T>(out), launch);
+  });
+  bind("patch_curvature", [](K k, P patches, Address slopes, int residuals, Address columns, int column_count,
+                             Address start, Address lower, Address coupling, L launch) {
+    k.patches->curvature(patches.as<T>(), {at<T>(slopes), at<T>(columns), residuals, column_count}, at<T>(start),
+                         at<T>(lower), at<T>(coupling), launch);
+  });
+  bind("cholesky", [](K k, M lower, Address diagonals, Address out, L launch) {
+    k.patches->cholesky(triangles<T>(lower), at<T>(diagonals), at<T>(out), launch);
+  });
+  bind("substitute", [](K k, M factors, Address sides, int rows, bool transposed, Address out, L launch) {
+    k.patches->substitute(triangles<T>(factors), at<T>(sides), rows, transposed, at<T>(out), launch);
+  });
+  bind("inverse_trace", [](K k, M factors, Address lower, Address out, L launch) {
+    k.patches->inverse_trace(triangles<T>(factors), at<T>(lower), at<double>(out), launch);
+  });
 }
 
 template <class T>
@@ -94,6 +140,8 @@ void bind_kernels(py::module_& module, const char* name) {
   bind("add_square", [](K k, Address matrix, int rows, std::int64_t columns, Address out, L launch) {
     k.add_square(at<T>(matrix), rows, columns, at<T>(out), launch);
   });
+  kernels.def_property_readonly("has_patches", [](K k) { return k.patches != nullptr; });
+  bind_patch_kernels<T>(bind);
 }
 
 }  // namespace
@@ -110,6 +158,12 @@ PYBIND11_MODULE(_core, module) {
                            widths,
                            sine ? Activation::kSine : Activation::kTanh,
                            checked_orders(orders, widths.at(0))};
+      }));
+  py::class_<PatchesCall>(module, "Patches")
+      .def(py::init([](const NetworkCall& net, const std::vector<std::int64_t>& starts, Address sine, Address active,
+                       int weight_count) {
+        check_starts(starts, net.count);
+        return PatchesCall{net, starts, sine, active, weight_count};
       }));
   py::class_<LaunchCall>(module, "Launch").def(py::init<int, int, Address, py::object>());
   bind_kernels<float>(module, "Kernels32");

@@ -1,8 +1,8 @@
 // The CPU backend. CMake compiles this file once for each instruction set, with PDEJET_TARGET set to its name.
 #include "../math/least_squares.h"
-#include "jets.h"
+#include "cholesky.h"
 #include "library.h"
-#include "square.h"
+#include "patches.h"
 
 #define PDEJET_QUOTE(name) #name
 #define PDEJET_NAME(name) PDEJET_QUOTE(name)
@@ -20,8 +20,12 @@ void solve(const Regressions& problem, double* coefficients, double* residuals, 
 }
 
 template <class T>
+constexpr PatchKernels<T> kPatchKernels = {patch_jets<T>, patch_backward<T>, patch_curvature<T>,
+                                           cholesky<T>,   substitute<T>,     inverse_trace<T>};
+
+template <class T>
 constexpr Kernels<T> kKernels = {record_bytes<T>,     jets<T>, jets_backward<T>, jets_jacobian<T>, combine<T>,
-                                 combine_backward<T>, gram<T>, add_square<T>};
+                                 combine_backward<T>, gram<T>, add_square<T>,    &kPatchKernels<T>};
 
 extern const Backend kBackend = {PDEJET_NAME(PDEJET_TARGET), kKernels<float>, kKernels<double>, solve};
 

@@ -39,6 +39,25 @@ struct Partition {
   }
 };
 
+// Calls f(job, launch) for each of `count` jobs of like size. Threads take whole jobs as they come free, and then
+// share each of the few that are left over.
+template <class F>
+void each_job(int count, const Launch& launch, F&& f) {
+  const int whole = count - count % launch.threads;
+  Launch alone = launch;
+  alone.threads = 1;
+  bool exhausted = false;
+  Partition(whole, launch.threads, 1, 1).run([&](int, int, std::int64_t begin, std::int64_t end) {
+    try {
+      for (int job = int(begin); job < end; ++job) f(job, alone);
+    } catch (const std::bad_alloc&) {
+      __atomic_store_n(&exhausted, true, __ATOMIC_RELAXED);
+    }
+  });
+  if (exhausted) throw std::bad_alloc();
+  for (int job = whole; job < count; ++job) f(job, launch);
+}
+
 // An uninitialised array for each part, on cache lines of its own.
 template <class T>
 class Scratch {

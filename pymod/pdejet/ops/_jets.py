@@ -35,37 +35,39 @@ def jets(points: Tensor, weights: Tensor, widths: Sequence[int], activation: str
     activation: "tanh" or "sin", after every layer but the last.
     orders: multi-indices, each after all those below it; see `closure`.
     """
-    return _jets(points, weights, widths, activation, _flat(orders, widths))
+    return _jets(points, weights, widths, activation, flat_orders(orders, widths))
 
 
 def jets_backward(
     points: Tensor, weights: Tensor, widths: Sequence[int], activation: str, orders: Orders, cotangent: Tensor
 ) -> Tensor:
     """The gradient of sum(cotangent * jets) by the weights."""
-    return _backward(points, weights, widths, activation, _flat(orders, widths), cotangent)
+    return _backward(points, weights, widths, activation, flat_orders(orders, widths), cotangent)
 
 
 def jets_jacobian(
     points: Tensor, weights: Tensor, widths: Sequence[int], activation: str, orders: Orders, cotangent: Tensor
 ) -> Tensor:
     """The same gradient for each point on its own, as (weights, points)."""
-    return _jacobian(points, weights, widths, activation, _flat(orders, widths), cotangent)
+    return _jacobian(points, weights, widths, activation, flat_orders(orders, widths), cotangent)
 
 
-def _flat(orders: Orders, widths: Sequence[int]) -> list[int]:
+def flat_orders(orders: Orders, widths: Sequence[int]) -> list[int]:
     if widths and set(map(len, orders)) - {widths[0]}:
         raise ValueError(f"Each multi-index in orders must have {widths[0]} entries, one for each coordinate.")
     return list(chain.from_iterable(orders))
 
 
-def _network(points: Tensor, weights: Tensor, widths: list[int], activation: str, orders: list[int]) -> Any:
+def network_call(
+    points: Tensor, weights: Tensor, widths: list[int], activation: str, orders: list[int], *batch: int
+) -> Any:
     if len(widths) < 2 or min(widths) < 1:
         raise ValueError(f"widths must be positive and include the input and the output, but are {widths}.")
     if activation not in ("tanh", "sin"):
         raise ValueError(f"activation must be 'tanh' or 'sin', not {activation!r}.")
     return core.Network(
         address("points", points, FLOATS, None, widths[0]),
-        address("weights", weights, (points.dtype,), weight_count(widths)),
+        address("weights", weights, (points.dtype,), *batch, weight_count(widths)),
         points.shape[0],
         widths,
         activation == "sin",
@@ -73,16 +75,16 @@ def _network(points: Tensor, weights: Tensor, widths: list[int], activation: str
     )
 
 
-def _jets_shape(points: Tensor, widths: list[int], orders: list[int]) -> tuple[int, int, int]:
+def jets_shape(points: Tensor, widths: list[int], orders: list[int]) -> tuple[int, int, int]:
     return widths[-1], len(orders) // widths[0], points.shape[0]
 
 
 def _empty_jets(points: Tensor, weights: Tensor, widths: list[int], activation: str, orders: list[int]) -> Tensor:
-    return points.new_empty(_jets_shape(points, widths, orders))
+    return points.new_empty(jets_shape(points, widths, orders))
 
 
 def _run_jets(points: Tensor, weights: Tensor, widths: list[int], activation: str, orders: list[int]) -> Tensor:
-    network = _network(points, weights, widths, activation, orders)
+    network = network_call(points, weights, widths, activation, orders)
     out = _empty_jets(points, weights, widths, activation, orders)
     run("jets", (points, weights), network, 0, out.data_ptr())
     return out
@@ -95,8 +97,8 @@ def _register_pull_back(name: str, per_point: bool) -> Any:
     def kernel(
         points: Tensor, weights: Tensor, widths: list[int], kind: str, orders: list[int], pull: Tensor
     ) -> Tensor:
-        network = _network(points, weights, widths, kind, orders)
-        source = address("cotangent", pull, (points.dtype,), *_jets_shape(points, widths, orders))
+        network = network_call(points, weights, widths, kind, orders)
+        source = address("cotangent", pull, (points.dtype,), *jets_shape(points, widths, orders))
         out = empty(points, weights)
         run(name, (points, weights, pull), network, 0, source, out.data_ptr())
         return out
@@ -113,7 +115,7 @@ def _run_recording(
     ctx: Any, points: Tensor, weights: Tensor, widths: list[int], activation: str, orders: list[int]
 ) -> Tensor:
     """Also record the activations, where the kernels find that quicker than recomputing them."""
-    network, (kernels, how) = _network(points, weights, widths, activation, orders), kernels_for(points, weights)
+    network, (kernels, how) = network_call(points, weights, widths, activation, orders), kernels_for(points, weights)
     out, record = _empty_jets(points, weights, widths, activation, orders), None
     if size := kernels.record_bytes(network):
         record = _SPARE.pop("record", None)
@@ -134,8 +136,8 @@ def _differentiate(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
     kernels, record = vars(ctx).pop("recorded", (None, None))  # A second backward pass recomputes.
     if record is None or type(pull) is not Tensor or torch.is_grad_enabled() or is_tracing():
         return None, _backward(points, weights, *ctx.settings, pull), None, None, None
-    network, gradient = _network(points, weights, *ctx.settings), torch.empty_like(weights)
-    source = address("cotangent", pull, (points.dtype,), *_jets_shape(points, *ctx.settings[::2]))
+    network, gradient = network_call(points, weights, *ctx.settings), torch.empty_like(weights)
+    source = address("cotangent", pull, (points.dtype,), *jets_shape(points, *ctx.settings[::2]))
     kernels.jets_backward(network, record.data_ptr(), source, gradient.data_ptr(), launch(points, weights, pull)[1])
     _SPARE["record"] = record
     return None, gradient, None, None, None

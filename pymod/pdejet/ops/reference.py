@@ -87,3 +87,19 @@ def solve(gram: Tensor, masks: Tensor, targets: Tensor, ridge: float = 0.0) -> t
 
 def lower_square(matrix: Tensor) -> Tensor:
     return (matrix @ matrix.T).tril()
+
+
+def cholesky(lower: Tensor, diagonals: Tensor) -> Tensor:
+    factors, failed = torch.linalg.cholesky_ex(lower + diagonals.diag_embed())
+    sound = (failed == 0) & factors.diagonal(dim1=1, dim2=2).isfinite().all(1)  # CUDA can report success for NaN.
+    return factors.where(sound[:, None, None], torch.nan)
+
+
+def substitute(factors: Tensor, sides: Tensor, transposed: bool = False) -> Tensor:
+    return torch.linalg.solve_triangular(factors.mT if transposed else factors, sides.mT, upper=transposed).mT
+
+
+def inverse_trace(factors: Tensor, lower: Tensor) -> Tensor:
+    identity = torch.eye(factors.shape[1], dtype=torch.float64, device=factors.device)
+    inverse = substitute(factors.double(), identity.expand_as(factors))
+    return (inverse @ inverse.mT * (lower.tril() + lower.tril(-1))).sum((1, 2))
