@@ -12,7 +12,7 @@ import torch
 import pdejet
 from pdejet import Data, Library, Model, datasets
 from pdejet.discovery import drawing
-from pdejet.discovery.trials import Trials
+from pdejet.discovery.networks import Networks
 
 RANK = int(os.environ.get("RANK", 0))
 
@@ -46,7 +46,7 @@ def discoveries():
 
 def resumable():
     if RANK == 1 and os.environ.get("DIE"):
-        Trials.polish = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
+        Networks.estimate = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     path = Path(sys.argv[2]) / "checkpoint"
     return pdejet.discover(datasets.burgers(500, 0.1), library=Library(1, 2), checkpoint=path).coefficients
 

@@ -20,10 +20,10 @@ def run(path, settings="same", size=3):
     checkpoint, recalled = Checkpoint(path, settings), 0
     for cost in range(STEPS):
         arrays = [np.full(size, cost + 0.5, np.float32), np.eye(2, dtype=int) * cost]
-        if (entry := checkpoint.recall(cost)) is None:
+        if not checkpoint.holds(cost):
             checkpoint.append(cost, arrays)
         else:
-            recalled += 1
+            recalled, entry = recalled + 1, checkpoint.recall()
             for found, wanted in zip(entry, arrays, strict=True):
                 np.testing.assert_array_equal(found, wanted, strict=True)
     return recalled
@@ -65,7 +65,7 @@ def test_an_entry_counts_only_in_its_own_place(path):
 
 
 def test_other_settings_or_another_cost_are_not_resumed(path):
-    assert Checkpoint(path, "same").recall(7.0) is None
+    assert not Checkpoint(path, "same").holds(7.0)
     assert (run(path), run(path, "other", size=5), run(path, "other", size=5)) == (STEPS, 0, STEPS)
 
 

@@ -12,8 +12,8 @@ import pytest
 import pdejet
 from pdejet import datasets
 from pdejet.cli import main
-from pdejet.discovery.trials import Trials
-from pdejet.training.gauss_newton import GaussNewton
+from pdejet.discovery.networks import Networks
+from pdejet.fitting import solver
 
 FILES = ["result.pdejet", "result.json", "result.txt", "result.tex", "report.png"]
 
@@ -53,7 +53,7 @@ def test_the_same_command_finishes_a_report_with_no_training(command, out, name,
     assert printed.startswith("u_t = ")
     assert failure or f"Cannot write {out / name}: No space left on device. Make room" in err
     (out / f".{name}.0123abcd.part").write_text("as a kill leaves it")
-    monkeypatch.setattr(GaussNewton, "_descend", None)
+    monkeypatch.setattr(solver, "step", None)
     assert main(command) == 0
     assert capsys.readouterr().out == printed == (out / "result.txt").read_text()
     assert sorted(os.listdir(out)) == sorted(FILES)
@@ -77,7 +77,7 @@ def test_ctrl_c_prints_the_best_so_far_though_it_cannot_be_saved(command, out, c
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Trials, "polish", interrupt)
+    monkeypatch.setattr(Networks, "estimate", interrupt)
     assert failing(command, "interrupted.pdejet") == 4
     printed = capsys.readouterr().out
     assert main(command) == 130

@@ -33,8 +33,8 @@ def imported(source):
 
 
 def test_hidden_imports_are_seen():
-    source = "def f():\n from pdejet import ops\n from pdejet.model import Model\n import_module('pdejet.team')"
-    assert imported(source) == {"pdejet.ops", "pdejet.model", "pdejet.team"}
+    source = "def f():\n from pdejet import ops\n from pdejet.model import Model\n import_module('pdejet.ranks')"
+    assert imported(source) == {"pdejet.ops", "pdejet.model", "pdejet.ranks"}
 
 
 @pytest.mark.parametrize("depth", [None, 2], ids=["modules", "folders"])

@@ -9,7 +9,6 @@ one seal tells a damaged checkpoint from a file of the user's.
 from __future__ import annotations
 
 import hashlib
-import io
 import mmap
 import struct
 from collections.abc import Sequence
@@ -18,7 +17,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from pdejet.files import atomically, writing
+from pdejet.files import atomically, packed, unpacked, writing
 from pdejet.fingerprint import fingerprint
 
 SIGNATURE = b"\x89pdejet checkpoint\n"  # No text starts with that byte.
@@ -39,13 +38,13 @@ class Checkpoint:
         self._position = len(self._head) + SEAL.size  # of the next entry
         self._good = self._scan()  # where the content of each sound block stops, by its start
 
-    def recall(self, cost: float) -> list[np.ndarray] | None:
-        """The arrays of the next entry, if it is sound and starts from this cost."""
-        if self._position not in self._good:
-            return None
-        first, *arrays = _arrays(self._content(self._position))
-        if first != cost:
-            return None
+    def holds(self, cost: float) -> bool:
+        """Whether the next entry is sound, and starts from this cost."""
+        return self._position in self._good and unpacked(self._content(self._position))[0] == cost
+
+    def recall(self) -> list[np.ndarray]:
+        """The arrays of that entry, which is then passed."""
+        arrays = unpacked(self._content(self._position))[1:]
         self._position = self._good[self._position] + SEAL.size
         return arrays
 
@@ -55,17 +54,17 @@ class Checkpoint:
         with writing(self.path), self.path.open("r+b") as file:
             self._write(file, self._head)
             file.truncate(file.seek(self._position))
-            self._write(file, _content([np.array(cost), *arrays]))
+            self._write(file, packed([np.array(cost), *arrays]))
             self._position = file.tell()
 
     def entries(self) -> list[list[np.ndarray]]:
         """The arrays of every sound entry, oldest first."""
-        return [_arrays(content) for content in self._contents()]
+        return [unpacked(content) for content in self._contents()]
 
     def supersede(self, arrays: Sequence[np.ndarray]) -> None:
         """Keep this entry, and only the one before it to fall back on."""
         with atomically(self.path) as file:
-            good = dict(self._write(file, block) for block in (self._head, *self._contents()[-1:], _content(arrays)))
+            good = dict(self._write(file, block) for block in (self._head, *self._contents()[-1:], packed(arrays)))
         self._good = good
 
     def _contents(self) -> list[bytes]:
@@ -109,19 +108,5 @@ class Checkpoint:
 
 
 def of_rank(path: Path, rank: int) -> Path:
-    """Where each rank keeps a search's checkpoint: ranks refit different candidates."""
+    """Where each rank keeps a search's checkpoint: each holds its own patches."""
     return path.with_name(f"{path.name}.{rank}") if rank else path
-
-
-def _content(arrays: Sequence[np.ndarray]) -> bytes:
-    buffer = io.BytesIO()
-    for array in arrays:
-        np.save(buffer, array, allow_pickle=False)
-    return buffer.getvalue()
-
-
-def _arrays(content: bytes) -> list[np.ndarray]:
-    buffer, arrays = io.BytesIO(content), []
-    while buffer.tell() < len(content):
-        arrays.append(np.load(buffer, allow_pickle=False))
-    return arrays

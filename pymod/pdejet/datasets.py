@@ -50,26 +50,30 @@ def kuramoto_sivashinsky(samples: int | None = None, noise: float = 0.0, seed: i
 
     The grid is 1024 × 111, and samples are drawn from it. Other arguments as for `burgers`.
     """
-    modes, points, substeps = 256, 1024, 40
+    modes, points = 256, 1024
     t, k = np.linspace(0, 44, 111), np.arange(modes // 2 + 1) / 16
-    dt = t[1] / substeps
-    half = np.exp((k**2 - k**4) * dt / 2)
-
-    def push(v: np.ndarray) -> np.ndarray:
-        return -0.5j * dt * k * np.fft.rfft(np.fft.irfft(v) ** 2)
-
     angle = np.linspace(0, 2 * np.pi, modes, endpoint=False)
-    frames = [v := np.fft.rfft(np.cos(angle) * (1 + np.sin(angle)))]
-    for _ in t[1:]:
-        for _ in range(substeps):  # Runge-Kutta with the linear part integrated exactly.
-            a = push(v)
-            b = push(half * (v + a / 2))
-            c = push(half * v + b / 2)
-            d = push(half * (half * v + c))
-            v = half * (half * (v + a / 6) + (b + c) / 3) + d / 6
-        frames.append(v)
+    start = np.fft.rfft(np.cos(angle) * (1 + np.sin(angle)))
+    frames = spectra(k**2 - k**4, lambda v: -0.5j * k * np.fft.rfft(np.fft.irfft(v) ** 2), start, t, 40)
     u = np.fft.irfft(frames, points) * (points / modes)
     return _observe(t[:, None], np.linspace(0, 32 * np.pi, points, endpoint=False), u, samples, noise, seed)
+
+
+def spectra(
+    linear: np.ndarray, rest: Callable[[np.ndarray], np.ndarray], start: np.ndarray, t: np.ndarray, substeps: int
+) -> np.ndarray:
+    """Solve v' = linear · v + rest(v) at even times, by Runge-Kutta steps with the linear part integrated exactly."""
+    dt, frames = (t[1] - t[0]) / substeps, [v := start]
+    half = np.exp(linear * dt / 2)
+    for _ in t[1:]:
+        for _ in range(substeps):
+            a = dt * rest(v)
+            b = dt * rest(half * (v + a / 2))
+            c = dt * rest(half * v + b / 2)
+            d = dt * rest(half * (half * v + c))
+            v = half * (half * (v + a / 6) + (b + c) / 3) + d / 6
+        frames.append(v)
+    return np.array(frames)
 
 
 def _evaluate(

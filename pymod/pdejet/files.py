@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import errno
 import glob
+import io
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+import numpy as np
 
 
 def refuse_existing(path: Path) -> None:
@@ -48,3 +51,18 @@ def remove_leftovers(path: Path) -> None:
     """Remove what `atomically` had written of `path` when it was killed."""
     for partial in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.part"):
         partial.unlink(missing_ok=True)
+
+
+def packed(arrays: Sequence[np.ndarray]) -> bytes:
+    """A run of .npy arrays, with no pickle."""
+    buffer = io.BytesIO()
+    for array in arrays:
+        np.save(buffer, array, allow_pickle=False)
+    return buffer.getvalue()
+
+
+def unpacked(content: bytes) -> list[np.ndarray]:
+    buffer, arrays = io.BytesIO(content), []
+    while buffer.tell() < len(content):
+        arrays.append(np.load(buffer, allow_pickle=False))
+    return arrays

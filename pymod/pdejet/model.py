@@ -17,9 +17,9 @@ from pdejet.data.samples import Samples, check_draw
 from pdejet.library.columns import Frame
 from pdejet.library.problem import Libraries, Problem, experiments
 from pdejet.library.terms import Equations
+from pdejet.ranks import Ranks
 from pdejet.surrogates.derivatives import is_compiled, jets, prepare
 from pdejet.surrogates.networks import MLP
-from pdejet.team import Team
 
 Share = tuple[float, float]
 ALL = (0.0, 1.0)
@@ -38,16 +38,16 @@ class Experiment(nn.Module):
     points: Tensor  # (count, axes), as the network sees them
     wanted: Tensor  # (equations + fields, count), in the units of the rows
     roots: Tensor | None  # like wanted: the root of each weight, or None where all are 1
-    gain: Tensor | None
+    gain: Tensor
     offset: Tensor
 
-    def __init__(self, surrogate: nn.Module, samples: Samples, frame: Frame, problem: Problem, team: Team) -> None:
+    def __init__(self, surrogate: nn.Module, samples: Samples, frame: Frame, problem: Problem, ranks: Ranks) -> None:
         super().__init__()
         self.surrogate, self.frame, self.columns = surrogate, frame, problem.columns
         dtype = next(surrogate.parameters(), torch.empty(0)).dtype
         gain, offset = self.columns.conversion(frame)
-        weights = np.where(np.isnan(samples.values), 0, 1.0 if samples.sigma is None else samples.sigma**-2.0)
-        count, *totals = team.add(np.array([len(weights), *weights.sum(0)]))
+        weights = samples.inverse_sigma**2
+        count, *totals = ranks.add(np.array([len(weights), *weights.sum(0)]))
         weights *= count / np.maximum(totals, 1e-300)
         above = (len(problem.lhs), 0), (0, 0)
         for name, tensor in {
@@ -56,7 +56,7 @@ class Experiment(nn.Module):
             "roots": None
             if (weights == 1).all()
             else torch.from_numpy(np.pad(weights.T**0.5, above, constant_values=1)),
-            "gain": None if (gain == 1).all() else gain,
+            "gain": gain,
             "offset": offset,
         }.items():
             self.register_buffer(name, None if tensor is None else tensor.to(dtype).contiguous(), persistent=False)
@@ -64,9 +64,8 @@ class Experiment(nn.Module):
     def rows(self, share: Share) -> Tensor:
         """The rows that the library's terms are products of."""
         points = self._part(self.points, share, 0)
-        rows = jets(self.surrogate, points, self.columns.orders).flatten(0, 1)
-        rows = rows + self.offset if self.gain is None else torch.addcmul(self.offset, rows, self.gain)
-        return self.columns.complete(rows, points, self.frame)
+        own = jets(self.surrogate, points, self.columns.orders)
+        return self.columns.rows(own, (self.gain, self.offset), points, self.frame)
 
     def weighted(self, outputs: Tensor, share: Share) -> tuple[Tensor, Tensor]:
         """The outputs and their wanted values, both times the root of their weights."""
@@ -118,14 +117,14 @@ class Model(nn.Module):
         super().__init__()
         listed = experiments(data)
         check_draw(samples, seed or 0)
-        self.team = team = Team.join(ops.checked_device(device))
-        self.problem = problem = Problem(listed, library, lhs, scale, [item.summary(team) for item in listed])
+        self.ranks = ranks = Ranks.join(ops.checked_device(device))
+        self.problem = problem = Problem(listed, library, lhs, scale, [item.summary(ranks) for item in listed])
         self.constraint = checked_constraint(constraint)
         surrogate = MLP([30] * 5) if surrogate is None else surrogate
         prepare(surrogate, len(problem.names.axes), len(problem.names.fields), problem.columns.orders, seed)
         surrogates = [surrogate, *(deepcopy(surrogate) for _ in listed[1:])]
         self.parts = [
-            Experiment(network, _shard(item, samples, seed or 0, team), frame, problem, team)
+            Experiment(network, _shard(item, samples, seed or 0, ranks), frame, problem, ranks)
             for network, item, frame in zip(surrogates, listed, problem.frames, strict=True)
         ]
         self.experiments = nn.ModuleList(self.parts)
@@ -134,10 +133,10 @@ class Model(nn.Module):
         self.register_buffer("targets", problem.targets, persistent=False)
         self._has_known = bool(problem.known.any())
         self.to(device)
-        for tensor in (*self.parameters(), *surrogate.buffers()) if team.size > 1 else ():
-            tensor.data.copy_(team.first(tensor))
+        for tensor in (*self.parameters(), *surrogate.buffers()) if ranks.size > 1 else ():
+            tensor.data.copy_(ranks.first(tensor))
             if tensor.requires_grad:
-                tensor.register_hook(team.sum)
+                tensor.register_hook(ranks.sum)
         fields = torch.eye(len(problem.names.fields), dtype=torch.float64)
         self._mix = torch.block_diag(problem.base, fields).to(self.mask.device)  # No buffer: it stays in float64.
         self._factors = problem.columns.factors_and_fields.to(self.mask.device)
@@ -155,10 +154,14 @@ class Model(nn.Module):
     @property
     def coefficients(self) -> Equations:
         """The active terms and their coefficients now, in the data's own units."""
-        with torch.no_grad():
-            gram = self.gram(self.rows())
-            self.problem.columns.require_finite(gram)
-            return self.problem.equations(self.solve(gram)[0], self.mask)
+        return self.problem.equations(self.scaled_coefficients(), self.mask)
+
+    @torch.no_grad()
+    def scaled_coefficients(self) -> Tensor:
+        """The same as (equations, columns), in the units of the rows."""
+        gram = self.gram(self.rows())
+        self.problem.columns.require_finite(gram)
+        return self.solve(gram)[0]
 
     def loss(self, share: Share = ALL) -> Tensor:
         """mean (u − û)² + mean (û_t − Θξ)², over all of the data.
@@ -166,7 +169,7 @@ class Model(nn.Module):
         The samples are in a fixed random order, so a `share` such as (0, 0.8) picks a training set or a batch.
         """
         pairs, count, penalty = self._compare(share)
-        loss = self.team.sum(_total([nn.functional.mse_loss(*pair, reduction="sum") for pair in pairs])) / count
+        loss = self.ranks.sum(_total([nn.functional.mse_loss(*pair, reduction="sum") for pair in pairs])) / count
         return loss if penalty is None else loss + penalty
 
     def forward(self) -> Tensor:
@@ -175,7 +178,7 @@ class Model(nn.Module):
     def losses(self, share: Share = ALL) -> Losses:
         """The two parts of the loss, to weight or watch them."""
         pairs, count, penalty = self._compare(share)
-        means = self.team.sum(_total([(got - wanted).square().sum(1) for got, wanted in pairs])) / count
+        means = self.ranks.sum(_total([(got - wanted).square().sum(1) for got, wanted in pairs])) / count
         equation, data = (part.sum() for part in means.tensor_split([len(self.mask)]))
         return Losses(data, equation if penalty is None else equation + penalty)
 
@@ -202,9 +205,9 @@ class Model(nn.Module):
     def _sums(self, rows: Sequence[Tensor]) -> tuple[Tensor, int]:
         gram = _total([ops.gram(r, self._factors[: len(self.terms)]) for r in rows])
         count = sum(r.shape[1] for r in rows)
-        if self.team.size == 1:
+        if self.ranks.size == 1:
             return gram, count
-        packed = self.team.sum(torch.cat([gram.flatten(), gram.new_full((1,), count)]))
+        packed = self.ranks.sum(torch.cat([gram.flatten(), gram.new_full((1,), count)]))
         return packed[:-1].view_as(gram), round(float(packed[-1].detach()))
 
     def solve(self, gram: Tensor) -> tuple[Tensor, Tensor | None]:
@@ -213,11 +216,11 @@ class Model(nn.Module):
         return self.constraint.apply_to(gram, self.mask, self.targets, base)
 
 
-def _shard(data: Data, count: int | None, seed: int, team: Team) -> Samples:
+def _shard(data: Data, count: int | None, seed: int, ranks: Ranks) -> Samples:
     """This rank's samples."""
-    if team.size == 1 or count is not None:
-        return data.sample(count, seed, team)[team.rank :: team.size]
-    return Samples.joined(list(data.thinned(1, seed, team))).shuffled(seed)
+    if ranks.size == 1 or count is not None:
+        return data.sample(count, seed, ranks)[ranks.rank :: ranks.size]
+    return Samples.joined(list(data.thinned(1, seed, ranks))).shuffled(seed)
 
 
 def _total(values: Sequence[Tensor]) -> Tensor:

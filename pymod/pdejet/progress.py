@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import Self
 
-from pdejet.team import launched
+from pdejet.ranks import launched
 
 FIRST_WAIT = 15.0  # seconds: a run that is over before anyone wonders says nothing
 LONGEST_WAIT = 60.0  # seconds: the wait doubles up to this, so that a log of hours stays short

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from pdejet import Data, Library, Ridge, datasets, discover
+from pdejet import Data, Library, Paper, Ridge, datasets, discover
 from pdejet.discovery import condensing, drawing
 
 LIBRARY = Library(2, 3)
@@ -66,7 +66,9 @@ def test_outliers_and_noise_that_grows_with_the_signal():
     rng = np.random.default_rng(0)
     u = u * rng.normal(1, 0.08, u.size) + (rng.random(u.size) < 0.03) * rng.normal(0, 3, u.size)
     u[::40] = -9999
-    assert_found(discover(Data({"t": t, "x": x}, {"u": u}), library=LIBRARY), BURGERS, 0.03)
+    result = discover([[Data({"t": t, "x": x}, {"u": u})]], library=LIBRARY)
+    assert_found(result, BURGERS, 0.03)
+    assert "dropped: 38 of u" in str(result)
 
 
 def test_sigma_weights_the_samples():
@@ -182,3 +184,12 @@ def test_seven_terms_out_of_two_hundred():
         "y_t": {"x", "y", "x*z"},
         "z_t": {"z", "x*y"},
     }
+
+
+def test_values_that_do_not_fit_are_not_found():
+    data = datasets.burgers(800, 0.05)
+    untrained = {"library": Library(terms=list(BURGERS), keep=list(BURGERS)), "training": Paper(steps=1)}
+    for options in ({"library": LIBRARY, "constraint": Ridge(1)}, untrained):
+        result = discover(data, **options)
+        assert (result.status, list(result.coefficients["u_t"])) == ("ambiguous", list(BURGERS))
+        assert "clearly better as u_t = -" in result.message

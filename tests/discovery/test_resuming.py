@@ -7,11 +7,11 @@ import torch
 
 import pdejet
 from pdejet import Library, Paper, datasets, discover
-from pdejet.discovery.trials import Trials
+from pdejet.discovery.networks import Networks
 from pdejet.estimators import STLSQ
+from pdejet.fitting import solver
 from pdejet.training import checkpoint
 from pdejet.training.descent import Descent
-from pdejet.training.gauss_newton import GaussNewton
 
 DATA, LIBRARY = datasets.burgers(500, 0.1), Library(1, 2)
 SCRIPT = (
@@ -30,8 +30,8 @@ def test_a_killed_run_resumes_to_the_same_bits_with_less_work(tmp_path, monkeypa
             time.sleep(0.005)
         process.kill()
     path.write_bytes(path.read_bytes()[:-7])
-    steps, descend = [], GaussNewton._descend
-    monkeypatch.setattr(GaussNewton, "_descend", lambda fit: steps.append(descend(fit)))
+    steps, descend = [], solver.step
+    monkeypatch.setattr(solver, "step", lambda *given: steps.append(1) or descend(*given))
     resumed = discover(DATA, library=LIBRARY, checkpoint=path)
     count = len(steps)
     assert resumed == discover(DATA, library=LIBRARY)
@@ -42,7 +42,7 @@ def test_a_killed_run_resumes_to_the_same_bits_with_less_work(tmp_path, monkeypa
 def test_ctrl_c_keeps_the_best_so_far_and_a_stale_checkpoint_does_no_harm(tmp_path, monkeypatch):
     path = tmp_path / "checkpoint"
     with monkeypatch.context() as patch:
-        patch.setattr(Trials, "polish", interrupt)
+        patch.setattr(Networks, "estimate", interrupt)
         with pytest.raises(pdejet.Interrupted) as caught:
             discover(DATA, library=LIBRARY, checkpoint=path)
     partial = caught.value.result
@@ -61,9 +61,9 @@ def test_a_zeroed_block_anywhere_gives_the_same_answer(tmp_path):
 @pytest.mark.parametrize("training", [None, Paper(steps=30, first_update=10)])
 def test_only_the_same_settings_are_resumed(tmp_path, monkeypatch, training):
     monkeypatch.setattr(checkpoint, "INTERVAL", 0)
-    steps, kind, name = [], *((Descent, "step") if training else (GaussNewton, "_descend"))
+    steps, kind, name = [], *((Descent, "step") if training else (solver, "step"))
     step, path = getattr(kind, name), tmp_path / "checkpoint"
-    monkeypatch.setattr(kind, name, lambda fit: steps.append(step(fit)))
+    monkeypatch.setattr(kind, name, lambda *given: steps.append(1) or step(*given))
 
     def work(content, **changes):
         steps.clear()

@@ -11,7 +11,7 @@ from typing import Any
 from pdejet.checkpoint import of_rank
 from pdejet.files import atomically, refuse_existing, remove_leftovers
 from pdejet.fingerprint import fingerprint
-from pdejet.team import launched
+from pdejet.ranks import launched
 
 
 class Folder:

@@ -16,7 +16,7 @@ from pdejet.cli.folder import Folder
 from pdejet.cli.reading import experiments, inspect
 from pdejet.files import writing
 from pdejet.progress import Progress, say
-from pdejet.team import launched
+from pdejet.ranks import launched
 
 FAILURES = ((OSError, 4), (FloatingPointError, 5), (ValueError, 3), (TypeError, 3), (ImportError, 3))
 

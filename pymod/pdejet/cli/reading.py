@@ -10,7 +10,7 @@ from operator import add
 from typing import Any
 
 import pdejet
-from pdejet.team import launched
+from pdejet.ranks import launched
 
 # From `load`'s keywords to the options that are given as NAME=VALUE.
 PAIRS = {"coords": "coord", "fields": "field", "sigma": "sigma", "ranges": "range", "steps": "step"}

@@ -13,7 +13,7 @@ import numpy as np
 
 from pdejet.data.samples import MOST_SORTED, Samples, Statistics
 from pdejet.data.sentinels import Scan, Screen
-from pdejet.team import ALONE, Team
+from pdejet.ranks import ALONE, Ranks
 
 BATCH = 1 << 18
 MOST_COORDS = 4
@@ -45,7 +45,7 @@ class Data:
         stated = _checked_units({} if units is None else units, [*coords, *fields])
         self.units = {name: unit for name, unit in stated.items() if name in coords}
         self.time = time
-        self._totals: dict[Team, dict[str, Statistics]] = {}
+        self._totals: dict[Ranks, dict[str, Statistics]] = {}
         self._screens: dict[str, Screen] = {}
         self._dropped: dict[str, int] = {}
         self.notes: list[str] = []  # How a file was read.
@@ -70,20 +70,20 @@ class Data:
     def __repr__(self) -> str:
         return f"Data(coords={list(self.coords)}, fields={list(self.fields)}, shape={self.shape})"
 
-    def batches(self, size: int = BATCH, team: Team = ALONE) -> Iterator[Samples]:
+    def batches(self, size: int = BATCH, ranks: Ranks = ALONE) -> Iterator[Samples]:
         """Read the points at which some field was measured, at most `size` at a time. Ranks take turns."""
-        self._scanned(team)
-        if team.size > 1:
-            size = min(size, math.prod(self.shape) // (8 * team.size) + 1)
-        for block in islice(_blocks(self.shape, size), team.rank, None, team.size):
+        self._scanned(ranks)
+        if ranks.size > 1:
+            size = min(size, math.prod(self.shape) // (8 * ranks.size) + 1)
+        for block in islice(_blocks(self.shape, size), ranks.rank, None, ranks.size):
             yield self._read(block)
 
-    def thinned(self, share: float, seed: int, team: Team = ALONE) -> Iterator[Samples]:
+    def thinned(self, share: float, seed: int, ranks: Ranks = ALONE) -> Iterator[Samples]:
         """The batches, with each sample kept by chance. The first is empty, so that there is always one."""
-        rng = np.random.default_rng([seed, team.rank])
+        rng = np.random.default_rng([seed, ranks.rank])
         values = np.empty((0, len(self.fields)))
         yield Samples(np.empty((0, len(self.coords))), values, values if self.sigma else None)
-        for batch in self.batches(team=team):
+        for batch in self.batches(ranks=ranks):
             yield batch if share >= 1 else batch[rng.random(len(batch)) < share]
 
     @property
@@ -91,9 +91,9 @@ class Data:
         """Every coordinate and field by name. The first use reads all of the data, and so checks it."""
         return self.summary(ALONE)
 
-    def summary(self, team: Team) -> dict[str, Statistics]:
+    def summary(self, ranks: Ranks) -> dict[str, Statistics]:
         """`statistics`, with each rank reading its own part."""
-        totals = self._scanned(team)
+        totals = self._scanned(ranks)
         for name in self.fields:
             if not totals[name].count:
                 cause = f"NaN or {self._screens[name]}" if name in self._screens else "NaN"
@@ -117,11 +117,11 @@ class Data:
         self._scanned(next(iter(self._totals), ALONE))
         return self._dropped
 
-    def sample(self, count: int | None = None, seed: int = 0, team: Team = ALONE) -> Samples:
+    def sample(self, count: int | None = None, seed: int = 0, ranks: Ranks = ALONE) -> Samples:
         """Up to `count` samples in a random order, the same on every rank."""
-        total = self.summary(team)[self.time].count
+        total = self.summary(ranks)[self.time].count
         share = 1.0 if count is None or total <= MOST_SORTED else (count + 6 * count**0.5 + 30) / total
-        return Samples.joined(list(self.thinned(share, seed, team))).gathered(team).shuffled(seed)[:count]
+        return Samples.joined(list(self.thinned(share, seed, ranks))).gathered(ranks).shuffled(seed)[:count]
 
     def block(self, index: tuple[slice, ...], dtype: Any = np.float64) -> np.ndarray:
         """The fields in a slice of each dimension, as (fields, *block): NaN where missing, masked or a sentinel.
@@ -133,17 +133,17 @@ class Data:
         self._scanned(next(iter(self._totals), ALONE))
         return self._fields(index, dtype)
 
-    def _scanned(self, team: Team) -> dict[str, Statistics]:
+    def _scanned(self, ranks: Ranks) -> dict[str, Statistics]:
         """The statistics without sentinels. One pass takes both; only if it finds some is there another."""
-        if team in self._totals:
-            return self._totals[team]
+        if ranks in self._totals:
+            return self._totals[ranks]
         scans, self._screens = {name: Scan() for name in self.fields}, {}
         bad_sigma: list[ValueError] = []  # A sentinel's sigma is often one too, so these wait for the screens.
         with np.errstate(over="ignore", invalid="ignore"):  # The largest float is a sentinel too.
-            totals = first = self._pass(team, scans, bad_sigma)
-            self._screens = {name: screen for name, scan in scans.items() if (screen := scan.screen(team))}
+            totals = first = self._pass(ranks, scans, bad_sigma)
+            self._screens = {name: screen for name, scan in scans.items() if (screen := scan.screen(ranks))}
         if self._screens:
-            totals = self._pass(team, {}, None)
+            totals = self._pass(ranks, {}, None)
         elif bad_sigma:
             raise bad_sigma[0]
         self._dropped = {name: first[name].count - totals[name].count for name in self._screens}
@@ -151,20 +151,20 @@ class Data:
             note = f"field {name}: {count:,} of {first[name].count:,} values taken as missing ({self._screens[name]})"
             if note not in self.notes:
                 self.notes.append(note)
-        self._totals[team] = totals
+        self._totals[ranks] = totals
         return totals
 
-    def _pass(self, team: Team, scans: dict[str, Scan], bad_sigma: list[ValueError] | None) -> dict[str, Statistics]:
+    def _pass(self, ranks: Ranks, scans: dict[str, Scan], bad_sigma: list[ValueError] | None) -> dict[str, Statistics]:
         """Over whole batches however many ranks there are, so that each value is judged among the same neighbours."""
         totals = dict.fromkeys([*self.coords, *self.fields], nothing := Statistics.of(np.empty(0)))
-        for index in islice(_blocks(self.shape, BATCH), team.rank, None, team.size):
+        for index in islice(_blocks(self.shape, BATCH), ranks.rank, None, ranks.size):
             batch = self._read(index, bad_sigma)
             for name, column in zip(totals, [*batch.points.T, *batch.values.T], strict=True):
                 totals[name] += Statistics.of(column)
                 if name in scans:
                     scans[name].add(batch.points, column)
         for name, own in totals.items():
-            parts = team.gather(np.array(astuple(own)))
+            parts = ranks.gather(np.array(astuple(own)))
             totals[name] = sum((Statistics(int(part[0]), *part[1:].tolist()) for part in parts), nothing)
         return totals
 

@@ -17,7 +17,7 @@ from pdejet.data.experiment import Experiment
 from pdejet.data.identify import Identifier
 from pdejet.data.runs import runs
 from pdejet.data.source import Source
-from pdejet.team import launched
+from pdejet.ranks import launched
 
 
 def load(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pdejet.team import Team
+from pdejet.ranks import Ranks
 
 MOST_SORTED = 1_000_000
 
@@ -34,15 +34,26 @@ class Samples:
     def __getitem__(self, index: Any) -> Samples:
         return Samples(self.points[index], self.values[index], None if self.sigma is None else self.sigma[index])
 
+    @property
+    def inverse_sigma(self) -> np.ndarray:
+        """Like values: the root of each one's weight, and 0 where it was not measured."""
+        return np.where(np.isnan(self.values), 0.0, 1.0 if self.sigma is None else 1 / self.sigma)
+
+    def relative(self) -> Samples:
+        """With each field's sigma as a multiple of its typical value. The noise level itself is estimated."""
+        if self.sigma is None:
+            return self
+        return Samples(self.points, self.values, self.sigma / np.nanmedian(self.sigma + 0 * self.values, 0))
+
     def shuffled(self, seed: int) -> Samples:
         """In a random order which, up to a million samples, does not depend on the order that they came in."""
         order = np.random.default_rng(seed).permutation(len(self))
         return self[np.lexsort([*self.values.T, *self.points.T[::-1]])[order] if len(self) <= MOST_SORTED else order]
 
-    def gathered(self, team: Team) -> Samples:
+    def gathered(self, ranks: Ranks) -> Samples:
         """With those of all other ranks."""
-        points, values = (np.concatenate(team.gather(array)) for array in (self.points, self.values))
-        return Samples(points, values, None if self.sigma is None else np.concatenate(team.gather(self.sigma)))
+        points, values = (np.concatenate(ranks.gather(array)) for array in (self.points, self.values))
+        return Samples(points, values, None if self.sigma is None else np.concatenate(ranks.gather(self.sigma)))
 
     @staticmethod
     def joined(parts: list[Samples]) -> Samples:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pdejet.data.neighbourhood import Neighbourhood
-from pdejet.team import Team
+from pdejet.ranks import Ranks
 
 TAIL = 0.1  # the share of a batch at each end that may be wild
 WILD = 10.0  # widths of a field's bulk, beyond which an isolated value would set the field's scale
@@ -112,16 +112,16 @@ class Scan:
             if not len(self._witness[1]) or np.ptp(kept) > np.ptp(self._witness[1]):
                 self._witness = points[tame], kept
 
-    def screen(self, team: Team) -> Screen | None:
+    def screen(self, ranks: Ranks) -> Screen | None:
         """What to drop, if anything, from the scans of all ranks."""
-        spans = np.array(team.gather(np.array([self.bulk, self.seen, self.whole])))
+        spans = np.array(ranks.gather(np.array([self.bulk, self.seen, self.whole])))
         bulk, seen, whole = (Span(float(ends[:, 0].min()), float(ends[:, 1].max())) for ends in spans.swapaxes(0, 1))
-        found = np.concatenate(team.gather(np.array(list(self.suspects.items()), dtype=float).reshape(-1, 2)))
+        found = np.concatenate(ranks.gather(np.array(list(self.suspects.items()), dtype=float).reshape(-1, 2)))
         if whole == seen and (seen.beyond(found[:, 0]) <= 0).all():
             return None
         points, values = self._witness
         traits = [Neighbourhood(points).are_alike(values), _is_continuous(values)]
-        varies, continuous = (team.add(np.array(traits, dtype=float)) > 0).tolist()
+        varies, continuous = (ranks.add(np.array(traits, dtype=float)) > 0).tolist()
         codes = []
         for suspect in sorted(set(found[:, 0].tolist()), key=lambda number: (seen.beyond(number), abs(number))):
             if _is_code(suspect, seen, varies, continuous):

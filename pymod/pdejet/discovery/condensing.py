@@ -12,17 +12,17 @@ import numpy as np
 
 from pdejet.data.container import Data
 from pdejet.data.samples import Samples
+from pdejet.fitting.patches import Setup
 from pdejet.library.columns import Frame, raw_columns
-from pdejet.library.terms import Names
 from pdejet.results.surface import Surface
-from pdejet.team import Team
 
 CELLS = 40_000
 CLIP = 2.5  # times the 95% point of the differences, which is five standard deviations of normal noise
 
 
-def condense(data: Data, share: float, first: Surface, frame: Frame, names: Names, seed: int, team: Team) -> Samples:
+def condense(data: Data, share: float, first: Surface, frame: Frame, setup: Setup) -> Samples:
     """From a `share` of the data, each rank reading its own. `frame` spans the data."""
+    names, seed, ranks = setup.columns.names, setup.seed, setup.ranks
     columns, pilot = raw_columns(names.fields, names, {}), first.samples
     shape = _cells([len(np.unique(along)) for along in pilot.points.T])
     size, axes = math.prod(shape), len(shape)
@@ -30,21 +30,18 @@ def condense(data: Data, share: float, first: Surface, frame: Frame, names: Name
     def differences(samples: Samples) -> np.ndarray:
         return samples.values.T - first.evaluate(samples.points, columns)
 
-    def trust(samples: Samples) -> np.ndarray:
-        return np.where(np.isnan(samples.values), 0, 1.0 if samples.sigma is None else 1 / samples.sigma).T
-
-    bound = CLIP * np.nanquantile(np.abs(differences(pilot)) * trust(pilot), 0.95, axis=1, keepdims=True)
+    bound = CLIP * np.nanquantile(np.abs(differences(pilot)) * pilot.inverse_sigma.T, 0.95, axis=1, keepdims=True)
     sums = np.zeros((1 + axes + 2 * len(names.fields), size))  # count, position, weights, weighted differences
-    for batch in data.thinned(share, seed, team):
-        position, roots = ((batch.points - frame.centre) / frame.half).T, trust(batch)
+    for batch in data.thinned(share, seed, ranks):
+        position, roots = ((batch.points - frame.centre) / frame.half).T, batch.inverse_sigma.T
         cell = np.ravel_multi_index(((position + 1) / 2 * np.c_[shape]).astype(int), shape, mode="clip")  # type: ignore[call-overload]
-        pulls = np.clip(np.nan_to_num(differences(batch)) * roots, -bound, bound) * roots
-        for row, weights in zip(sums, [None, *position, *roots**2, *pulls], strict=True):
+        offsets = np.clip(np.nan_to_num(differences(batch)) * roots, -bound, bound) * roots
+        for row, weights in zip(sums, [None, *position, *roots**2, *offsets], strict=True):
             row += np.bincount(cell, weights, size)
-    sums = team.add(sums)
-    (count,), position, weights, pulls = np.split(sums[:, sums[0] > 0], np.cumsum([1, axes, len(names.fields)]))
+    sums = ranks.add(sums)
+    (count,), position, weights, offsets = np.split(sums[:, sums[0] > 0], np.cumsum([1, axes, len(names.fields)]))
     points, weights = frame.centre + frame.half * (position / count).T, np.where(weights > 0, weights, np.nan)
-    return Samples(points, (first.evaluate(points, columns) + pulls / weights).T, weights.T**-0.5).shuffled(seed)
+    return Samples(points, (first.evaluate(points, columns) + offsets / weights).T, weights.T**-0.5).shuffled(seed)
 
 
 def _cells(levels: list[int]) -> list[int]:

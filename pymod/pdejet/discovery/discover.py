@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from copy import deepcopy
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,17 +19,19 @@ from pdejet.checkpoint import Checkpoint, of_rank
 from pdejet.constraints import Constraint, checked_constraint
 from pdejet.data.container import Data
 from pdejet.discovery.drawing import draw
-from pdejet.discovery.job import Job
+from pdejet.discovery.pipeline import Pipeline
 from pdejet.discovery.watch import Watch
 from pdejet.estimators.selection import THRESHOLD, Selection
+from pdejet.fitting.patches import Setup
+from pdejet.fitting.solver import Solver
 from pdejet.library.problem import Libraries, Problem, experiments
 from pdejet.model import Model
 from pdejet.progress import Progress
+from pdejet.ranks import Ranks
 from pdejet.results.result import Result
 from pdejet.results.storage import shared
 from pdejet.surrogates.derivatives import prepare
-from pdejet.surrogates.flat import require_trainable
-from pdejet.team import Team
+from pdejet.surrogates.flat import flatten, require_trainable
 from pdejet.training.paper import Paper
 
 
@@ -70,11 +74,11 @@ def discover(
     `Interrupted`, which holds the best result so far.
     """
     listed, device = experiments(data), ops.checked_device(device)
-    team = Team.join(device)
-    progress = False if team.rank else progress
+    ranks = Ranks.join(device)
+    progress = False if ranks.rank else progress
     with Progress("Reading the data", progress, counted=False):
-        drawn = draw(listed, samples, seed, team)
-        summaries = [item.summary(team) for item in listed]
+        drawn = draw(listed, samples, seed, ranks)
+        summaries = [item.summary(ranks) for item in listed]
     problem = Problem(listed, library, lhs, summaries=summaries)
     selection = None if estimator is None else Selection(estimator, threshold)
     if surrogate is not None:
@@ -99,23 +103,26 @@ def discover(
             "seed": int(seed),
             "device": str(device),
         },
-        "ranks": team.size,
+        "dropped": dict(sum((Counter(item.dropped) for item in listed), Counter())),
+        "ranks": ranks.size,
         "threads": torch.get_num_threads(),
         "versions": {"pdejet": __version__, "torch": str(torch.__version__), "numpy": np.__version__},
     }
     path, journal = None if checkpoint is None else Path(checkpoint), None
     if path is not None and training is None:
-        path = of_rank(path, team.rank)
+        path = of_rank(path, ranks.rank)
         journal = Checkpoint(path, (settings, estimator, constraint, drawn))
-    watch = Watch(problem, progress, journal)
-    job = Job(problem, listed, drawn, samples, int(seed), device, team, watch, settings)
+    watch = Watch(problem, Progress("Training", progress), sum(part.values.size for part in drawn))
+    own = None if surrogate is None or training else flatten(surrogate.to(device))
+    setup = Setup(problem.columns, len(listed), int(seed), device, ranks, own)
+    pipeline = Pipeline(problem, listed, drawn, samples, setup, Solver(watch, journal), watch, settings)
     with watch.progress:
         if training is None:
-            choose = None if selection is None else lambda best: selection(problem, best.rows())
-            result = job.search(surrogate, choose, built)
+            choose = None if selection is None else partial(selection, problem)
+            result = pipeline.search(choose, partial(pipeline.constrained, built))
         else:
             with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(job.seed)
+                torch.default_generator.manual_seed(setup.seed)
                 model = Model(
                     listed,
                     surrogate,
@@ -124,11 +131,11 @@ def discover(
                     lhs=lhs,
                     scale=training.scale,
                     samples=samples,
-                    seed=job.seed,
+                    seed=setup.seed,
                     device=device,
                 )
-                result = job.descend(model, training, estimator, threshold, path)
-    result = shared(result, team, surrogate)
+                result = pipeline.descend(model, training, estimator, threshold, path)
+    result = shared(result, ranks, surrogate)
     if path is not None and not keep_checkpoint:
         path.unlink(missing_ok=True)
     return result

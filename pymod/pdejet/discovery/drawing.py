@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from pdejet.data.container import Data
 from pdejet.data.samples import Samples, check_draw
-from pdejet.team import Team
+from pdejet.ranks import Ranks
 
 SEARCH_SAMPLES = 100_000
 
 
-def draw(listed: Sequence[Data], count: int | None, seed: int, team: Team) -> list[Samples]:
+def draw(listed: Sequence[Data], count: int | None, seed: int, ranks: Ranks) -> list[Samples]:
     """The samples that the search starts from."""
     check_draw(count, seed)
-    drawn = [_without_copies(item.sample(min(count or SEARCH_SAMPLES, SEARCH_SAMPLES), seed, team)) for item in listed]
+    drawn = [_without_copies(item.sample(min(count or SEARCH_SAMPLES, SEARCH_SAMPLES), seed, ranks)) for item in listed]
     for number, (item, part) in enumerate(zip(listed, drawn, strict=True), 1):
         where = f" in experiment {number}" if len(listed) > 1 else ""
         fewest = 10 * len(item.coords) ** 2
@@ -37,13 +36,6 @@ def draw(listed: Sequence[Data], count: int | None, seed: int, team: Team) -> li
                 "it cannot be told from the rest. Add samples off that track, or pass it as a field."
             )
     return drawn
-
-
-def with_relative_sigma(part: Samples) -> Samples:
-    """Each field's sigma as a multiple of its typical value. The noise level itself is estimated."""
-    return (
-        part if part.sigma is None else replace(part, sigma=part.sigma / np.nanmedian(part.sigma + 0 * part.values, 0))
-    )
 
 
 def _dependent_axis(names: list[str], points: np.ndarray) -> str | None:

@@ -2,55 +2,50 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from pdejet.discovery.evidence import Choices, Evidence
 from pdejet.estimators.subsets import best_subsets
-from pdejet.library.problem import Problem
-from pdejet.training.gauss_newton import Equation, bordered
-
-TERMS_PER_EQUATION = 12  # at most, in a first proposal; later ones can grow past it
-FROM_EACH_SIZE = 6
-LOOKALIKE, MINOR = 0.35, 0.05  # relative residuals
+from pdejet.fitting.equation import Equation, Quadratic, definite
+from pdejet.tuning import TUNING
 
 
-def propose(
-    problem: Problem, mask: Tensor, coefficients: Tensor, hessian: Tensor, descent: Tensor
-) -> list[tuple[float, Tensor]]:
+def propose(choices: Choices, mask: Tensor, coefficients: Tensor, quadratic: Quadratic) -> list[tuple[float, Tensor]]:
     """Good masks of each size, with the change of cost that the quadratic in all allowed coefficients expects."""
-    allowed = problem.allowed
+    allowed = choices.allowed
     now, at = mask[allowed].numpy(), coefficients[allowed]
     if not len(at):
         return [(0.0, allowed)]
-    hessian = definite(hessian)
+    hessian, descent = definite(quadratic.hessian), quadratic.descent
     offset = float(descent @ torch.linalg.solve(hessian, descent)) + 1  # Keeps every value positive.
-    gram = bordered(hessian, descent + hessian @ at, offset + float(2 * descent @ at + at @ hessian @ at))
-    most = TERMS_PER_EQUATION * len(allowed) if now.all() else int(now.sum()) + 3
-    ranked = best_subsets(gram.numpy(), problem.keep[allowed].numpy(), most, starts=[] if now.all() else [now])
-    return [
-        (value - offset, allowed.masked_scatter(allowed, torch.from_numpy(subset)))
-        for items in ranked.values()
-        for value, subset in items[:FROM_EACH_SIZE]
-    ]
+    gram = Quadratic(hessian, descent + hessian @ at).bordered(offset + float(2 * descent @ at + at @ hessian @ at))
+    most = TUNING.first_terms * len(allowed) if now.all() else int(now.sum()) + TUNING.growth
+    ranked = best_subsets(gram.numpy(), choices.keep[allowed].numpy(), most, starts=[] if now.all() else [now])
+    values, subsets = zip(*(item for items in ranked.values() for item in items[: TUNING.from_each_size]), strict=True)
+    masks = torch.zeros(len(subsets), *allowed.shape, dtype=torch.bool)
+    masks[:, allowed] = torch.from_numpy(np.array(subsets))
+    return [(value - offset, own) for value, own in zip(values, masks, strict=True)]
 
 
-def lookalikes(problem: Problem, gram: Tensor, mask: Tensor) -> list[Tensor]:
-    """Other masks that the surface with this Gram matrix nearly obeys as it is.
+def regression(choices: Choices, gram: Tensor, mask: Tensor) -> Equation:
+    """Plain least squares on a surface as it is. Its cost is the sum of the squared relative residuals."""
+    sizes = (choices.base @ gram * choices.base).sum(1).clamp(min=1e-30)
+    return Equation(choices.base, mask, 1 / sizes, torch.zeros_like(choices.base))
 
-    One is `mask` without all its minor terms. Those can cancel each other, or prop up a network that is not fully
-    trained, and then look needed to the linearised cost. Two more, no longer than `mask`, may lie in other valleys.
+
+def lookalikes(choices: Choices, evidence: Evidence) -> list[Tensor]:
+    """Other masks that the fitted surface nearly obeys as it is.
+
+    One is its own without all the minor terms. Those can cancel each other, or prop up a network that is not fully
+    trained, and then look needed to the linearised cost. Two more, no longer than its own, may lie in other valleys.
     """
-    sizes = (problem.base @ gram * problem.base).sum(1).clamp(min=1e-30)
-    equation = Equation(problem.base, mask, 1 / sizes, torch.zeros_like(problem.base))
+    gram, mask = evidence.gram, evidence.mask
+    assert gram is not None
+    equation = regression(choices, gram, mask)
     at = equation.solve(gram)
-    found = sorted(propose(problem, mask, at, *equation.quadratic(gram, at, problem.allowed)), key=lambda item: item[0])
-    pruned = [m for excess, m in found if excess < MINOR**2 and (m <= mask).all() and not m.equal(mask)]
-    others = [m for excess, m in found if excess < LOOKALIKE**2 and m.sum() <= mask.sum() and (m & ~mask).any()]
+    found = sorted(propose(choices, mask, at, equation.quadratic(gram, at, choices.allowed)), key=lambda item: item[0])
+    pruned = [m for excess, m in found if excess < TUNING.minor**2 and (m <= mask).all() and not m.equal(mask)]
+    others = [m for excess, m in found if excess < TUNING.lookalike**2 and m.sum() <= mask.sum() and (m & ~mask).any()]
     return sorted(pruned, key=lambda m: int(m.sum()))[:1] + others[:2]
-
-
-def definite(hessian: Tensor) -> Tensor:
-    """The matrix with the damage of rounding undone: no eigenvalue is zero or negative."""
-    size = hessian.diagonal().abs().sqrt().clamp(min=1e-30)
-    values, vectors = torch.linalg.eigh(hessian / size / size[:, None])
-    return (vectors * values.abs().clamp(min=1e-10)) @ vectors.T * size * size[:, None]

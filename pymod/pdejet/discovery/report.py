@@ -1,4 +1,4 @@
-"""From a finished search to a `Result`."""
+"""From a search's outcome to a `Result`: its verdict in plain words, its intervals and its runners-up."""
 
 from __future__ import annotations
 
@@ -6,87 +6,33 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
+from scipy.special import stdtrit
 from torch import Tensor
 
-from pdejet.constraints import Constraint, LeastSquares
-from pdejet.discovery import verdict
-from pdejet.discovery.candidate import Candidate
+from pdejet.discovery.evidence import Estimate, Outcome
+from pdejet.discovery.proposals import regression
 from pdejet.discovery.search import Search
+from pdejet.discovery.verdict import Reason, are_twins, judge, rivals, undefined_terms
 from pdejet.library.problem import Problem
-from pdejet.library.terms import Equations
 from pdejet.results.answer import Alternative, Status
 from pdejet.results.forms import as_text
 from pdejet.results.result import Result
-from pdejet.training.gauss_newton import GaussNewton
-from pdejet.training.patch import State
 
 MOST_RUNNERS_UP = 3  # besides the best of each smaller size
+ADVICE = (
+    "Try a larger library (degree, order, extra), another left-hand side such as a second time derivative, or "
+    "measuring a missing input."
+)
 
 
 def without_signal(problem: Problem, silent: Sequence[int]) -> Result:
     empty = torch.zeros_like(problem.known)
     coefficients = problem.equations(empty, empty.bool())
     intervals = {side: {term: (c, c) for term, c in terms.items()} for side, terms in coefficients.items()}
-    return Result(coefficients, intervals, "unexplained", _no_signal(problem, silent), problem.names)
+    return Result(coefficients, intervals, "unexplained", no_signal(problem, silent), problem.names)
 
 
-def report(
-    search: Search, winner: Candidate, silent: Sequence[int], constraint: Constraint
-) -> tuple[Result, Sequence[State]]:
-    """Polish the winner and judge it. Rivals are compared with it as it was, since they had no such training."""
-    problem, trials = search.problem, search.trials
-    fit = trials.polish(winner.fit, winner.mask, winner.freedom + winner.size)
-    polished = Candidate(problem, fit, winner.freedom, None)
-    half = verdict.half_widths(trials, polished, verdict.curvature(fit, winner.mask))
-    result, states = _result(search, winner, fit, half, *_judge(search, polished, search.rivals(winner), silent))
-    if type(constraint) is not LeastSquares:
-        means = fit.gram / sum(float(patch.collocation[1].sum()) for patch in fit.patches)
-        base = problem.base if problem.known.any() else None
-        coefficients = constraint.apply_to(means, winner.mask, problem.targets, base)[0]
-        result = recentred(result, problem.equations(coefficients, winner.mask))
-    return result, states
-
-
-def so_far(search: Search) -> tuple[Result, Sequence[State]]:
-    """The best equation of an unfinished search, with no more training."""
-    best = search.best
-    assert best.quadratic is not None
-    active = best.mask[search.problem.allowed]
-    half = verdict.half_widths(search.trials, best, best.quadratic[0][active][:, active])
-    message = "The search was interrupted, and this is its best equation so far. Run it again for a verdict."
-    return _result(search, best, best.fit, half, "ambiguous", message)
-
-
-def _result(
-    search: Search, winner: Candidate, fit: GaussNewton, half: Tensor, status: Status, message: str
-) -> tuple[Result, Sequence[State]]:
-    problem = search.problem
-    low, high = (problem.equations(fit.coefficients + sign * half, winner.mask) for sign in (-1, 1))
-    return Result(
-        coefficients=problem.equations(fit.coefficients, winner.mask),
-        intervals={side: {term: (low[side][term], high[side][term]) for term in low[side]} for side in low},
-        status=status,
-        message=message,
-        names=problem.names,
-        alternatives=_alternatives(search, winner),
-        residual=dict(zip(problem.lhs, search.trials.residuals(fit).tolist(), strict=True)),
-    ), fit.states
-
-
-def recentred(result: Result, coefficients: Equations) -> Result:
-    """The result with other estimates of its coefficients, and intervals that are widened to hold them."""
-    intervals = {
-        side: {
-            term: (min(value, low), max(value, high))
-            for term, value in terms.items()
-            for low, high in [result.intervals[side].get(term, (0.0, 0.0))]
-        }
-        for side, terms in coefficients.items()
-    }
-    return replace(result, coefficients=coefficients, intervals=intervals)
-
-
-def _no_signal(problem: Problem, silent: Sequence[int]) -> str:
+def no_signal(problem: Problem, silent: Sequence[int]) -> str:
     names = " and ".join(problem.names.fields[f] for f in silent)
     return (
         f"There is no signal in {names}: the samples look like a constant, with or without noise. Check that the right "
@@ -94,57 +40,106 @@ def _no_signal(problem: Problem, silent: Sequence[int]) -> str:
     )
 
 
-def _judge(search: Search, winner: Candidate, rivals: Sequence[Candidate], silent: Sequence[int]) -> tuple[Status, str]:
-    problem, trials = search.problem, search.trials
-    advice = (
-        "Try a larger library (degree, order, extra), another left-hand side such as a second time derivative, or "
-        "measuring a missing input."
+def report(problem: Problem, search: Search, outcome: Outcome, estimate: Estimate, reported: Tensor) -> Result:
+    """`reported` are the coefficients to give, which a user's constraint or training may have set."""
+    status, reason = judge(outcome, estimate, reported, problem.is_first_order and not problem.known.any())
+    message = _message(problem, outcome, estimate, reason)
+    if unused := [k for k in estimate.undefined if not outcome.winner.mask[:, k].any()]:
+        message += f" Where {_listed(problem, unused)} is undefined on the fitted surface, it was taken as 0."
+    result = _result(problem, estimate, reported, status, message)
+    return replace(result, alternatives=_alternatives(problem, search, outcome))
+
+
+def so_far(problem: Problem, search: Search, estimate: Estimate) -> Result:
+    """The best equation of an unfinished search."""
+    message = "The search was interrupted, and this is its best equation so far. Run it again for a verdict."
+    result = _result(problem, estimate, estimate.evidence.coefficients, "ambiguous", message)
+    return replace(result, alternatives=_alternatives(problem, search, search.outcome(estimate.evidence)))
+
+
+def _result(problem: Problem, estimate: Estimate, reported: Tensor, status: Status, message: str) -> Result:
+    """The intervals are those of the best fit, widened to hold what is reported."""
+    best, mask = estimate.evidence.coefficients, estimate.evidence.mask
+    half = torch.zeros_like(best).masked_scatter(mask, estimate.covariance.diagonal().sqrt()) * stdtrit(
+        estimate.dof, 0.975
     )
-    if silent:
-        return "unexplained", _no_signal(problem, silent)
-    if size := verdict.pattern_size(winner):
-        return "unexplained", (
-            f"The best equation leaves a pattern in the data, {size:.1%} of their spread, that is not independent "
-            f"noise. It may still be a useful model. {advice}"
-        )
-    residual = float(trials.residuals(winner.fit).max())
-    if residual > verdict.UNENFORCED:
-        return "unexplained", f"No fit of the data obeys the best equation to better than {residual:.0%}. {advice}"
-    if not winner.size and not problem.known.any() and problem.is_first_order:
-        return "unexplained", "Nothing changes in time by more than the noise. Measure for longer, or away from rest."
-    if rivals:
-        others = " or ".join("; ".join(as_text(problem.equations(r.fit.coefficients, r.mask))) for r in rivals[:2])
-        return "ambiguous", (
-            f"The data fit {others} about as well, or better. To tell them apart, add samples or an experiment that "
-            "starts differently, or take terms that you can rule out from the library."
-        )
-    if search.is_unfinished():
-        return "ambiguous", "The search ended while other equations still looked promising. Use a smaller library."
-    return "found", "Enforcing this equation leaves only noise, and no rival comes close."
+    low, high = (problem.equations(end, mask) for end in (reported.minimum(best - half), reported.maximum(best + half)))
+    return Result(
+        coefficients=problem.equations(reported, mask),
+        intervals={side: {term: (low[side][term], high[side][term]) for term in low[side]} for side in low},
+        status=status,
+        message=message,
+        names=problem.names,
+        residual=dict(zip(problem.lhs, estimate.residuals.tolist(), strict=True)),
+    )
 
 
-def _alternatives(search: Search, winner: Candidate) -> list[Alternative]:
+def _listed(problem: Problem, columns: Sequence[int]) -> str:
+    return " or ".join(problem.terms[column] for column in columns)
+
+
+def _message(problem: Problem, outcome: Outcome, estimate: Estimate, reason: Reason) -> str:
+    def text(coefficients: Tensor, mask: Tensor) -> str:
+        return "; ".join(as_text(problem.equations(coefficients, mask)))
+
+    match reason:
+        case Reason.UNDEFINED:
+            return (
+                f"The best equation has {_listed(problem, undefined_terms(estimate))}, which is undefined on part of "
+                "the fitted surface. Rewrite it so that it is defined a little beyond the range of the data."
+            )
+        case Reason.PATTERN:
+            return (
+                f"The best equation leaves a pattern in the data, {estimate.pattern_size:.1%} of their spread, that is "
+                f"not independent noise. It may still be a useful model. {ADVICE}"
+            )
+        case Reason.UNENFORCED:
+            return f"No fit of the data obeys the best equation to better than {estimate.residuals.max():.0%}. {ADVICE}"
+        case Reason.STILL:
+            return "Nothing changes in time by more than the noise. Measure for longer, or away from rest."
+        case Reason.RIVALS:
+            others = " or ".join(text(other.coefficients, other.mask) for other in rivals(outcome)[:2])
+            return (
+                f"The data fit {others} about as well, or better. To tell them apart, add samples or an experiment "
+                "that starts differently, or take terms that you can rule out from the library."
+            )
+        case Reason.OTHER_VALUES:
+            better = text(estimate.evidence.coefficients, outcome.winner.mask)
+            return f"The terms fit the data, but clearly better as {better}. Weaken the penalty, or train for longer."
+        case Reason.UNFINISHED:
+            return "The search ended while other equations still looked promising. Use a smaller library."
+        case Reason.STALLED:
+            return "The last fit stalled short of its minimum, so the values may be off. Try another seed."
+    return "Enforcing this equation leaves only noise, and no rival comes close."
+
+
+def _alternatives(problem: Problem, search: Search, outcome: Outcome) -> list[Alternative]:
     """The closest few, and the best of each smaller size with its simpler twins. Some have only a linearisation."""
-    problem, equation = search.problem, winner.fit.equation
-    assert equation is not None
-    others = [other for other in search.tried.values() if other is not winner]
-    ranked = [(search.score(c) - search.score(winner), c.mask, c.fit.coefficients, True) for c in others]
-    for change, mask in winner.proposals:
-        if 0 < mask.sum() < winner.size and all(other.size != mask.sum() for other in others):
-            gap = change + search.charge(mask) - search.charge(winner.mask)
-            ranked.append((gap, mask, replace(equation, mask=mask).solve(winner.fit.gram), False))
+    winner, others, prices = outcome[:3]
+    assert winner.gram is not None
+    ranked: list[tuple[float, Tensor, Tensor | None]] = [
+        (prices.score(e) - prices.score(winner), e.mask, e.coefficients) for e in others
+    ]
+    refitted = {other.size for other in others}
+    for change, mask in search.proposals(winner):
+        if 0 < (size := int(mask.sum())) < winner.size and size not in refitted:
+            ranked.append((change + prices.charge(mask) - prices.charge(winner.mask), mask, None))
     ranked.sort(key=lambda item: item[0])
-    sizes = [int(mask.sum()) for _, mask, _, _ in ranked]
-    leaders = [min((c for c in others if c.size == size), key=search.score) for size in {c.size for c in others}]
+    sizes = [int(mask.sum()) for _, mask, _ in ranked]
+    leaders = [min((e for e in others if e.size == size), key=prices.score) for size in refitted]
     simpler = [
         twin.mask
         for leader in leaders
         for twin in others
-        if twin.size == leader.size and search.charge(twin.mask) < search.charge(leader.mask) and leader.is_twin(twin)
+        if twin.size == leader.size
+        and prices.charge(twin.mask) < prices.charge(leader.mask)
+        and are_twins(leader, twin)
     ]
-    return [
-        Alternative(problem.equations(coefficients, mask), max(gap, 0.0), refitted)
-        for place, (size, (gap, mask, coefficients, refitted)) in enumerate(zip(sizes, ranked, strict=True))
-        if place < MOST_RUNNERS_UP
-        or (size < winner.size and (sizes.index(size) == place or any(map(mask.equal, simpler))))
-    ]
+    found = []
+    for place, (size, (gap, mask, own)) in enumerate(zip(sizes, ranked, strict=True)):
+        if place < MOST_RUNNERS_UP or (
+            size < winner.size and (sizes.index(size) == place or any(map(mask.equal, simpler)))
+        ):
+            values = regression(search.choices, winner.gram, mask).solve(winner.gram) if own is None else own
+            found.append(Alternative(problem.equations(values, mask), max(gap, 0.0), own is not None))
+    return found

@@ -1,139 +1,159 @@
 """Fit the data with no equation, and so choose the networks.
 
 One small network is tried on a whole experiment: tanh, which suits fronts, and if that is hard, sine. Where its errors
-are not yet noise, the region is cut in two and each half gets its own. Small networks make Gauss-Newton steps cheap,
+are not yet noise, the region is split in two and each half gets its own. Small networks make Gauss-Newton steps cheap,
 and their number grows with what the data contain.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
 from pdejet.data.samples import Samples, Statistics
-from pdejet.discovery import noise
-from pdejet.discovery.cutting import halves
-from pdejet.discovery.watch import Watch
-from pdejet.library.columns import Columns
+from pdejet.fitting import noise
+from pdejet.fitting.objective import State
+from pdejet.fitting.patches import Fitted, Patch, Region, Setup, balanced, threaded
+from pdejet.fitting.solver import Solver
+from pdejet.fitting.splitting import halves
 from pdejet.library.problem import frame_of
-from pdejet.surrogates.flat import Compiled, Network, flatten
-from pdejet.training.gauss_newton import GaussNewton
-from pdejet.training.loop import train
-from pdejet.training.patch import MOST_MOVED, Patch, State
-
-ROUNDS, ROUND_STEPS = 8, 3
-EASY = 0.18  # the share of a network's moved weights in use, below which no stronger fit is tried
-DEEPEST = 6  # cuts
-DECAY_RANGE = (0.05, 2.0)
+from pdejet.ranks import ALONE, Ranks
+from pdejet.surrogates.flat import Compiled, Network
+from pdejet.tuning import TUNING
 
 
-@dataclass
+@dataclass(frozen=True)
 class Surveyed:
-    """A fitted patch, and how many parameters its samples determine."""
+    """A fitted patch, and what its errors say."""
 
-    state: State
-    freedom: float
-
-    @property
-    def score(self) -> float:
-        """−2 log likelihood, with a charge for each parameter determined."""
-        precision = self.state.patch.precision
-        precision = precision[precision > 0].double()
-        charge = 3 * self.freedom / max(1 - self.freedom / len(precision), 0.01)
-        return self.state.misfit - 2 * float(precision.log().sum()) + charge
-
-    @property
-    def has_missed(self) -> bool:
-        """Whether the errors hold a pattern that is worth more networks."""
-        alike, pairs = noise.correlation(self.state)
-        return alike > 0.02 + 4 / math.sqrt(pairs) and alike * noise.mean_square(self.state) > (3 * noise.FLOOR) ** 2
+    part: Fitted
+    edf: float
+    score: float  # −2 log likelihood, with a charge for each degree of freedom
+    explained: np.ndarray  # for each field, how much less its misfit is than a constant's
+    has_missed: bool  # whether the errors hold a pattern that is worth more networks
+    is_full: bool  # whether much of the network is in use
 
     @property
     def is_hard(self) -> bool:
-        return self.has_missed or bool(silent_fields([self])) or self.freedom > EASY * self.state.moved_count
+        return self.has_missed or self.is_full or bool(silent_fields([self], len(self.explained)))
 
 
-def silent_fields(surveyed: Sequence[Surveyed]) -> list[int]:
+def silent_fields(own: Sequence[Surveyed], fields: int, ranks: Ranks = ALONE) -> list[int]:
     """The fields that the networks fit no better than one constant for each experiment does, beyond chance."""
-    states = [item.state for item in surveyed]
-    gains = [((s.patch.values * s.patch.precision).square() - s.errors.square()).sum(1) for s in states]
-    explained = torch.stack(gains).sum(0)
-    chance = 2.5 * sum(item.freedom for item in surveyed) / len(explained) + 10
-    return [f for f, gain in enumerate(explained.tolist()) if gain < chance]
+    edf, *explained = ranks.add(sum((np.array([item.edf, *item.explained]) for item in own), np.zeros(1 + fields)))
+    return [f for f, gain in enumerate(explained) if gain < TUNING.signal_per_edf * edf / fields + TUNING.least_signal]
 
 
+@dataclass(frozen=True)
 class Survey:
-    def __init__(self, columns: Columns, seed: int, device: torch.device, watch: Watch) -> None:
-        self.columns, self.device, self.watch = columns, device, watch
-        self.generator = torch.Generator().manual_seed(seed)
+    setup: Setup
+    solver: Solver
 
-    def cover(self, experiment: int, samples: Samples, surrogate: nn.Module | None = None) -> list[Surveyed]:
-        """Patches that cover one experiment. With a built `surrogate`, a single one that starts from its weights."""
-        if surrogate is not None:
-            network, weights = flatten(surrogate)
-            patch = replace(self._patch(experiment, samples, network), anchor=weights)
-            fit = self._fit(replace(patch, most_moved=MOST_MOVED // 2).at(weights))
-            return [self._fit(patch.at(weights), 3 * ROUNDS) if fit.is_hard else fit]
-        axes, fields = samples.points.shape[1], samples.values.shape[1]
-        widths = [axes, *[12 + 3 * max(axes - 2, 0) + 2 * min(fields - 1, 4) - 2 * (axes == 1)] * 4, fields]
-        patch = self._patch(experiment, samples, Compiled(widths, "tanh"))
-        fit = self._fit(patch.at(self._first_weights(widths)))
-        if fit.is_hard:
-            waves = replace(patch, network=Compiled(widths, "sin")).at(self._first_weights(widths))
-            fit = min(fit, self._fit(waves), key=lambda item: item.score)
-        return self._refine(fit, 0)
+    def cover(self, experiments: Mapping[int, Samples]) -> list[Surveyed]:
+        """This rank's share of the patches that cover these experiments. A user's surrogate gets one each."""
+        ranks = self.setup.ranks
+        regions = [self._region(*item) for item in list(experiments.items())[ranks.rank :: ranks.size]]
+        if self.setup.surrogate:
+            starts = [_started(region, self.setup.surrogate[0], self.setup.surrogate[1].cpu()) for region in regions]
+            quick = self._fit(starts, most_moved=TUNING.most_moved // 2)
+            hard = [start for start, fit in zip(starts, quick, strict=True) if fit.is_hard]
+            return [fit for fit in quick if not fit.is_hard] + self._fit(hard, TUNING.rounds * TUNING.round_steps)
+        pairs = [self._random_starts(region) for region in regions]
+        level, done = self._fit([tanh for tanh, _ in pairs]), []
+        hard_ones = [i for i, fit in enumerate(level) if fit.is_hard]
+        for i, waves in zip(hard_ones, self._fit([pairs[i][1] for i in hard_ones]), strict=True):
+            level[i] = min(level[i], waves, key=lambda item: item.score)
+        for _ in range(TUNING.deepest):
+            split = threaded(lambda fit: halves(fit.part) if fit.has_missed else [], level)
+            done += [fit for fit, parts in zip(level, split, strict=True) if not parts]
+            level = self._fit(
+                balanced([p._replace(damping=TUNING.first_damping) for ps in split for p in ps], self.setup)
+            )
+        return done + level
 
-    def _refine(self, fit: Surveyed, depth: int) -> list[Surveyed]:
-        parts = halves(fit.state) if depth < DEEPEST and fit.has_missed else []
-        return [leaf for part in parts for leaf in self._refine(self._fit(part), depth + 1)] or [fit]
+    def _random_starts(self, region: Region) -> list[Fitted]:
+        """A tanh network and a sine network."""
+        generator = torch.Generator().manual_seed(self.setup.seed + (region.experiment << 16))
+        axes, fields = region.inputs.shape[1], len(region.values)
+        width = TUNING.width + TUNING.width_per_field * min(fields - 1, TUNING.widened_fields)
+        width += TUNING.width_per_axis * (axes - 2) if axes > 1 else -TUNING.width_per_field
+        widths, starts = [axes, *[width] * TUNING.depth, fields], []
+        for activation in ("tanh", "sin"):
+            parts = []
+            for layer, (inputs, outputs) in enumerate(pairwise(widths)):
+                gain = {0: TUNING.first_gain, TUNING.depth: TUNING.last_gain}.get(layer, 1.0)
+                parts.append(torch.randn(inputs * outputs, generator=generator) * gain / math.sqrt(inputs))
+                parts.append(torch.randn(outputs, generator=generator) * (TUNING.hidden_bias if layer else 1.0))
+            starts.append(_started(region, Compiled(widths, activation), torch.cat(parts).float()))
+        return starts
 
-    def _first_weights(self, widths: list[int]) -> Tensor:
-        parts = []
-        for layer, (inputs, outputs) in enumerate(pairwise(widths)):
-            gain = 2.0 if layer == 0 else 0.3 if layer == len(widths) - 2 else 1.0
-            parts.append(torch.randn(inputs * outputs, generator=self.generator) * gain / math.sqrt(inputs))
-            parts.append(torch.randn(outputs, generator=self.generator) * (0.1 if layer else 1.0))
-        return torch.cat(parts).to(self.device, torch.float32)
-
-    def _fit(self, state: State, most: int = ROUNDS) -> Surveyed:
+    def _fit(self, starts: Sequence[Fitted], most: int | None = None, most_moved: int | None = None) -> list[Surveyed]:
         """Train in rounds, between which the noise and the prior are estimated anew, until it no longer pays.
 
-        A fit that has learned nothing yet may be on a plateau, so it goes on.
+        The patches have nothing in common, so each rank fits its own alone, and each leaves the batch when it is done.
         """
-        fit = GaussNewton([state], journal=self.watch.journal)
-        rounds: list[Surveyed] = []
-        for _ in range(most):
-            train(fit, ROUND_STEPS, [self.watch])
-            freedom, weights = fit.blocks[0].freedom(), fit.states[0].weights
-            decay = float(np.clip(freedom / (float(state.patch.stray(weights).square().sum()) + 1e-9), *DECAY_RANGE))
-            fit.repatch([replace(noise.reweighted(fit.states, freedom)[0], decay=decay)])
-            rounds.append(Surveyed(fit.states[0], freedom))
-            stalled = len(rounds) >= 3 and rounds[-1].score > rounds[-2].score - 5
-            if stalled and not rounds[-1].has_missed and len(silent_fields(rounds[-1:])) < len(state.errors):
+        setup, going = replace(self.setup, ranks=ALONE), dict(enumerate(starts))
+        rounds: list[list[Surveyed]] = [[] for _ in starts]
+        state = None
+        for _ in range(most or TUNING.rounds):
+            if not going:
                 break
-        return min(rounds, key=lambda item: item.score)
+            if state is None or len(state.weights) > len(going):
+                state = State.of(list(going.values()), setup, most_moved=most_moved)
+            last = self.solver.minimise(state, TUNING.round_steps).last
+            edfs = last.normal().edfs.tolist()
+            state = State.of(_reestimated(last.state, edfs), setup, most_moved=most_moved)
+            for i, fit in zip(list(going), _surveyed(state, edfs), strict=True):
+                rounds[i].append(fit)
+                going[i] = fit.part
+                if _is_done(rounds[i]):
+                    del going[i]
+        return [min(own, key=lambda item: item.score) for own in rounds]
 
-    def _patch(self, experiment: int, samples: Samples, network: Network) -> Patch:
+    def _region(self, experiment: int, samples: Samples) -> Region:
         frame = frame_of([*map(Statistics.of, samples.points.T)], [*map(Statistics.of, samples.values.T)])
-        frame = replace(frame, spread=np.maximum(frame.spread, 0.1 * self.columns.scale.spread))
-        trust = np.where(np.isnan(samples.values), 0.0, 1.0 if samples.sigma is None else 1 / samples.sigma)
-        given = torch.from_numpy(trust.T).float().contiguous().to(self.device)
-        inputs = frame.inputs(samples.points).to(self.device)
-        return Patch(
-            experiment=experiment,
-            frame=frame,
-            network=network,
-            columns=self.columns,
-            inputs=inputs,
-            neighbours=noise.neighbours(inputs, given),
-            values=frame.outputs(samples.values).nan_to_num().to(self.device),
-            trust=given,
-            precision=3 * given.clamp(max=3),
-            decay=0.3,
-        )
+        frame = replace(frame, spread=np.maximum(frame.spread, TUNING.least_spread * self.setup.columns.scale.spread))
+        given = np.ascontiguousarray(samples.relative().inverse_sigma.T, np.float32)
+        inputs, values = frame.inputs(samples.points).numpy(), frame.outputs(samples.values).nan_to_num().numpy()
+        return Region(experiment, frame, inputs, values, given, noise.neighbours(inputs, given > 0))
+
+
+def _started(region: Region, network: Network, weights: torch.Tensor) -> Fitted:
+    inverse_sigma = np.minimum(region.given, 1 / TUNING.first_noise) / TUNING.first_noise
+    return Fitted(Patch(region, network, inverse_sigma, TUNING.first_decay), weights.numpy(), TUNING.first_damping)
+
+
+def _reestimated(state: State, edfs: list[float]) -> list[Fitted]:
+    """With the noise and the prior that the fit suggests (MacKay's evidence framework)."""
+    costs, parts = state.objective.prior.costs(state.weights).tolist(), []
+    for part, inverse_sigma, edf, cost in zip(state.parts(), noise.apart(state, edfs), edfs, costs, strict=True):
+        decay = float(np.clip(edf / (cost / part.patch.decay + 1e-9), *TUNING.decay_range))
+        parts.append(part._replace(patch=replace(part.patch, inverse_sigma=inverse_sigma, decay=decay)))
+    return parts
+
+
+def _surveyed(state: State, edfs: list[float]) -> list[Surveyed]:
+    (alike, pairs), squares = noise.correlations(state), state.values.errors.square().cpu().numpy()
+    is_pattern = alike > TUNING.least_correlation + TUNING.chance / np.sqrt(pairs)
+    missed, found = is_pattern & (alike * noise.mean_squares(state) > TUNING.visible**2), []
+    for part, run, edf, has_missed in zip(
+        state.parts(), state.objective.measurements.points.runs, edfs, missed, strict=True
+    ):
+        inverse_sigma, misfits = part.patch.inverse_sigma, squares[:, run].sum(1, dtype=float)
+        logs = np.log(inverse_sigma[inverse_sigma > 0])
+        score = misfits.sum() - 2 * logs.sum(dtype=float) + TUNING.edf_charge * edf / max(1 - edf / len(logs), 0.01)
+        explained = np.square(part.patch.region.values * inverse_sigma).sum(1, dtype=float) - misfits
+        found.append(Surveyed(part, edf, score, explained, bool(has_missed), edf > TUNING.easy * state.moved_count))
+    return found
+
+
+def _is_done(rounds: Sequence[Surveyed]) -> bool:
+    """The first round's noise is a guess. A fit that has learned nothing yet may be on a plateau, so it goes on."""
+    last, fields = rounds[-1], len(rounds[-1].explained)
+    is_level = len(rounds) > 2 and last.score > rounds[-2].score - TUNING.round_gain
+    return is_level and not last.has_missed and len(silent_fields([last], fields)) < fields

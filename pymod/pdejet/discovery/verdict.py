@@ -1,45 +1,88 @@
-"""How far the winner can be trusted: its status in plain words, and the intervals of its coefficients."""
+"""How far the reported equation can be trusted: a pure function of the evidence."""
 
 from __future__ import annotations
 
+from enum import Enum, auto
+from typing import NamedTuple
+
 import torch
-from scipy.stats import t as student
 from torch import Tensor
 
-from pdejet.discovery import noise
-from pdejet.discovery.candidate import Candidate
-from pdejet.discovery.proposals import definite
-from pdejet.discovery.trials import Trials
-from pdejet.training.gauss_newton import GaussNewton
-from pdejet.training.patch import Tangent
-
-UNENFORCED = 0.1  # a relative residual
+from pdejet import ops
+from pdejet.discovery.evidence import Estimate, Evidence, Outcome
+from pdejet.fitting.equation import definite
+from pdejet.results.answer import Status
+from pdejet.tuning import TUNING
 
 
-def pattern_size(winner: Candidate) -> float:
-    """The root mean square of the errors that are not noise, as a share of the fields' spread; 0 if the networks'
-    own limits account for them."""
-    states, counts = winner.fit.states, [len(patch.inputs) for patch in winner.fit.patches]
-    mean_square = sum(n * noise.mean_square(state) for n, state in zip(counts, states, strict=True)) / sum(counts)
-    size = (mean_square * min(winner.pattern / max(winner.fit.misfit, 1e-9), 1)) ** 0.5
-    return size if winner.pattern > winner.fit.violation and size > 3 * noise.FLOOR else 0.0
+class Reason(Enum):
+    UNDEFINED = auto()  # An active term is not finite on part of the surface.
+    PATTERN = auto()
+    UNENFORCED = auto()
+    STILL = auto()  # Nothing changes.
+    RIVALS = auto()
+    OTHER_VALUES = auto()
+    UNFINISHED = auto()
+    STALLED = auto()
+    SOUND = auto()
 
 
-def curvature(fit: GaussNewton, mask: Tensor) -> Tensor:
-    """Of the cost by the active coefficients, with the weights free to follow: in float64, and all but undamped."""
-    return fit.reduced((fit.eliminate(Tangent(s, fit.mix, torch.float64), 1e-9, mask) for s in fit.states), mask)[0]
+class Verdict(NamedTuple):
+    status: Status
+    reason: Reason
 
 
-def half_widths(trials: Trials, winner: Candidate, hessian: Tensor) -> Tensor:
-    """Of the 95% intervals, in scaled units.
+def judge(outcome: Outcome, estimate: Estimate, reported: Tensor, is_empty_still: bool = True) -> Verdict:
+    """`reported` are the coefficients that the user gets. `is_empty_still`: whether no terms means no change."""
+    mask = estimate.evidence.mask
+    off = (reported - estimate.evidence.coefficients)[mask]
+    distance = float(off @ torch.linalg.solve(definite(estimate.covariance), off))
+    checks: list[tuple[bool, Status, Reason]] = [
+        (bool(undefined_terms(estimate)), "unexplained", Reason.UNDEFINED),
+        (estimate.pattern_size > 0, "unexplained", Reason.PATTERN),
+        (not estimate.residuals.max() <= TUNING.unenforced, "unexplained", Reason.UNENFORCED),
+        (is_empty_still and not mask.any(), "unexplained", Reason.STILL),
+        (bool(rivals(outcome)), "ambiguous", Reason.RIVALS),
+        (not distance <= TUNING.other_values + len(off), "ambiguous", Reason.OTHER_VALUES),
+        (outcome.unfinished, "ambiguous", Reason.UNFINISHED),
+        (estimate.stalled, "ambiguous", Reason.STALLED),
+    ]
+    return next((Verdict(status, reason) for fails, status, reason in checks if fails), Verdict("found", Reason.SOUND))
 
-    The covariance is the inverse of `curvature`, which is far wider than a regression on the library would say. Errors
-    that are not noise widen it, and so does the residual that is left.
+
+def undefined_terms(estimate: Estimate) -> list[int]:
+    """The active columns that are undefined on more than the rim of the surface."""
+    active = estimate.evidence.mask.any(0)
+    return [column for column, share in estimate.undefined.items() if active[column] and share > TUNING.undefined]
+
+
+def rivals(outcome: Outcome) -> list[Evidence]:
+    """The other equations that the data cannot rule out, best first. One that only adds terms must do better.
+
+    They are compared with the winner before its last training, since they had none. An abandoned refit counts with
+    the cost that it had reached.
     """
-    fit, mask = winner.fit, winner.mask
-    variance = torch.zeros_like(fit.coefficients).masked_scatter(mask, torch.linalg.inv(definite(hessian)).diagonal())
-    variance *= 1 + winner.pattern / max(winner.freedom + winner.size, 1)
-    bias = 0.25 * trials.residuals(fit).square() * trials.lhs_squares
-    for e, row in enumerate(mask):
-        variance[e, row] += bias[e] * torch.linalg.inv(definite(fit.gram[row][:, row])).diagonal()
-    return variance.sqrt() * student.ppf(0.975, max(trials.count - winner.freedom - winner.size, 1))
+    winner, prices = outcome.winner, outcome.prices
+
+    def is_close(other: Evidence) -> bool:
+        # What the networks could not enforce is their own shortcoming, and blurs the comparison. Between terms that
+        # are all but proportional, it is the only difference.
+        own = winner.violation
+        strain = own + min(other.violation, TUNING.strain_cap * own + TUNING.strain_floor)
+        slack = strain if are_twins(winner, other) else TUNING.strain_noise * strain**0.5
+        gap = other.cost + own - strain - winner.misfit + min(2 * (other.edf - winner.edf), 0)
+        gap += prices.charge(other.mask) - prices.charge(winner.mask)
+        return gap < TUNING.tie + slack + TUNING.pattern_blur * outcome.pattern
+
+    others = [e for e in outcome.others if (winner.mask & ~e.mask).any() or prices.score(e) < prices.score(winner)]
+    return sorted(filter(is_close, others), key=prices.score)
+
+
+def are_twins(one: Evidence, other: Evidence) -> bool:
+    """Whether, on either surface, the other's terms reproduce each term of the one that it lacks."""
+    equations, lacking = (one.mask & ~other.mask).nonzero().T.contiguous()
+    return any(
+        (ops.solve(gram, other.mask[equations], lacking)[1] < TUNING.twin**2 * gram.diagonal()[lacking]).all()
+        for gram in (one.gram, other.gram)
+        if gram is not None
+    )

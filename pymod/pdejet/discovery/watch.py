@@ -1,33 +1,33 @@
-"""What follows a search as it runs: its progress, the history and the journal."""
+"""What follows a search as it runs: its progress and its history."""
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+import torch
+from torch import Tensor
 
-from pdejet.checkpoint import Checkpoint
+from pdejet.fitting.objective import State
 from pdejet.library.problem import Problem
 from pdejet.progress import Progress
-from pdejet.training.gauss_newton import GaussNewton
 
 
 class Watch:
-    """A callback for every step. `progress` is as for `discover`."""
+    """Sees the state after every step. `count` is that of the measured values."""
 
-    def __init__(self, problem: Problem, progress: bool | None = False, journal: Checkpoint | None = None) -> None:
-        self.problem, self.journal, self.progress = problem, journal, Progress("Training", progress)
-        self.rows: list[dict[str, float | bool]] = []
+    def __init__(self, problem: Problem, progress: Progress, count: int) -> None:
+        self.problem, self.progress, self.count = problem, progress, count
+        self._steps: list[tuple[float, float, Tensor, Tensor]] = []
 
-    def __call__(self, fit: Any, done: int) -> None:
+    def __call__(self, state: State) -> None:
         self.progress.step()
-        if isinstance(fit, GaussNewton) and fit.equation is not None:
-            count = sum(state.errors.numel() for state in fit.states)
-            losses = {"data_loss": fit.misfit / count, "equation_loss": fit.violation / count}
-            self.rows.append(
-                {"step": len(self.rows) + 1, **losses, **self.problem.record(fit.coefficients, fit.equation.mask)}
-            )
+        if equation := state.objective.equation:
+            self._steps.append((state.misfit, state.violation, state.coefficients, equation.mask))
 
     def records(self) -> dict[str, np.ndarray]:
         """The steps under an equation. Their losses are χ² a sample."""
-        return {name: np.array([row[name] for row in self.rows]) for name in (self.rows[0] if self.rows else ())}
+        if not self._steps:
+            return {}
+        misfits, violations, coefficients, masks = zip(*self._steps, strict=True)
+        losses = {"data_loss": np.divide(misfits, self.count), "equation_loss": np.divide(violations, self.count)}
+        terms = self.problem.record(torch.stack(coefficients), torch.stack(masks))
+        return {"step": np.arange(len(masks)) + 1, **losses, **terms}

@@ -51,10 +51,17 @@ class Columns:
     """A list of terms as products of rows: first the jets of each field, then whatever is computed from them.
 
     Rows are in the units of `scale`, without its shifts: shifting a field or a coordinate would change which terms an
-    equation has. `units[k]` is what a 1 in column k is in raw units.
+    equation has. `units[k]` is what a 1 in column k is in raw units. The jets have at least the given `orders`.
     """
 
-    def __init__(self, terms: Sequence[Term], names: Names, functions: Functions, scale: Frame) -> None:
+    def __init__(
+        self,
+        terms: Sequence[Term],
+        names: Names,
+        functions: Functions,
+        scale: Frame,
+        orders: Sequence[tuple[int, ...]] = (),
+    ) -> None:
         self.terms, self.names, self.functions, self.scale = list(terms), names, functions, scale
         self._arguments = {name: _arguments(name, function, names) for name, function in functions.items()}
         used = [leaf for term in terms for leaf in leaves(term)]
@@ -65,7 +72,8 @@ class Columns:
             )
         used += [leaf for inputs in self._arguments.values() for term in inputs.values() for leaf in leaves(term)]
         wanted = [self._order(leaf) for leaf in used if isinstance(leaf, Derivative)]
-        self.orders = ops.closure([(0,) * len(names.axes), *wanted])
+        self.orders = ops.closure([(0,) * len(names.axes), *wanted, *orders])
+        self._subsets: dict[tuple[int, ...], Columns] = {}
         self._jet_units = scale.jet_units(self.orders).ravel()
         self._computed: dict[tuple[Factor, float], int] = {}
         products = [[row for item in names.ordered(term) for row in self._rows(*item)] for term in terms]
@@ -75,6 +83,18 @@ class Columns:
         self.weighted_factors = torch.cat([self.factors, last], dim=1)  # Every term times one more row.
         self.units = np.array([math.prod(self._unit(factor) ** power for factor, power in term) for term in terms])
 
+    @property
+    def is_computed(self) -> bool:
+        """Whether any row is more than a jet."""
+        return bool(self._computed)
+
+    def subset(self, indices: tuple[int, ...]) -> Columns:
+        """Those terms alone, from the same jets."""
+        if indices not in self._subsets:
+            terms = [self.terms[k] for k in indices]
+            self._subsets[indices] = Columns(terms, self.names, self.functions, self.scale, self.orders)
+        return self._subsets[indices]
+
     def conversion(self, frame: Frame) -> tuple[Tensor, Tensor]:
         """The gain and offset, each (rows, 1), that take jets in `frame` to rows."""
         offset = np.zeros((len(self.names.fields), len(self.orders)))
@@ -82,8 +102,10 @@ class Columns:
         gain = frame.jet_units(self.orders).ravel() / self._jet_units
         return torch.from_numpy(gain[:, None]), torch.from_numpy(offset.reshape(-1, 1))
 
-    def complete(self, rows: Tensor, inputs: Tensor, frame: Frame) -> Tensor:
-        """Append the coordinates, functions and odd powers to the rows of jets taken at `inputs`."""
+    def rows(self, jets: Tensor, conversion: tuple[Tensor, Tensor] | None, inputs: Tensor, frame: Frame) -> Tensor:
+        """From jets (fields, channels, points) at `inputs`: those, then the coordinates, functions and odd powers."""
+        rows = jets.flatten(0, 1)
+        rows = rows if conversion is None else torch.addcmul(conversion[1], rows, conversion[0])
         if not self._computed:
             return rows
 

@@ -25,7 +25,9 @@ Libraries = Library | Mapping[str, Library] | None
 
 def experiments(data: Data | Sequence[Data]) -> list[Data]:
     """One or several experiments as a list, checked to measure the same things in the same units."""
-    listed = list(data) if isinstance(data, list | tuple) else [data]
+    listed: list[Any] = [data]
+    for _ in range(2):  # `load` gives a list for a file of several experiments, so a list may hold lists.
+        listed = [inner for item in listed for inner in (item if isinstance(item, list | tuple) else [item])]
     found = [item for item in listed if isinstance(item, Data)]
     if not listed or len(found) < len(listed):
         raise TypeError("data must be a pdejet.Data or a list of them. Read files with pdejet.load(path).")
@@ -134,14 +136,15 @@ class Problem:
             for e, side in enumerate(self.lhs)
         }
 
-    def record(self, coefficients: Tensor, mask: Tensor) -> dict[str, float | bool]:
-        """The same for every term of the library, as a row of a history."""
-        record: dict[str, float | bool] = {}
-        active = self.equations(coefficients, mask)
-        for side, terms in self.equations(coefficients, self.allowed).items():
-            record |= {f"coefficient/{side}/{term}": value for term, value in terms.items()}
-            record |= {f"mask/{side}/{term}": term in active[side] for term in terms}
-        return record
+    def record(self, coefficients: Tensor, masks: Tensor) -> dict[str, np.ndarray]:
+        """The columns of a history, for every term of the library, from (steps, equations, columns)."""
+        raw, active = (coefficients.cpu() * self.to_raw + self.known).numpy(), (masks.cpu() | (self.known != 0)).numpy()
+        return {
+            f"{kind}/{side}/{self.terms[k]}": table[:, e, k]
+            for e, side in enumerate(self.lhs)
+            for kind, table in (("coefficient", raw), ("mask", active))
+            for k in (self.allowed[e] | (self.known[e] != 0)).nonzero()[:, 0].tolist()
+        }
 
 
 def _functions(lhs: list[str], libraries: list[Library]) -> dict[str, Callable[..., Any]]:

@@ -95,12 +95,12 @@ def _register_pull_back(name: str, per_point: bool) -> Any:
         return weights.new_empty(weights.shape + points.shape[:per_point])
 
     def kernel(
-        points: Tensor, weights: Tensor, widths: list[int], kind: str, orders: list[int], pull: Tensor
+        points: Tensor, weights: Tensor, widths: list[int], kind: str, orders: list[int], cotangent: Tensor
     ) -> Tensor:
         network = network_call(points, weights, widths, kind, orders)
-        source = address("cotangent", pull, (points.dtype,), *jets_shape(points, widths, orders))
+        source = address("cotangent", cotangent, (points.dtype,), *jets_shape(points, widths, orders))
         out = empty(points, weights)
-        run(name, (points, weights, pull), network, 0, source, out.data_ptr())
+        run(name, (points, weights, cotangent), network, 0, source, out.data_ptr())
         return out
 
     return register(f"{name}({_NETWORK}, Tensor cotangent) -> Tensor", kernel, empty)
@@ -132,13 +132,15 @@ def _differentiate(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
         raise NotImplementedError(
             "pdejet::jets has no gradient by the points. Detach them, and ask for the derivative in `orders`."
         )
-    (points, weights), pull = ctx.saved_tensors, cotangent.contiguous()
+    (points, weights), cotangent = ctx.saved_tensors, cotangent.contiguous()
     kernels, record = vars(ctx).pop("recorded", (None, None))  # A second backward pass recomputes.
-    if record is None or type(pull) is not Tensor or torch.is_grad_enabled() or is_tracing():
-        return None, _backward(points, weights, *ctx.settings, pull), None, None, None
+    if record is None or type(cotangent) is not Tensor or torch.is_grad_enabled() or is_tracing():
+        return None, _backward(points, weights, *ctx.settings, cotangent), None, None, None
     network, gradient = network_call(points, weights, *ctx.settings), torch.empty_like(weights)
-    source = address("cotangent", pull, (points.dtype,), *jets_shape(points, *ctx.settings[::2]))
-    kernels.jets_backward(network, record.data_ptr(), source, gradient.data_ptr(), launch(points, weights, pull)[1])
+    source = address("cotangent", cotangent, (points.dtype,), *jets_shape(points, *ctx.settings[::2]))
+    kernels.jets_backward(
+        network, record.data_ptr(), source, gradient.data_ptr(), launch(points, weights, cotangent)[1]
+    )
     _SPARE["record"] = record
     return None, gradient, None, None, None
 

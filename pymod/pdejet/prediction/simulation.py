@@ -76,7 +76,7 @@ class System:
             for order in self.columns.orders:
                 start = values.get(Derivative(field, (time,) * order[0]))
                 rows.append(np.zeros(len(points)) if start is None else along(start, order[1:]))
-        full = self.columns.complete(torch.from_numpy(np.array(rows)), torch.from_numpy(points), self.columns.scale)
+        full = self.columns.rows(torch.from_numpy(np.array([rows])), None, torch.from_numpy(points), self.columns.scale)
         right = ops.combine(full, self.columns.factors, self.mix).numpy()
         following = dict(pairwise(self.state))
         return np.array([right[self.highest[p]] if p in self.highest else values[following[p]] for p in self.state])

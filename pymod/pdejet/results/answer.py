@@ -68,6 +68,10 @@ class Answer:
                 "",
                 "Left unexplained, noise included: " + ", ".join(f"{s:.2%} of {n}" for n, s in self.misfit.items()),
             ]
+        if dropped := self.settings.get("dropped"):
+            lines += [
+                "Sentinels and wild values dropped: " + ", ".join(f"{n:,} of {name}" for name, n in dropped.items())
+            ]
         if self.alternatives:
             lines += ["", "Runners-up, and how much worse they score"]
             lines += [f"  {other.gap:+9.3g}  {other}" for other in self.alternatives[:7]]

@@ -19,11 +19,11 @@ from pdejet.data.samples import Samples
 from pdejet.files import atomically, refuse_existing
 from pdejet.library.columns import Frame
 from pdejet.library.terms import Functions, Names
+from pdejet.ranks import Ranks
 from pdejet.results.answer import Alternative, Answer
 from pdejet.results.surface import Piece, Saved, Surface
 from pdejet.surrogates.flat import Autograd, Compiled
 from pdejet.surrogates.networks import Perceptron
-from pdejet.team import Team
 
 VERSION = 1
 Arrays = dict[str, np.ndarray]
@@ -42,14 +42,14 @@ def load(kind: type[Kind], path: str | PathLike[str], surrogate: nn.Module | Non
         return _read(kind, file, str(path), surrogate, functions)
 
 
-def shared(result: Kind, team: Team, surrogate: nn.Module | None) -> Kind:
+def shared(result: Kind, ranks: Ranks, surrogate: nn.Module | None) -> Kind:
     """Rank 0's result, on every rank."""
-    if team.size == 1:
+    if ranks.size == 1:
         return result
     buffer = io.BytesIO()
-    if team.rank == 0:
+    if ranks.rank == 0:
         _write(result, buffer)
-    content = team.gather(np.frombuffer(buffer.getvalue(), np.uint8))[0].tobytes()
+    content = ranks.gather(np.frombuffer(buffer.getvalue(), np.uint8))[0].tobytes()
     return _read(type(result), io.BytesIO(content), "Rank 0's result", surrogate, result.functions)
 
 

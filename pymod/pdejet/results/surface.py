@@ -86,7 +86,7 @@ def _evaluate(piece: Piece, points: np.ndarray, columns: Columns) -> np.ndarray:
     if isinstance(piece.network, Saved):
         raise ValueError(f"The surrogate was a {piece.network.name}. Pass one again: Result.load(path, surrogate=...).")
     dtype = torch.float64 if isinstance(piece.network, Compiled) and len(columns.orders) > 1 else torch.float32
-    inputs, (gain, offset) = piece.frame.inputs(points, dtype), columns.conversion(piece.frame)
-    jets = piece.network.jets(inputs, piece.weights.to(dtype), columns.orders).flatten(0, 1)
-    rows = columns.complete(torch.addcmul(offset, jets, gain), inputs, piece.frame)
+    inputs = piece.frame.inputs(points, dtype)
+    jets = piece.network.jets(inputs, piece.weights.to(dtype), columns.orders)
+    rows = columns.rows(jets, columns.conversion(piece.frame), inputs, piece.frame)
     return ops.terms(rows, columns.factors).numpy()

@@ -104,8 +104,8 @@ class Autograd:
             return torch.autograd.grad(self.jets(points, weights, orders), weights, cotangent)[0]
 
     def jacobian(self, points: Tensor, weights: Tensor, orders: Orders, cotangent: Tensor) -> Tensor:
-        def share(flat: Tensor, point: Tensor, pull: Tensor) -> Tensor:
-            return (_at_point(lambda x: self._call(flat, x[None])[0], point, orders) * pull).sum()
+        def share(flat: Tensor, point: Tensor, cotangent: Tensor) -> Tensor:
+            return (_at_point(lambda x: self._call(flat, x[None])[0], point, orders) * cotangent).sum()
 
         return torch.func.vmap(torch.func.grad(share), (None, 0, 2))(weights, points, cotangent).T.contiguous()
 

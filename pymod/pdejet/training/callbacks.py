@@ -50,12 +50,12 @@ class MaskUpdates:
 
     @torch.no_grad()
     def update(self, descent: Descent) -> None:
-        model, team = descent.model, descent.model.team
+        model, ranks = descent.model, descent.model.ranks
         rows = model.rows(descent.train_share)
-        if team.size > 1:
-            own = [part[:, : MOST_GATHERED // team.size].T.cpu().numpy() for part in rows]
-            rows = [torch.from_numpy(part.T.copy()) for points in own for part in team.gather(points)]
-        descent.set_mask(team.first(self.selection(model.problem, rows)))
+        if ranks.size > 1:
+            own = [part[:, : MOST_GATHERED // ranks.size].T.cpu().numpy() for part in rows]
+            rows = [torch.from_numpy(part.T.copy()) for points in own for part in ranks.gather(points)]
+        descent.set_mask(ranks.first(self.selection(model.problem, rows)))
         self.count += 1
 
     def _watch(self, descent: Descent, step: int) -> None:
@@ -119,7 +119,8 @@ class L1Convergence:
 def _record(descent: Descent) -> dict[str, float | bool]:
     now = descent.snapshot()
     losses = {name: getattr(now, name) for name in ("data_loss", "equation_loss", "test_loss", "l1_norm")}
-    return losses | descent.model.problem.record(now.coefficients, descent.model.mask)
+    terms = descent.model.problem.record(now.coefficients[None], descent.model.mask[None])
+    return losses | {name: column.item() for name, column in terms.items()}
 
 
 class History:

@@ -45,7 +45,7 @@ class Keeper:
 
     def __call__(self, descent: Descent, step: int) -> None:
         # Not at a step on which the run may end: resuming would go past it.
-        if descent.model.team.rank == 0 and step % CHECK == 1 and time.monotonic() - self.written >= INTERVAL:
+        if descent.model.ranks.rank == 0 and step % CHECK == 1 and time.monotonic() - self.written >= INTERVAL:
             plain = int | float | tuple | dict | None
             attributes = [{name: v for name, v in vars(c).items() if isinstance(v, plain)} for c in self.callbacks]
             arrays: list[np.ndarray] = []

@@ -50,7 +50,7 @@ class Descent:
     def _can_capture(self) -> bool:
         """Small problems are bound by launches on a GPU. Only code that never waits for the device can be replayed."""
         model = self.model
-        if not model.mask.is_cuda or model.team.size > 1 or model.problem.columns.functions:
+        if not model.mask.is_cuda or model.ranks.size > 1 or model.problem.columns.functions:
             return False
         return model.path == "compiled" and type(model.constraint) in (LeastSquares, Ridge, GradientDescent)
 

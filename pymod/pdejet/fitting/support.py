@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import numpy as np
+import torch
 from scipy.spatial import KDTree
 from scipy.stats import qmc
 
-WIDE_GAP = 6  # times the gaps around it
+from pdejet.tuning import TUNING
 
 
 def spread_over(points: np.ndarray, count: int, rng: np.random.Generator) -> tuple[np.ndarray, float]:
@@ -26,7 +27,7 @@ def spread_over(points: np.ndarray, count: int, rng: np.random.Generator) -> tup
 
 
 def _is_near(candidates: np.ndarray, points: np.ndarray) -> np.ndarray:
-    distance = KDTree(points).query(candidates)[0]
+    distance = KDTree(points, balanced_tree=False).query(candidates, workers=torch.get_num_threads())[0]
     # Among uniform samples a distance d is exceeded with probability exp(−c dⁿ): take the 30% point to the 99% point.
     typical = np.quantile(distance[distance > 0], 0.3) if (distance > 0).mean() > 0.5 else 0.0
     if not typical and (distance == 0).mean() < 0.9:
@@ -35,7 +36,7 @@ def _is_near(candidates: np.ndarray, points: np.ndarray) -> np.ndarray:
 
 
 def _grid_reach(points: np.ndarray) -> float:
-    """On a grid with nodes missing, the usual distance between samples, halved."""
+    """On a grid with points missing, the usual distance between samples, halved."""
     return float(np.median(KDTree(points).query(points[:1000], k=2)[0][:, 1])) / 2
 
 
@@ -45,7 +46,7 @@ def _snap(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
         return np.full_like(values, levels[0])
     gaps = np.diff(levels)
     around = np.pad(gaps, 1, mode="reflect")
-    wide = gaps > WIDE_GAP * np.maximum(around[:-2], around[2:])
+    wide = gaps > TUNING.wide_gap * np.maximum(around[:-2], around[2:])
     gap = np.clip(np.searchsorted(levels, values) - 1, 0, len(gaps) - 1)
     nearest = levels[gap + (values - levels[gap] > gaps[gap] / 2)]
     return np.where(wide[gap], values, nearest)

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import atexit
 import os
+import struct
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import TYPE_CHECKING
 
 import numpy as np
+
+from pdejet.files import packed, unpacked
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -20,7 +25,7 @@ def launched() -> tuple[int, int]:
 
 
 @dataclass(frozen=True)
-class Team:
+class Ranks:
     """Every rank must make the same calls in the same order. Only numbers are sent, never pickles."""
 
     rank: int = 0
@@ -28,7 +33,7 @@ class Team:
     device: str = "cpu"  # where the backend wants its tensors
 
     @staticmethod
-    def join(device: object = "cpu") -> Team:
+    def join(device: object = "cpu") -> Ranks:
         """The default process group. It is started if a launcher made this process and nothing has started it yet."""
         import torch
         import torch.distributed as dist
@@ -42,7 +47,7 @@ class Team:
                 torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)) if index is None else index)
             dist.init_process_group("nccl" if on_gpu else "gloo")
             atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
-        return Team(dist.get_rank(), dist.get_world_size(), "cuda" if dist.get_backend() == "nccl" else "cpu")
+        return Ranks(dist.get_rank(), dist.get_world_size(), "cuda" if dist.get_backend() == "nccl" else "cpu")
 
     def sum(self, tensor: Tensor) -> Tensor:
         """The sum over ranks. The gradient reaches this rank's own part."""
@@ -65,9 +70,20 @@ class Team:
         whole[ends[self.rank] - len(array) : ends[self.rank]] = array
         return np.split(self.add(whole), ends[:-1])
 
+    def collect(self, items: Sequence[Sequence[np.ndarray]]) -> list[Sequence[np.ndarray]]:
+        """All ranks' items, in the order of the ranks. Each is a list of any numeric arrays."""
+        if self.size == 1:
+            return list(items)
+        own = packed([np.array([len(item) for item in items]), *(array for item in items for array in item)])
+        found: list[Sequence[np.ndarray]] = []
+        for content in self.gather(np.frombuffer(own + bytes(-len(own) % 8) + struct.pack("q", len(own)), np.int64)):
+            arrays = iter(unpacked(content.tobytes()[: content[-1]]))
+            found += [list(islice(arrays, length)) for length in next(arrays)]
+        return found
+
     def first(self, tensor: Tensor) -> Tensor:
         """Rank 0's tensor."""
         return self.sum(tensor.detach().double() * (self.rank == 0)).to(tensor.dtype)
 
 
-ALONE = Team()
+ALONE = Ranks()

@@ -1,0 +1,160 @@
+"""Training under an equation: how tightly it is enforced, where, and for how long."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet.fitting import noise
+from pdejet.fitting.collocation import collocated, redrawn
+from pdejet.fitting.equation import Equation
+from pdejet.fitting.objective import State
+from pdejet.fitting.patches import balanced, threaded
+from pdejet.fitting.solver import Solution, Solver, Stop
+from pdejet.fitting.splitting import halves
+from pdejet.library.problem import Problem
+from pdejet.tuning import TUNING
+
+
+@dataclass(frozen=True)
+class Enforcer:
+    """The price of a residual, which all candidate equations share, and the ways to train under it."""
+
+    solver: Solver
+    base: Tensor
+    lhs_squares: Tensor  # the mean square of each left-hand side
+    stiffness: Tensor  # at tightness 1
+    shrinkage: Tensor
+    tightness: float
+
+    @staticmethod
+    def calibrated(problem: Problem, solver: Solver, state: State, tightness: float) -> Enforcer:
+        """From the size of the left-hand sides, and from what the samples know of their fields."""
+        squares = state.whole_gram.diagonal()
+        lhs_squares = squares[problem.targets].clamp(min=TUNING.least_change)
+        stiffness = _information(state)[problem.lhs_fields] / lhs_squares
+        shrinkage = TUNING.shrinkage * squares / lhs_squares[:, None]
+        return Enforcer(solver, problem.base, lhs_squares, stiffness, shrinkage, tightness)
+
+    def equation(self, mask: Tensor) -> Equation:
+        return Equation(self.base, mask, self.tightness * self.stiffness, self.shrinkage)
+
+    def residuals(self, state: State) -> Tensor:
+        """The root mean square of each equation's residual, as a share of its left-hand side's."""
+        mix = self.base - state.coefficients
+        return ((mix @ state.gram * mix).sum(1) / self.lhs_squares).clamp(min=0).sqrt()
+
+    def moved(self, origin: State, mask: Tensor, bound: float = math.inf) -> State:
+        """To another equation, loosely at first if it is far.
+
+        Gives up once misfit and violation cannot get below `bound`; tightening would only raise them.
+        """
+        state = origin.under(self.equation(mask))
+        distance = state.violation / (TUNING.far * state.objective.count + TUNING.strain_cap * origin.violation)
+        decades = min(math.ceil(math.log10(max(distance, 1.0))), TUNING.most_decades)
+        state = replace(state, damping=state.damping.clamp(min=TUNING.steady_damping * 10**decades))
+        for decade in range(decades, 0, -1):
+            looser = replace(self, tightness=self.tightness / 10**decade).equation(mask)
+            solution = self._settle(state.under(looser), TUNING.settle_steps - 1, TUNING.loose_gain)
+            if _is_hopeless(solution, bound):
+                return solution.state
+            state = solution.state
+        return self.converge(state, mask, TUNING.refit_rounds, TUNING.refit_gain, bound).state
+
+    def matured(self, state: State, mask: Tensor) -> Solution:
+        """Trained until the networks have little more to give."""
+        rounds = min(max(round(TUNING.polish_work / effort(state)), TUNING.refit_rounds), TUNING.polish_rounds)
+        return self.converge(state, mask, rounds, TUNING.polish_gain, share=TUNING.polish_share)
+
+    def converge(
+        self, state: State, mask: Tensor, rounds: int, gain: float, bound: float = math.inf, share: float | None = None
+    ) -> Solution:
+        """Alternate steps and new collocation points, until neither changes much."""
+        state = state.under(self.equation(mask))
+        for _ in range(rounds):
+            solution = self._settle(state, TUNING.settle_steps, gain, share)
+            if _is_hopeless(solution, bound):
+                return solution
+            state = redrawn(solution.state, solution.last.normal())
+            if solution.stop is Stop.STALLED:
+                state = replace(state, damping=state.damping.clamp(max=TUNING.restart_damping))
+            elif (
+                solution.stop is Stop.CONVERGED
+                and state.violation < TUNING.dodged * solution.state.violation + state.objective.count
+            ):
+                break
+        return Solution(solution.last._replace(state=state), solution.stop)
+
+    def _settle(self, state: State, steps: int, gain: float, share: float | None = None) -> Solution:
+        """Step until the cost falls by less than `gain` for each patch plus `share` of the violation."""
+        share, count = share or TUNING.violation_share, state.objective.count
+        return self.solver.minimise(state, steps, lambda now: gain * count + share * now.violation)
+
+
+def effort(state: State) -> float:
+    """The cost of a step, where that of one patch of 500 weights is 1."""
+    return state.objective.count * (state.moved_count / 500) ** 2
+
+
+def is_strained(state: State) -> bool:
+    return state.violation > TUNING.strain * state.objective.count
+
+
+def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enforcer]:
+    """Tighten the equation with all allowed terms step by step. This sets the tightness, patches and noise for all."""
+    mask, splits = problem.allowed, 0
+    near = TUNING.near_factor * noise.mean_square(state) + TUNING.near**2
+    for tightness in TUNING.tightnesses:
+        last = tightness == TUNING.tightnesses[-1]
+        while True:
+            enforcer = Enforcer.calibrated(problem, solver, state, tightness)
+            solution = enforcer.converge(state, mask, 1, TUNING.loose_gain)
+            if is_strained(solution.state):
+                solution = enforcer.converge(solution.state, mask, 1 + last, TUNING.loose_gain)
+            state = solution.state.with_noise(noise.pooled(solution.state, solution.last.normal().edf))
+            close = bool(enforcer.residuals(state).max() < TUNING.close)
+            most = TUNING.most_splits + TUNING.extra_splits * (last and noise.mean_square(state) < near)
+            if close or splits >= most or not (finer := _split(state, TUNING.strain if last else TUNING.loose_strain)):
+                break
+            state, splits = finer, splits + 1
+        if close and is_strained(state) and tightness > TUNING.tightnesses[0]:
+            break
+    enforcer = Enforcer.calibrated(problem, solver, state, tightness)
+    state = state.under(enforcer.equation(mask))
+    return state, replace(enforcer, tightness=TUNING.tightest) if state.violation < TUNING.opening_room else enforcer
+
+
+def _is_hopeless(solution: Solution, bound: float) -> bool:
+    return solution.state.misfit + solution.state.violation - TUNING.hope * solution.last.gain > bound
+
+
+def _split(state: State, strain: float) -> State | None:
+    """With the patches that are at their limit halved, if there are any."""
+    objective, setup, parts = state.objective, state.objective.setup, state.parts()
+    assert state.residuals is not None
+    wanted = (objective.quadrature.points.squares(state.residuals) > strain).cpu().numpy() & (not setup.surrogate)
+    split = threaded(lambda job: halves(job[0]) if job[1] else [], zip(parts, wanted, strict=True))
+    counts = np.concatenate(setup.ranks.gather(np.array([sum(map(bool, split))])))
+    if not counts.any() or objective.count >= TUNING.most_patches:
+        return None
+    room, finer = TUNING.most_patches - objective.count - counts[: setup.ranks.rank].sum(), []
+    for part, both in zip(parts, split, strict=True):
+        room -= bool(both)
+        restarted = [half._replace(damping=max(half.damping, TUNING.restart_damping)) for half in both]
+        finer += restarted if both and room >= 0 else [part]
+    return collocated(State.of(balanced(finer, setup), setup))
+
+
+def _information(state: State) -> Tensor:
+    """For each field, the misfit of an error as large as its spread."""
+    setup = state.objective.setup
+    spread = setup.columns.scale.spread
+    own = (
+        np.square(p.inverse_sigma).sum(1, dtype=float) * (spread / p.region.frame.spread) ** 2
+        for p in state.objective.patches
+    )
+    return torch.from_numpy(setup.ranks.add(sum(own, np.zeros(len(spread)))))

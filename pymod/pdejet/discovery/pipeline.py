@@ -1,0 +1,129 @@
+"""One discovery from its checked inputs: prepare, search, judge. Gradient steps may choose the terms first."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet.constraints import Constraint, LeastSquares
+from pdejet.data.container import Data
+from pdejet.data.samples import Samples
+from pdejet.discovery import drawing
+from pdejet.discovery.condensing import condense
+from pdejet.discovery.evidence import Choices, Evidence
+from pdejet.discovery.networks import Networks
+from pdejet.discovery.report import no_signal, report, so_far, without_signal
+from pdejet.discovery.search import Search
+from pdejet.discovery.survey import Survey, Surveyed, silent_fields
+from pdejet.discovery.watch import Watch
+from pdejet.fitting.patches import Setup, pieces
+from pdejet.fitting.solver import Solver
+from pdejet.library.columns import raw_columns
+from pdejet.library.problem import Problem
+from pdejet.model import Model
+from pdejet.results.result import Interrupted, Result
+from pdejet.results.surface import Piece, Surface
+from pdejet.surrogates.flat import Compiled, flatten
+from pdejet.training.paper import Paper
+
+KEPT_SAMPLES = 20_000  # of each experiment, in the result
+
+
+@dataclass
+class Pipeline:
+    problem: Problem
+    data: Sequence[Data]
+    drawn: list[Samples]
+    most: int | None  # samples to use of each experiment
+    setup: Setup
+    solver: Solver
+    watch: Watch
+    settings: dict[str, Any]
+
+    @torch.no_grad()
+    def search(self, choose: Callable[[list[Tensor]], Tensor] | None, values: Callable[[Evidence], Tensor]) -> Result:
+        """`choose` picks the terms from the library's rows, and `values` gives the winner's coefficients."""
+        problem = self.problem
+        self.watch.progress.begin("Fitting the data")
+        surveyed = self._survey()
+        silent = [
+            f for f in silent_fields(surveyed, len(problem.names.fields), self.setup.ranks) if f in problem.lhs_fields
+        ]
+        if set(silent) == set(problem.lhs_fields):
+            return self._completed(without_signal(problem, silent), pieces([s.part for s in surveyed], self.setup))
+        self.watch.progress.begin("Trying equations")
+        source = Networks.of(problem, self.setup, self.solver, surveyed)
+        search = Search(source, Choices(problem.base, problem.allowed, problem.keep, problem.complexity))
+        try:
+            outcome = search.run(choose and (lambda evidence: choose(source.rows(evidence))))
+            self.watch.progress.begin("Polishing")
+            estimate = source.estimate(outcome.winner)
+        except KeyboardInterrupt:
+            if not search.tried:
+                raise
+            unfinished = so_far(problem, search, source.sketch(search.best))
+            raise Interrupted(self._completed(unfinished, search.best.fit.pieces)) from None
+        result = report(problem, search, outcome, estimate, values(estimate.evidence))
+        if silent:
+            result = replace(result, status="unexplained", message=no_signal(problem, silent))
+        return self._completed(result, estimate.evidence.fit.pieces)
+
+    def constrained(self, constraint: Constraint, evidence: Evidence) -> Tensor:
+        """The coefficients that a user's constraint gives on the fitted surface."""
+        if type(constraint) is LeastSquares or evidence.gram is None:
+            return evidence.coefficients
+        base = self.problem.base if self.problem.known.any() else None
+        return constraint.apply_to(evidence.gram / evidence.fit.volume, evidence.mask, self.problem.targets, base)[0]
+
+    def descend(
+        self, model: Model, procedure: Paper, estimator: Any, threshold: float, checkpoint: Path | None
+    ) -> Result:
+        """Train by gradient steps, and let the search judge the terms and values that they give."""
+        try:
+            counted = replace(procedure, callbacks=[*procedure.callbacks, lambda *_: self.watch.progress.step()])
+            history = counted.fit(model, estimator, threshold, checkpoint).reset_index()
+            values = model.scaled_coefficients().cpu() * model.problem.to_raw / self.problem.to_raw
+            judged = self.search(lambda _: model.mask.cpu(), lambda _: values)
+        except KeyboardInterrupt:
+            message = "The training was interrupted, and these are its terms so far. Run it again for a verdict."
+            unjudged = Result(model.coefficients, {}, "ambiguous", message, self.problem.names)
+            raise Interrupted(self._completed(unjudged, _pieces(model))) from None
+        records = {name: column.to_numpy() for name, column in history.items()}
+        return replace(self._completed(judged, _pieces(model)), records=records)
+
+    def _survey(self) -> list[Surveyed]:
+        """An experiment with more samples than were drawn is condensed on its first fit, and then fitted again."""
+        problem, survey, condensed = self.problem, Survey(self.setup, self.solver), {}
+        surveyed = survey.cover(dict(enumerate(self.drawn)))
+        for number, own in enumerate(pieces([item.part for item in surveyed], self.setup)):
+            count = problem.counts[number]
+            if (wanted := min(self.most or count, count)) > drawing.SEARCH_SAMPLES:
+                first, frame = Surface(own, self.drawn[number]), problem.frames[number]
+                condensed[number] = condense(self.data[number], wanted / count, first, frame, self.setup)
+        kept = [item for item in surveyed if item.part.patch.region.experiment not in condensed]
+        return kept + survey.cover(condensed) if condensed else kept
+
+    def _completed(self, result: Result, networks: Sequence[Sequence[Piece]]) -> Result:
+        surfaces = list(map(Surface, networks, [part[:KEPT_SAMPLES] for part in self.drawn], self.problem.frames))
+        names, fields = self.problem.names, raw_columns(self.problem.names.fields, self.problem.names, {})
+        errors = np.concatenate([s.samples.values - s.evaluate(s.samples.points, fields).T for s in surfaces])
+        misfit = np.sqrt(np.nanmean((errors / self.problem.columns.scale.spread) ** 2, axis=0))
+        return replace(
+            result,
+            surfaces=surfaces,
+            misfit=dict(zip(names.fields, misfit.tolist(), strict=True)),
+            path="compiled" if isinstance(networks[0][0].network, Compiled) else "autograd",
+            functions=self.problem.columns.functions,
+            settings=self.settings,
+            records=self.watch.records(),
+        )
+
+
+def _pieces(model: Model) -> list[list[Piece]]:
+    return [[Piece.on_cpu(part.frame, *flatten(part.surrogate))] for part in model.parts]

@@ -1,0 +1,1 @@
+"""One least-squares problem over patches and shared coefficients. Nothing here chooses terms."""

@@ -1,0 +1,134 @@
+"""Every number that steers a discovery, with its reason. Costs are in χ², and sizes are shares of a field's spread.
+
+Facts of statistics and of floating point are not here, but named where they are used.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    # The solver
+    free_samples: float = 10  # for each weight, that estimate the curvature of a fit with no equation
+    constrained_samples: float = 3  # the same under an equation, which leaves the samples less to do
+    field_overlap: float = 0.7  # F fields share most weights, so each needs 1 / F^this of those samples
+    most_moved: int = 1600  # weights in one step: a factorisation of more costs more than a second step
+    least_curvature: float = 1e-3  # of the mean: a weight that nothing depends on is still damped
+    first_damping: float = 1e-2  # for random weights, which are far from any minimum
+    restart_damping: float = 1e-4  # for a fitted network whose problem has just changed
+    least_damping: float = 1e-7  # the curvature is summed in float32
+    shortfalls: tuple[float, ...] = (0.1, 0.3, 0.5, 1)  # shares of a step's promised gain that did not come ...
+    damping_factors: tuple[float, ...] = (0.25, 0.5, 1, 2, 4)  # ... and what the damping is multiplied by up to each
+    corrections: int = 5  # chord iterations: together they cost about one more factorisation
+    retries: int = 5  # of a failed step, ...
+    retry_damping: float = 3  # ... each with so many times the damping
+    steady_damping: float = 1e-6  # the same for all candidates, so that their degrees of freedom can be compared
+    release_damping: float = 1e-5  # keeps a step with no equation within reach of the linearisation
+
+    # Collocation
+    pool_in_time: int = 256  # points for an ODE: a patch holds only a few cycles
+    pool_in_space: int = 2048  # doubled for each coordinate: ten times the points that are drawn, or more
+    points_per_weight: float = 1.6  # with fewer points than weights, a network obeys the equation only at the points
+    even_share: float = 0.3  # of the points, drawn evenly, which bounds the quadrature weights
+    probes: int = 3  # draws from the weights' uncertainty, which show where a network is free ...
+    probe_size: float = 0.1  # ... scaled down to stay linear
+    wide_gap: float = 6  # times the gaps around it: a hole, and not just uneven sampling
+
+    # Noise
+    noise_floor: float = 1e-3  # no small network is trusted to fit more closely
+    neighbours: int = 5  # their median error survives two more outliers
+    growth_shares: tuple[float, ...] = (0.25, 1, 4, 16, 64, 256)  # of the variance that grows, to that which does not
+    growth_evidence: float = 12  # in log likelihood, before noise is taken to grow with the signal
+    growth_samples: int = 3000  # enough to choose among those forms
+    least_noise_share: float = 0.1  # of the samples, that count as unfitted however free the networks are
+
+    # The survey
+    width: int = 12  # of the hidden layers, for one field in one space dimension: about 500 weights, a step in 5 ms
+    depth: int = 4  # hidden layers
+    width_per_axis: int = 3  # for each further space dimension; an ODE has less
+    width_per_field: int = 2  # for each further field, ...
+    widened_fields: int = 4  # ... up to so many
+    first_gain: float = 2  # of the first layer's random weights: features that turn within the box
+    last_gain: float = 0.3  # of the last layer's: a start near the mean
+    hidden_bias: float = 0.1  # the size of the later layers' random biases, which break the symmetry
+    first_noise: float = 1 / 3  # assumed until there are errors to look at
+    first_decay: float = 0.3  # a prior that allows weights of about 2
+    decay_range: tuple[float, float] = (0.05, 2.0)  # for its estimate, which is rough while a fit is young
+    least_spread: float = 0.1  # of all experiments': a quiet one is not scaled up without bound
+    rounds: int = 8  # at most, between which noise and prior are estimated anew
+    round_steps: int = 3
+    round_gain: float = 5  # a round that gains less is not worth another
+    edf_charge: float = 3  # for a degree of freedom: above Akaike's 2, since derivatives suffer most from overfitting
+    easy: float = 0.18  # the share of a network's weights in use, below which no stronger fit is tried
+    least_correlation: float = 0.02  # of neighbours' errors, that is worth more networks
+    deepest: int = 6  # splits in the survey
+    fewest_samples: int = 100  # in half a patch, ...
+    fewest_levels: int = 4  # ... at so many values of each coordinate
+    signal_per_edf: float = 2.5  # what a fit of pure noise may gain for each degree of freedom, ...
+    least_signal: float = 10  # ... and besides
+
+    # Enforcing an equation. At tightness 1, a residual of 1% of the left side costs as much as an error of 1%.
+    tightnesses: tuple[float, ...] = (0.003, 0.03, 0.3, 3.0)  # by steps that a few iterations can follow
+    tightest: float = 30.0  # where the networks have room
+    close: float = 0.007  # a relative residual at which the equation counts as enforced
+    strain: float = 80  # a violation in one patch that shows its network to be at its limit
+    loose_strain: float = 640  # the same before the last tightness, where more training may still cure it
+    room: float = 20  # a violation of all patches below which tightening does not shrink the coefficients
+    opening_room: float = 8  # the same with the whole library, which is easier to obey
+    most_splits: int = 3  # rounds of them in the opening, ...
+    extra_splits: int = 2  # ... and more at the last tightness, if the fit is still near the data, ...
+    near: float = 0.02  # ... which is within this ...
+    near_factor: float = 1.5  # ... and so many times the free fit's mean square
+    most_patches: int = 64  # bounds the time of a step
+    shrinkage: float = 0.1  # the cost of a term as large as the left side: it only keeps lookalikes from cancelling
+    least_change: float = 1e-3  # the mean square of a left side in scaled units, below which it counts as this
+    settle_steps: int = 4  # on one set of collocation points, before the networks learn to dodge them
+    loose_gain: float = 3  # for each patch: a step's gain that ends a stage on the way ...
+    refit_gain: float = 1  # ... that ends a refit, which must resolve a tie of 6 ...
+    polish_gain: float = 0.3  # ... and that ends the last training
+    violation_share: float = 0.02  # of the violation, added to those: it falls slowly and for ever ...
+    polish_share: float = 0.003  # ... but is followed further in the last training
+    dodged: float = 1.5  # the rise of the violation on new points that shows the old ones to have been dodged
+    refit_rounds: int = 3  # of steps and new points
+    polish_work: float = 50  # rounds of one patch of 500 weights, ...
+    polish_rounds: int = 12  # ... but at most so many
+    far: float = 300  # a violation for each patch, beyond the origin's own, from which a refit starts loosely
+    most_decades: int = 3  # of that loosening
+    hope: float = 4  # times its last gain, that a refit may still gain
+    residual_bias: float = 0.25  # of the residual's mean square, that may lie along the terms and so bias them
+
+    # The search. Distances from the best score are in term prices.
+    term_price: float = 1.5  # times the logarithm of the sample count: Schwarz's 1, and more for trying many terms
+    systematic_share: float = 0.2  # of the cost that is not noise: a false term can always soak up some of it
+    follow: float = 1.5  # within this, a candidate's own proposals are followed
+    abandon: float = 2  # beyond this, a refit is given up
+    window: float = 3  # within this, a proposal is refitted
+    scout: float = 30  # within this, one is refitted if it may be the best of a shorter length
+    work: float = 40  # refits of one patch of 500 weights ...
+    fewest_refits: int = 10  # ... but at least so many
+    scout_work: float = 12  # the same for shorter equations; none if that is less than three
+    scouts_a_size: int = 4
+    most_choices: int = 5  # that a user's estimator gets to settle
+    first_terms: int = 12  # at most, in an equation's first proposal; later ones can grow past it ...
+    growth: int = 3  # ... by so many
+    from_each_size: int = 6  # proposals
+    lookalike: float = 0.35  # a relative residual within which a surface nearly obeys another equation
+    minor: float = 0.05  # the same for terms that it can do without
+
+    # The verdict
+    chance: float = 4  # standard deviations, beyond which errors hold a pattern
+    visible: float = 3e-3  # a pattern smaller than this is the networks' own
+    tie: float = 6  # odds of 20 to 1
+    twin: float = 0.03  # a relative residual within which terms are all but proportional
+    strain_cap: float = 3  # a rival is forgiven the violation up to so many times the winner's, ...
+    strain_floor: float = 20  # ... and this
+    strain_noise: float = 1.5  # times the root of those violations: how much they blur a comparison
+    pattern_blur: float = 0.1  # the share of a pattern that does the same
+    unenforced: float = 0.1  # a relative residual at which the equation was not tested at all
+    undefined: float = 0.01  # the share of the domain on which an active term may be undefined
+    other_values: float = 25  # five standard deviations: reported values further off do not fit the data
+
+
+TUNING = Tuning()

@@ -1,0 +1,68 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from pdejet.discovery.evidence import Estimate, Evidence, Outcome, Prices
+from pdejet.discovery.verdict import Reason, judge
+from pdejet.fitting.equation import Quadratic
+
+PRICES = Prices(10.0, torch.zeros(4).double())
+
+
+def evidence(terms, misfit, abandoned=False, **more):
+    mask, quadratic = torch.tensor([[k in terms for k in range(4)]]), Quadratic(torch.eye(4), torch.zeros(4))
+    return Evidence(mask, mask.double(), misfit, quadratic=None if abandoned else quadratic, **more)
+
+
+def verdict(others=(), off=0.0, unfinished=False, terms=(0, 1), **changes):
+    winner = evidence(terms, 1000)
+    estimate = Estimate(winner, 1e-4 * torch.eye(len(terms)).double(), 900, torch.tensor([0.005]))
+    outcome = Outcome(winner, list(others), PRICES, unfinished=unfinished)
+    return tuple(judge(outcome, replace(estimate, **changes), winner.coefficients + off))
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {},
+        {"others": [evidence([0, 2], 1007), evidence([0], 1017), evidence([0, 2], 1007, abandoned=True)]},
+        {"others": [evidence([0, 1, 2], 991)]},  # It only adds a term, and does not pay for it.
+        {"off": 0.03},
+        {"undefined": {2: 0.5, 1: 0.001}},
+    ],
+)
+def test_found(case):
+    assert verdict(**case) == ("found", Reason.SOUND)
+
+
+@pytest.mark.parametrize(
+    ("case", "reason"),
+    [
+        ({"others": [evidence([0, 2], 1005)]}, Reason.RIVALS),
+        ({"others": [evidence([0], 1015)]}, Reason.RIVALS),
+        ({"others": [evidence([0, 1, 2], 989)]}, Reason.RIVALS),
+        ({"others": [evidence([0, 2], 1005, abandoned=True)]}, Reason.RIVALS),
+        ({"others": [evidence([0, 2], 1000, violation=15.0)]}, Reason.RIVALS),
+        ({"off": 0.05}, Reason.OTHER_VALUES),
+        ({"off": torch.nan}, Reason.OTHER_VALUES),
+        ({"unfinished": True}, Reason.UNFINISHED),
+        ({"stalled": True}, Reason.STALLED),
+    ],
+)
+def test_ambiguous(case, reason):
+    assert verdict(**case) == ("ambiguous", reason)
+
+
+@pytest.mark.parametrize(
+    ("case", "reason"),
+    [
+        ({"pattern_size": 0.01, "others": [evidence([0, 2], 1005)]}, Reason.PATTERN),
+        ({"residuals": torch.tensor([0.01, 0.2])}, Reason.UNENFORCED),
+        ({"residuals": torch.tensor([torch.nan])}, Reason.UNENFORCED),
+        ({"terms": ()}, Reason.STILL),
+        ({"undefined": {1: 0.2}}, Reason.UNDEFINED),
+    ],
+)
+def test_unexplained(case, reason):
+    assert verdict(**case) == ("unexplained", reason)
