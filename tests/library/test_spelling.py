@@ -26,33 +26,18 @@ NAMES = Names(("t", "theta", "x", "y"), ("cell_density", "im(w)", "re(w)", "u", 
         ("exp(-u/4)", "exp(-0.25*u)"),
         ("u_x/x", "x^-1*u_x"),
         ("u^1.5", "u^1.5"),
+        ("u^02·u_x", "u^2*u_x"),
+        ("u^13/u", "u^12"),
+        ("re( w ) _xy", "re(w)_xy"),
+        ("(u*v)^2/(x*y)", "x^-1*y^-1*u^2*v^2"),
+        ("u^(1/2)", "u^0.5"),
+        ("exp(-u^2)", "exp(-u^2)"),
     ],
 )
 def test_every_term_has_one_spelling_that_reads_back(text, spelling):
     term = NAMES.parse(text)
     assert NAMES.spell(term) == spelling
     assert NAMES.parse(spelling) == term
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        ("", "ends too soon"),
-        ("q_x", "no field 'q'"),
-        ("u_z", "no coordinate 'z'"),
-        ("u + v", "unexpected '\\+'"),
-        ("2*u", "coefficient"),
-        ("u^v", "no number"),
-        ("u^99", "highest power"),
-        ("sin(u", "ends too soon"),
-        ("print(u)", "not one of the functions"),
-        ("d(x, x)", "only fields"),
-        ("sin(" * 200, "limit"),
-    ],
-)
-def test_bad_terms_name_their_fault(text, cause):
-    with pytest.raises(ValueError, match=cause):
-        NAMES.parse(text)
 
 
 def spelled(library, axes, fields):

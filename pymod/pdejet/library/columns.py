@@ -6,7 +6,9 @@ import inspect
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import zip_longest
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ import torch
 from torch import Tensor
 
 from pdejet import ops
+from pdejet.expressions.tree import Differential, Parts, Sum, inside
 from pdejet.library.terms import Call, Coordinate, Custom, Derivative, Factor, Functions, Names, Term, leaves, scoped
 
 
@@ -52,6 +55,7 @@ class Columns:
 
     Rows are in the units of `scale`, without its shifts: shifting a field or a coordinate would change which terms an
     equation has. `units[k]` is what a 1 in column k is in raw units. The jets have at least the given `orders`.
+    In the identity frame every unit is 1.
     """
 
     def __init__(
@@ -75,8 +79,10 @@ class Columns:
         self.orders = ops.closure([(0,) * len(names.axes), *wanted, *orders])
         self._subsets: dict[tuple[int, ...], Columns] = {}
         self._jet_units = scale.jet_units(self.orders).ravel()
+        self._sizes: dict[Factor, float] = {}
+        self._orderings: dict[Term, list[tuple[Factor, float]]] = {}
         self._computed: dict[tuple[Factor, float], int] = {}
-        products = [[row for item in names.ordered(term) for row in self._rows(*item)] for term in terms]
+        products = [[row for item in self._ordered(term) for row in self._rows(*item)] for term in terms]
         self.factors_and_fields = ops.factor_table(products + [[self._row(Derivative(f))] for f in names.fields])
         self.factors = self.factors_and_fields[: len(terms)]
         last = torch.full((len(terms), 1), len(self._jet_units) + len(self._computed), dtype=torch.int32)
@@ -103,30 +109,14 @@ class Columns:
         return torch.from_numpy(gain[:, None]), torch.from_numpy(offset.reshape(-1, 1))
 
     def rows(self, jets: Tensor, conversion: tuple[Tensor, Tensor] | None, inputs: Tensor, frame: Frame) -> Tensor:
-        """From jets (fields, channels, points) at `inputs`: those, then the coordinates, functions and odd powers."""
+        """From jets (fields, channels, points) at `inputs`: those, then coordinates, functions, sums and odd powers."""
         rows = jets.flatten(0, 1)
         rows = rows if conversion is None else torch.addcmul(conversion[1], rows, conversion[0])
         if not self._computed:
             return rows
 
-        def raw(factor: Factor) -> Tensor:
-            if isinstance(factor, Derivative):
-                return rows[self._row(factor)].double() * self._unit(factor)
-            if isinstance(factor, Coordinate):
-                axis = self.names.axes.index(factor.name)
-                return inputs[:, axis].double() * frame.half[axis] + frame.centre[axis]
-            if isinstance(factor, Call):
-                return getattr(torch, factor.function)(factor.multiple * raw_term(factor.argument))
-            value = self.functions[factor.key](**{k: raw_term(t) for k, t in self._arguments[factor.key].items()})
-            if not isinstance(value, Tensor) or value.shape != rows.shape[1:]:
-                raise TypeError(f"The function {factor.name!r} must return a torch tensor shaped like its inputs.")
-            return value
-
-        def raw_term(term: Term) -> Tensor:
-            one = rows.new_ones(rows.shape[1], dtype=torch.float64)
-            return math.prod((raw(factor) ** power for factor, power in self.names.ordered(term)), start=one)
-
-        computed = [(raw(factor) / self._unit(factor)) ** power for factor, power in self._computed]
+        raw = _Raw(self, rows, inputs, frame)
+        computed = [(raw[factor] / self._unit(factor)) ** power for factor, power in self._computed]
         return torch.cat([rows, torch.stack(computed).to(rows.dtype)])
 
     def require_finite(self, gram: Tensor) -> None:
@@ -137,6 +127,11 @@ class Columns:
                     f"The term {self.names.spell(term)} is not finite everywhere on the fitted surface. Remove it from "
                     "the library, or rewrite it so that it is defined a little beyond the range of the data."
                 )
+
+    def _ordered(self, term: Term) -> list[tuple[Factor, float]]:
+        if term not in self._orderings:
+            self._orderings[term] = self.names.ordered(term)
+        return self._orderings[term]
 
     def _order(self, derivative: Derivative) -> tuple[int, ...]:
         return tuple(derivative.axes.count(axis) for axis in self.names.axes)
@@ -155,7 +150,57 @@ class Columns:
     def _unit(self, factor: Factor) -> float:
         if isinstance(factor, Derivative):
             return float(self._jet_units[self._row(factor)])
+        if isinstance(factor, Sum | Differential) and not self.scale.is_identity:
+            if factor not in self._sizes:
+                with np.errstate(all="ignore"):  # `Problem` refuses units that overflow.
+                    self._sizes[factor] = float(self._size(factor))
+            return self._sizes[factor]
         return float(self.scale.half[self.names.axes.index(factor.name)]) if isinstance(factor, Coordinate) else 1.0
+
+    def _size(self, factor: Factor) -> np.floating:
+        """A typical value, with the offsets of fields and coordinates, since they decide which part of a sum leads."""
+        if isinstance(factor, Sum | Differential):
+            parts = [w * np.prod([self._size(f) ** p for f, p in self._ordered(term)]) for term, w in factor.parts]
+            return np.hypot.reduce([0.0, *parts])
+        offset = 0.0
+        if isinstance(factor, Coordinate):
+            offset = self.scale.centre[self.names.axes.index(factor.name)]
+        elif isinstance(factor, Derivative) and not factor.axes:
+            offset = self.scale.shift[self.names.fields.index(factor.field)]
+        return np.hypot(self._unit(factor), offset)
+
+
+class _Raw(dict[Factor, Tensor]):
+    """The float64 values of factors in raw units, each computed once, from the rows of the jets at `inputs`."""
+
+    def __init__(self, columns: Columns, rows: Tensor, inputs: Tensor, frame: Frame) -> None:
+        self.columns, self.rows, self.inputs, self.frame = columns, rows, inputs, frame
+
+    def __missing__(self, factor: Factor) -> Tensor:
+        return self.setdefault(factor, self._factor(factor))
+
+    def _factor(self, factor: Factor) -> Tensor:
+        columns = self.columns
+        if isinstance(factor, Derivative):
+            return self.rows[columns._row(factor)].double() * columns._unit(factor)
+        if isinstance(factor, Coordinate):
+            axis = columns.names.axes.index(factor.name)
+            return self.inputs[:, axis].double() * self.frame.half[axis] + self.frame.centre[axis]
+        if not isinstance(factor, Custom):
+            total = self._sum(inside(factor))
+            return getattr(torch, factor.function)(total) if isinstance(factor, Call) else total
+        arguments = {name: self._sum(((term, 1),)) for name, term in columns._arguments[factor.key].items()}
+        value = columns.functions[factor.key](**arguments)
+        if not isinstance(value, Tensor) or value.shape != self.rows.shape[1:]:
+            raise TypeError(f"The function {factor.name!r} must return a torch tensor shaped like its inputs.")
+        return value
+
+    def _sum(self, parts: Parts) -> Tensor:
+        total = self.rows.new_zeros(self.rows.shape[1], dtype=torch.float64)
+        for term, weight in parts:
+            powers = [self[f] if p == 1 else self[f] ** p for f, p in self.columns._ordered(term)]
+            total = torch.add(total, reduce(mul, powers) if powers else 1, alpha=weight)
+        return total
 
 
 def raw_columns(texts: Sequence[str], names: Names, functions: Functions, sides: Sequence[str] = ()) -> Columns:

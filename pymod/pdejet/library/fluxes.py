@@ -2,60 +2,114 @@
 
 from __future__ import annotations
 
-from pdejet.library.terms import Call, Coordinate, Derivative, Factor, Names, Term, leaves, product
+import math
+from itertools import product as combinations
+
+from pdejet.expressions.calculus import SLOPES
+from pdejet.expressions.tree import (
+    Call,
+    Coordinate,
+    Derivative,
+    Differential,
+    Factor,
+    Parts,
+    Sum,
+    Term,
+    alone,
+    inside,
+    leaves,
+    merged,
+    product,
+    sole,
+    times,
+)
+from pdejet.library.terms import Names
 
 Flux = tuple[float, tuple[int, ...], Term]
-PRIMITIVES = {"cos": (1, "sin"), "cosh": (1, "sinh"), "exp": (1, "exp"), "sin": (-1, "cos"), "sinh": (1, "cosh")}
+MOST_PARTS = 64  # A product of sums that has more is not multiplied out.
 
 
 def fluxes(term: Term, names: Names) -> list[Flux]:
     """The term as a sum of weight * d^order(inner), in raw units, with as many derivatives outside as is exact.
 
-    Each order counts derivatives along `names.axes`. A term that is no derivative is its own inner, with order zero.
+    Each order counts derivatives along `names.axes`. Sums are split into their parts. A term that is no derivative is
+    its own inner, with order zero.
     """
+    for factor, power in term:
+        if isinstance(factor, Differential) and power == 1:
+            constant = _constant(term, sum(factor.along, ()))
+            if term - constant == alone(factor):
+                return _outside(times(factor.inner.parts, constant), factor.along, names)
+    if (parts := _multiplied(term, names)) is not None:
+        return _outside(parts, ((),), names)
     for axis in names.axes:
-        if found := _primitive(term, axis):
-            return _outside(found[0], (axis,), found[1], names)
+        if parts := _primitive(term, axis):
+            return _outside(parts, ((axis,),), names)
     return [(1.0, (0,) * len(names.axes), term)]
 
 
-def _outside(weight: float, axes: tuple[str, ...], term: Term, names: Names) -> list[Flux]:
-    """Those of weight * d(term, *axes)."""
-    return [
-        (weight * own, tuple(n + axes.count(axis) for n, axis in zip(order, names.axes, strict=True)), inner)
+def _outside(parts: Parts, along: tuple[tuple[str, ...], ...], names: Names) -> list[Flux]:
+    """Those of the sum of d(parts, *axes), for the axes in `along`."""
+    found = merged(
+        ((tuple(n + axes.count(axis) for n, axis in zip(order, names.axes, strict=True)), inner), weight * own)
+        for term, weight in parts
         for own, order, inner in fluxes(term, names)
-    ]
+        for axes in along
+    )
+    return [(weight, order, inner) for (order, inner), weight in found]
+
+
+def _multiplied(term: Term, names: Names) -> Parts | None:
+    """The term with its sums multiplied out, or else its differentials. None if it has none, or too many parts."""
+    for kind in (Sum, Differential):
+        opened = [(f, p) for f, p in names.ordered(term) if isinstance(f, kind) and _opens(f, p)]
+        if opened and (sole(term) or _count(term) <= MOST_PARTS):
+            rest = term.difference(opened)
+            return merged(
+                (product([*rest, *(item for part, _ in chosen for item in part)]), math.prod(w for _, w in chosen))
+                for chosen in combinations(*(inside(f) for f, p in opened for _ in range(int(p))))
+            )
+    return None
+
+
+def _opens(factor: Factor, power: float) -> bool:
+    return isinstance(factor, Sum | Differential) and power > 0 and power == int(power)
+
+
+def _count(term: Term) -> int:
+    """Of its parts when multiplied out, up to one more than the most."""
+    counts = (sum(_count(part) for part, _ in inside(f)) ** int(p) for f, p in term if _opens(f, p))
+    return min(math.prod(counts), MOST_PARTS + 1)
 
 
 def _constant(term: Term, axes: tuple[str, ...]) -> Term:
     """The factors that do not vary along the axes."""
     return frozenset(
-        item
-        for item in term
-        if all(isinstance(leaf, Coordinate) and leaf.name not in axes for leaf in leaves(frozenset([item])))
+        (factor, power)
+        for factor, power in term
+        if all(isinstance(leaf, Coordinate) and leaf.name not in axes for leaf in leaves(alone(factor)))
     )
 
 
-def _primitive(term: Term, axis: str) -> tuple[float, Term] | None:
-    """The weight and inner of term = weight * d(inner, axis), where the term is g(f) * d(f, axis) for a jet f."""
+def _primitive(term: Term, axis: str) -> Parts:
+    """What the term is the derivative of, if it is g(f) * d(f, axis) for a jet f. Empty otherwise."""
     constant = _constant(term, (axis,))
     for slope, power in term:
         if power == 1 and isinstance(slope, Derivative) and axis in slope.axes:
             place = slope.axes.index(axis)
             jet = Derivative(slope.field, slope.axes[:place] + slope.axes[place + 1 :])
-            if found := _integral(term - constant - {(slope, power)}, jet):
-                return found[0], product([*constant, found[1]])
-    return None
+            (factor, exponent), *others = term - constant - alone(slope) or [(jet, 0)]
+            if not others and (parts := _integral(factor, exponent, jet)):
+                return times(parts, constant)
+    return ()
 
 
-def _integral(term: Term, jet: Derivative) -> tuple[float, tuple[Factor, float]] | None:
-    """Of a power of the jet, or of a function of it, by the jet."""
-    (factor, power), *others = term or [(jet, 0)]
-    if others:
-        return None
+def _integral(factor: Factor, power: float, jet: Derivative) -> Parts:
+    """Of factor^power by the jet. Empty if it is not known."""
     if factor == jet and power != -1:
-        return 1 / (power + 1), (jet, power + 1)
-    if isinstance(factor, Call) and factor.function in PRIMITIVES and (factor.argument, power) == ({(jet, 1)}, 1):
-        sign, function = PRIMITIVES[factor.function]
-        return sign / factor.multiple, (Call(function, factor.multiple, factor.argument), 1)
-    return None
+        return ((alone(jet, power + 1), 1 / (power + 1)),)
+    if isinstance(factor, Call) and sole(factor.argument) == jet:
+        for function, (weight, *slope) in SLOPES.items():
+            if slope == [factor.function, power]:
+                return ((alone(Call(function, factor.multiple, factor.argument)), 1 / (weight * factor.multiple)),)
+    return ()

@@ -9,7 +9,8 @@ from itertools import combinations_with_replacement
 from numbers import Integral, Real
 from typing import Any
 
-from pdejet.library.terms import HIGHEST_POWER, Derivative, Names, Term, product
+from pdejet.expressions.parsing import HIGHEST_POWER
+from pdejet.library.terms import Derivative, Names, Term, product
 
 MOST_TERMS = 500
 HIGHEST_ORDER = 8
@@ -22,7 +23,7 @@ class Library:
     `Library(degree, order)` is every monomial of the fields up to `degree`, times 1 or one spatial derivative of any
     field up to `order`. Left out, they are 3 and 4 for one field in one space dimension, and less for larger problems.
 
-    extra: more terms, such as "sin(u)" or "x*u_x".
+    extra: more terms, such as "sin(u)", "x*u_x", "u*(1 - u/1700)", "d(u^2, x, x)" or "lap(u)".
     terms: exactly these terms, in place of `degree` and `order`.
     keep: terms that are always in the equation.
     known: terms whose coefficient is given.

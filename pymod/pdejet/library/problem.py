@@ -15,6 +15,7 @@ from torch import Tensor
 from pdejet.data.container import Data
 from pdejet.data.samples import Statistics
 from pdejet.data.units import same_unit
+from pdejet.expressions.tree import Call, Differential, Sum
 from pdejet.library.columns import Columns, Frame
 from pdejet.library.library import Library
 from pdejet.library.terms import Custom, Derivative, Equations, Names, Term, leaves, product, scoped
@@ -102,8 +103,7 @@ class Problem:
 
         place = {term: k for k, term in enumerate(terms)}
         self.targets = torch.tensor([place[side] for side in sides])
-        differentiated = [min(f.field for f in leaves(side) if isinstance(f, Derivative) and f.axes) for side in sides]
-        self.lhs_fields = [names.fields.index(field) for field in differentiated]
+        self.lhs_fields = [names.fields.index(_subject(side, names.axes[0])) for side in sides]
         self.complexity = torch.tensor([_complexity(term) for term in terms], dtype=torch.float64)
         self.is_first_order = all(side in _left_sides(names, None) for side in sides)
         units = torch.from_numpy(self.columns.units)
@@ -159,8 +159,27 @@ def _functions(lhs: list[str], libraries: list[Library]) -> dict[str, Callable[.
 
 def _complexity(term: Term) -> float:
     """Its factors past the first, plus its derivatives past the second."""
-    orders = [len(factor.axes) for factor in leaves(term) if isinstance(factor, Derivative)]
-    return max(sum(abs(power) for _, power in term) - 1, 0) + max(sum(orders) - 2, 0)
+    degree, order = _extent(term)
+    return max(degree - 1, 0) + max(order - 2, 0)
+
+
+def _extent(term: Term) -> np.ndarray:
+    """How many factors and derivatives it has. A sum has the most of any of its parts, and a call is one factor."""
+    total = np.zeros(2)
+    for factor, power in term:
+        if isinstance(factor, Sum | Differential):
+            degree, order = np.max([_extent(part) for part, _ in factor.parts], axis=0)
+        elif isinstance(factor, Call):
+            degree, order = 1, _extent(factor.argument)[1]
+        else:
+            degree, order = 1, len(factor.axes) if isinstance(factor, Derivative) else 0
+        total += degree * abs(power), order
+    return total
+
+
+def _subject(side: Term, time: str) -> str:
+    """The field whose change a left-hand side gives: one that it differentiates, in time if any is."""
+    return min((time not in f.axes, f.field) for f in leaves(side) if isinstance(f, Derivative) and f.axes)[1]
 
 
 def _left_sides(names: Names, lhs: Sequence[str] | None) -> list[Term]:

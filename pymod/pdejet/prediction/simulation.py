@@ -12,6 +12,7 @@ from scipy.interpolate import CubicSpline
 
 from pdejet import ops
 from pdejet.data.container import Data
+from pdejet.expressions.tree import sole
 from pdejet.library.columns import raw_columns
 from pdejet.library.terms import Derivative, Equations, Functions, Names, leaves, product
 from pdejet.prediction.integrators import BLOW_UP, integrate_ode, integrate_pde, operators
@@ -42,8 +43,8 @@ class System:
         self.names, self.state, self.highest = result.names, [], {}  # type: ignore[var-annotated]
         time = self.names.axes[0]
         for e, side in enumerate(result.coefficients):
-            (factor, power), *others = self.names.parse(side)
-            if others or power != 1 or not isinstance(factor, Derivative) or set(factor.axes) != {time}:
+            factor = sole(self.names.parse(side))
+            if not isinstance(factor, Derivative) or set(factor.axes) != {time}:
                 raise ValueError(f"Only time derivatives can be integrated, and one left-hand side is {side}.")
             self.state += [Derivative(factor.field, (time,) * n) for n in range(len(factor.axes))]
             self.highest[self.state[-1]] = e

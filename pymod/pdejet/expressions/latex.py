@@ -1,0 +1,56 @@
+"""Terms as LaTeX."""
+
+from __future__ import annotations
+
+from pdejet.expressions.spelling import Symbols, signed
+from pdejet.expressions.tree import Call, Derivative, Differential, Factor, Parts, Sum, Term, inside, sole
+
+
+def latex_number(value: float, digits: int = 4) -> str:
+    mantissa, _, exponent = f"{value:.{digits}g}".partition("e")
+    return rf"{mantissa} \times 10^{{{int(exponent)}}}" if exponent else mantissa
+
+
+def latex_term(term: Term, symbols: Symbols, *, follows: bool = False) -> str:
+    """If it `follows` a coefficient, a sum keeps its brackets."""
+    if isinstance(whole := sole(term), Sum) and not (follows and (len(whole.parts) > 1 or whole.parts[0][1] != 1)):
+        return _sum(whole.parts, symbols)
+    texts = []
+    for factor, power in symbols.ordered(term):
+        text = _factor(factor, symbols)
+        text = rf"\left({text}\right)" if isinstance(factor, Differential) and power != 1 else text
+        texts.append(text if power == 1 else f"{text}^{{{power:g}}}")
+    return r"\,".join(texts) or "1"
+
+
+def _name(name: str) -> str:
+    return name if len(name) == 1 else r"\mathrm{" + name.replace("_", r"\_") + "}"
+
+
+def _subscript(axes: tuple[str, ...]) -> str:
+    gap = "," if any(len(axis) > 1 for axis in axes) else ""
+    return "_{" + gap.join(map(_name, axes)) + "}" if axes else ""
+
+
+def _factor(factor: Factor, symbols: Symbols) -> str:
+    if isinstance(factor, Call):
+        argument = _sum(inside(factor), symbols) if factor.multiple != 1 else latex_term(factor.argument, symbols)
+        return rf"\mathrm{{{factor.function}}}({argument})"
+    if isinstance(factor, Sum):
+        return rf"\left({_sum(factor.parts, symbols)}\right)"
+    if isinstance(factor, Differential):
+        operator = r"\nabla^{2}" if len(factor.along) > 1 else r"\partial" + _subscript(factor.along[0])
+        return operator + _factor(factor.inner, symbols)
+    if isinstance(factor, Derivative):
+        return _name(factor.field) + _subscript(factor.axes)
+    return _name(factor.name)
+
+
+def _sum(parts: Parts, symbols: Symbols) -> str:
+    def part(term: Term, weight: float) -> tuple[float, str, str]:
+        size, divisor = latex_number(abs(weight), 10), latex_number(1 / abs(weight), 10)
+        if term and len(size) > len(divisor) + 4:  # u/1700 reads better than its decimals.
+            return weight, "", rf"\frac{{{latex_term(term, symbols)}}}{{{divisor}}}"
+        return weight, "" if size == "1" else size, latex_term(term, symbols, follows=True)
+
+    return signed([part(*item) for item in parts], r"\,")

@@ -1,0 +1,230 @@
+"""From text to a term. The text is never evaluated.
+
+Python's parser sees only the text's shape: each token gets a cell of one width, with `n` for any name or number and
+`**` for `^`. So a field may be called `lambda`, `µ` or `re(u)`, and a node's column says which token it is.
+"""
+
+from __future__ import annotations
+
+import ast
+import math
+import re
+from collections.abc import Iterable
+from typing import NoReturn
+
+from pdejet.expressions.calculus import NoDerivative, differential
+from pdejet.expressions.spelling import Symbols
+from pdejet.expressions.tree import (
+    FUNCTIONS,
+    ONE,
+    Call,
+    Coordinate,
+    Custom,
+    Derivative,
+    Factor,
+    Parts,
+    Sum,
+    Term,
+    alone,
+    is_plain,
+    leaves,
+    merged,
+    product,
+    sole,
+    times,
+)
+
+LONGEST_TEXT = 300
+DEEPEST_BRACKETS = 20
+HIGHEST_POWER = 12
+HIGHEST_AXIS_ORDER = 12
+_CELL = 3
+_NAME = r"[\w\u0300-\u036f]+"  # with combining accents
+_COMPLEX = rf"(?:re|im)\s*\(\s*{_NAME}\s*\)(?:\s*_\w*)?"
+_TOKEN = re.compile(rf"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<name>{_COMPLEX}|{_NAME})|\*\*|\S")
+_OPERATORS = {"^": "**", "·": "*", "−": "-"} | {sign: sign for sign in ("**", *"+-*/(),")}
+
+
+def parse(text: str, symbols: Symbols) -> Term:
+    if not isinstance(text, str):
+        raise TypeError(f"A term must be text such as 'u*u_x', not {text!r}. Pass functions in functions=.")
+    if len(text) > LONGEST_TEXT:
+        raise ValueError(f"A term is {len(text)} characters long; the limit is {LONGEST_TEXT}.")
+    return _Parser(re.sub(r"\s", " ", text).strip(), symbols).whole()
+
+
+def is_sum(text: str) -> bool:
+    """Whether a term's text needs brackets after a coefficient: it has a sign that no bracket or operator holds."""
+    depth, before = 0, ""
+    for token in _TOKEN.finditer(text):
+        shape = _OPERATORS.get(token[0], "n")
+        if shape in "+-" and not depth and before not in ("*", "/", "**"):
+            return True
+        depth, before = depth + (shape == "(") - (shape == ")"), shape
+    return False
+
+
+def _grouped(parts: Parts) -> tuple[Term, float]:
+    """As one term and its weight."""
+    return parts[0] if len(parts) == 1 else (alone(Sum(parts)), 1) if parts else (ONE, 0)
+
+
+class _Parser:
+    def __init__(self, text: str, symbols: Symbols) -> None:
+        self.text, self.symbols, self.tokens = text, symbols, list(_TOKEN.finditer(text))
+
+    def fail(self, cause: str, where: ast.expr | int) -> NoReturn:
+        """`where` is a node, or the number of a token."""
+        first, last = (
+            (where, where)
+            if isinstance(where, int)
+            else (where.col_offset // _CELL, (where.end_col_offset or 0) // _CELL)
+        )
+        spans = [token.span() for token in self.tokens[first : last + 1]] or [(len(self.text), len(self.text) + 1)]
+        raise ValueError(
+            f"Cannot read the term {self.text!r}: {cause}.\n\n    {self.text}\n"
+            f"    {' ' * spans[0][0]}{'^' * (spans[-1][1] - spans[0][0])}\n\n"
+            f"A term is an expression such as u^2*u_x, sin(u), u*(1 - u) or d(u^2, x), of the fields "
+            f"{list(self.symbols.fields)}, their derivatives, and the coordinates {list(self.symbols.axes)}."
+        ) from None
+
+    def whole(self) -> Term:
+        tree = self.tree()
+        parts = self.read(tree)
+        term, weight = _grouped(parts)
+        if not weight:
+            self.fail("it is zero", tree)
+        for leaf in leaves(term):
+            if isinstance(leaf, Derivative) and any(leaf.axes.count(axis) > HIGHEST_AXIS_ORDER for axis in leaf.axes):
+                self.fail(f"the highest order allowed along an axis is {HIGHEST_AXIS_ORDER}", tree)
+        if not is_plain(term):
+            return alone(Sum(parts, self.text))
+        if weight != 1:
+            self.fail("it has a coefficient; leave that out, or give it in known=", tree)
+        return term
+
+    def tree(self) -> ast.expr:
+        shapes = [""]
+        opened: list[int] = []
+        for place, token in enumerate(self.tokens):
+            shape = "n" if token.lastgroup else _OPERATORS.get(token[0], "")
+            if shape == "n" and shapes[-1] in ("n", ")"):
+                self.fail(f"unexpected {token[0]!r}; put an operator such as * before it", place)
+            if not shape or (shape in ",)" and not opened):
+                self.fail(f"unexpected {token[0]!r}", place)
+            opened = [*opened, place] if shape == "(" else opened[:-1] if shape == ")" else opened
+            if len(opened) > DEEPEST_BRACKETS:
+                self.fail(f"brackets may be {DEEPEST_BRACKETS} deep at most", place)
+            shapes.append(shape)
+        if opened:
+            self.fail("it ends too soon; close this bracket", opened[-1])
+        if shapes[-1] not in ("n", ")"):
+            self.fail("it ends too soon", len(self.tokens))
+        try:
+            return ast.parse("".join(shape.ljust(_CELL) for shape in shapes[1:]), mode="eval").body
+        except SyntaxError as error:
+            place = min(max((error.offset or 0) - 1, 0) // _CELL, len(self.tokens) - 1)
+            self.fail(f"unexpected {self.tokens[place][0]!r}", place)
+
+    def token(self, node: ast.expr) -> re.Match[str]:
+        return self.tokens[node.col_offset // _CELL]
+
+    def read(self, node: ast.expr, is_factor: bool = False) -> Parts:
+        """The powers of a factor are checked only once its product has merged them."""
+        try:
+            parts = merged(self.parts(node))
+        except NoDerivative as error:
+            self.fail(str(error), node)
+        except OverflowError:
+            parts = ((ONE, math.inf),)
+        if not all(math.isfinite(weight) for _, weight in parts):
+            self.fail("a number is too large", node)
+        if not is_factor and not all(abs(power) <= HIGHEST_POWER for term, _ in parts for _, power in term):
+            self.fail(f"the highest power allowed is {HIGHEST_POWER}", node)
+        return parts
+
+    def parts(self, node: ast.expr) -> Parts:
+        match node:
+            case ast.Name() if self.token(node).lastgroup == "number":
+                return ((ONE, float(self.token(node)[0])),)
+            case ast.Name():
+                return ((alone(self.named(node)), 1),)
+            case ast.UnaryOp(sign, operand):
+                return times(self.read(operand), ONE, -1 if isinstance(sign, ast.USub) else 1)
+            case ast.BinOp(left, ast.Add() | ast.Sub() as sign, right):
+                return self.read(left) + times(self.read(right), ONE, -1 if isinstance(sign, ast.Sub) else 1)
+            case ast.BinOp(left, ast.Mult() | ast.Div() as sign, right):
+                first, second = _grouped(self.read(left, is_factor=True)), self.read(right, is_factor=True)
+                return times((first,), *self.raised(second, -1 if isinstance(sign, ast.Div) else 1, right))
+            case ast.BinOp(left, ast.Pow(), right):
+                term, power = _grouped(self.read(right))
+                if term:
+                    self.fail("this power is no number; write a^b as exp(b*log(a))", right)
+                return (self.raised(self.read(left), power, left),)
+            case ast.Call(ast.Name() as function, arguments, []) if self.token(function).lastgroup == "name":
+                return self.call(function, arguments)
+            case ast.Call(_, _, []):
+                self.fail("only a function takes brackets; put * before them", node)
+        return self.fail("this is no expression", node)
+
+    def raised(self, parts: Parts, power: float, node: ast.expr) -> tuple[Term, float]:
+        term, weight = _grouped(parts)
+        if not weight and power < 0:
+            self.fail("it divides by zero", node)
+        if power != int(power):
+            if weight < 0 and not term:
+                self.fail("a negative number has no such power", node)
+            if term and (weight < 0 or not sole(term)):  # (u^2)^0.5 is not u.
+                return alone(Sum(parts), power), 1
+        return product((factor, own * power) for factor, own in term), weight**power
+
+    def named(self, node: ast.expr) -> Factor:
+        name = self.token(node)[0].replace(" ", "")
+        if name in self.symbols.fields:
+            return Derivative(name)
+        if name in self.symbols.axes:
+            return Coordinate(name)
+        if name in self.symbols.custom:
+            return Custom(name)
+        field, _, suffix = name.rpartition("_")
+        if field not in self.symbols.fields:
+            self.fail(f"there is no field {name if name.endswith(')') else field or name!r}", node)
+        is_one = suffix in self.symbols.axes and not set(suffix) <= set(self.symbols.axes)
+        return Derivative(field).along(*self.axes([suffix] if is_one else suffix, node))
+
+    def axes(self, names: Iterable[str], node: ast.expr) -> Iterable[str]:
+        for name in names:
+            if name not in self.symbols.axes:
+                self.fail(f"there is no coordinate {name!r}", node)
+        return names
+
+    def call(self, function: ast.expr, arguments: list[ast.expr]) -> Parts:
+        name = self.token(function)[0]
+        if name not in (*FUNCTIONS, "d", "lap"):
+            self.fail(f"{name!r} is not one of the functions {', '.join(FUNCTIONS)}, d, lap", function)
+        if not arguments or (name != "d" and len(arguments) > 1):
+            self.fail(f"{name} takes one expression" + ", and then its axes" * (name == "d"), function)
+        inner = self.read(arguments[0])
+        term, weight = _grouped(inner)
+        if not weight:
+            self.fail("it is zero", arguments[0])
+        if name in FUNCTIONS:
+            return ((alone(Call(name, weight, term)), 1),)
+        if name == "lap":
+            along: tuple[tuple[str, ...], ...] = tuple((axis, axis) for axis in self.symbols.axes[1:])
+            if not along:
+                self.fail("lap needs a space axis, and the data have only time", function)
+        else:
+            along = (tuple(sorted(map(self.axis, arguments[1:]))),)
+            if isinstance(jet := sole(term), Derivative) and weight == 1:
+                return ((alone(jet.along(*along[0])), 1),)
+            if not along[0]:
+                self.fail("d needs axes after its expression, as in d(u^2, x)", function)
+        factor = differential(inner, along, self.symbols)
+        return ((alone(factor), 1),) if factor.parts else ()
+
+    def axis(self, node: ast.expr) -> str:
+        if not isinstance(node, ast.Name):
+            self.fail("this should be the name of an axis", node)
+        (name,) = self.axes([self.token(node)[0]], node)
+        return name

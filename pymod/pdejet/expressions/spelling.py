@@ -1,0 +1,67 @@
+"""Terms as text that reads back, with their factors in one order."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import get_args
+
+from pdejet.expressions.tree import Call, Derivative, Differential, Factor, Parts, Sum, Term, inside, sole
+
+
+@dataclass(frozen=True)
+class Symbols:
+    """The names that terms may use."""
+
+    axes: tuple[str, ...]  # time first
+    fields: tuple[str, ...]
+    custom: tuple[str, ...] = ()
+
+    def ordered(self, term: Term) -> list[tuple[Factor, float]]:
+        """The factors and their powers, in the same order in every process."""
+        return [item for _, item in self._spelled(term)]
+
+    def spell(self, term: Term) -> str:
+        """The one spelling of a plain product. Any other parsed term is spelled as it was written."""
+        if isinstance(whole := sole(term), Sum) and whole.text:
+            return whole.text
+        return "*".join(text + ("" if p == 1 else f"^{p:.15g}") for text, (_, p) in self._spelled(term)) or "1"
+
+    def spell_factor(self, factor: Factor) -> str:
+        if isinstance(factor, Call):
+            multiple = {1.0: "", -1.0: "-"}.get(factor.multiple, f"{factor.multiple:.15g}*")
+            return f"{factor.function}({multiple}{self.spell(factor.argument)})"
+        if isinstance(factor, Sum):
+            return f"({self._sum(inside(factor))})"
+        if isinstance(factor, Differential):
+            inner = self._sum(factor.inner.parts)
+            return f"lap({inner})" if len(factor.along) > 1 else f"d({', '.join((inner, *factor.along[0]))})"
+        if not isinstance(factor, Derivative):
+            return factor.name
+        if not factor.axes:
+            return factor.field
+        short = f"{factor.field}_{''.join(factor.axes)}"
+        taken = short in (*self.axes, *self.fields, *self.custom)
+        if taken or "_" in factor.field or any(len(axis) > 1 for axis in factor.axes):
+            return f"d({', '.join((factor.field, *factor.axes))})"
+        return short
+
+    def _spelled(self, term: Term) -> list[tuple[str, tuple[Factor, float]]]:
+        def key(entry: tuple[str, tuple[Factor, float]]) -> tuple[int, int, str]:
+            text, (factor, _) = entry
+            return len(factor.axes) if isinstance(factor, Derivative) else 0, get_args(Factor).index(type(factor)), text
+
+        return sorted(((self.spell_factor(item[0]), item) for item in term), key=key)
+
+    def _sum(self, parts: Parts) -> str:
+        return signed(((w, "" if abs(w) == 1 else f"{abs(w):.15g}", self.spell(term)) for term, w in parts), "*")
+
+
+def signed(parts: Iterable[tuple[float, str, str]], gap: str) -> str:
+    """A sum, from each weight, its size as text, and its term. `gap` stands between the two, unless the size is ""."""
+    texts = [
+        ("- " if weight < 0 else "+ ") + (term if not size else size if term == "1" else size + gap + term)
+        for weight, size, term in parts
+    ]
+    return re.sub(r"^\+ |(?<=^-) ", "", " ".join(texts)) or "0"

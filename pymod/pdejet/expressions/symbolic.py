@@ -1,0 +1,39 @@
+"""Terms as SymPy expressions, built from their parts. No text is ever evaluated."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pdejet.expressions.spelling import Symbols
+from pdejet.expressions.tree import Call, Coordinate, Custom, Derivative, Differential, Factor, Parts, Term, inside
+
+
+def sympy_term(term: Term, symbols: Symbols) -> Any:
+    """Fields are functions of the axes, and `d` and `lap` are derivatives that `doit()` works out."""
+    import sympy  # A dependency of torch, and slow to load.
+
+    axes = {axis: sympy.Symbol(axis, real=True) for axis in symbols.axes}
+
+    def number(value: float) -> Any:
+        return sympy.Integer(int(value)) if value == int(value) else sympy.Float(value)
+
+    def derivative(of: Any, along: tuple[str, ...]) -> Any:
+        return sympy.Derivative(of, *(axes[axis] for axis in along)) if along else of
+
+    def total(parts: Parts) -> Any:
+        return sympy.Add(*(sympy.Mul(number(w), *(factor(f) ** number(p) for f, p in own)) for own, w in parts))
+
+    def factor(part: Factor) -> Any:
+        if isinstance(part, Coordinate):
+            return axes[part.name]
+        if isinstance(part, Custom):
+            return sympy.Symbol(part.name)
+        if isinstance(part, Derivative):
+            return derivative(sympy.Function(part.field)(*axes.values()), part.axes)
+        if isinstance(part, Differential):
+            return sympy.Add(*(derivative(total(part.inner.parts), along) for along in part.along))
+        if isinstance(part, Call):
+            return (sympy.Abs if part.function == "abs" else getattr(sympy, part.function))(total(inside(part)))
+        return total(part.parts)
+
+    return total(((term, 1),))

@@ -1,0 +1,128 @@
+"""The parts of an expression. A term is a product of factors, some of which hold other terms."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+FUNCTIONS = ("abs", "cos", "cosh", "exp", "log", "sign", "sin", "sinh", "sqrt", "tan", "tanh")
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class Coordinate:
+    name: str
+
+
+@dataclass(frozen=True)
+class Derivative:
+    """A field, differentiated along each of `axes` (sorted). With no axes, the field itself."""
+
+    field: str
+    axes: tuple[str, ...] = ()
+
+    def along(self, *axes: str) -> Derivative:
+        return Derivative(self.field, tuple(sorted((*self.axes, *axes))))
+
+
+@dataclass(frozen=True)
+class Call:
+    """function(multiple * argument)."""
+
+    function: str
+    multiple: float
+    argument: Term
+
+
+@dataclass(frozen=True)
+class Custom:
+    """One of the user's own functions, by name. Where equations mean different ones by it, `side` says whose it is."""
+
+    name: str
+    side: str = ""
+
+    @property
+    def key(self) -> str:
+        """Its place in a dict of the functions of all equations."""
+        return f"{self.side}/{self.name}" if self.side else self.name
+
+
+@dataclass(frozen=True)
+class Sum:
+    """Terms and their weights, in brackets. A whole term that is no plain product is one of these, with its `text`.
+
+    Neither the text nor the order of the parts tells two sums apart.
+    """
+
+    parts: Parts = field(compare=False)
+    text: str = field(default="", compare=False)
+    unordered: frozenset[tuple[Term, float]] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "unordered", frozenset(self.parts))
+
+
+@dataclass(frozen=True)
+class Differential:
+    """The sum of d(inner, *axes) for the axes in `along`: one entry for `d`, and one for each space axis for `lap`.
+
+    `parts` is the same, worked out by the product and chain rules.
+    """
+
+    inner: Sum
+    along: tuple[tuple[str, ...], ...]
+    parts: Parts = field(compare=False, repr=False)
+
+
+Factor = Coordinate | Derivative | Call | Custom | Sum | Differential
+Term = frozenset[tuple[Factor, float]]  # factors and their powers; empty for the term 1
+Parts = tuple[tuple[Term, float], ...]  # terms and their weights; empty for 0
+ONE: Term = frozenset()
+
+
+def merged(items: Iterable[tuple[Key, float]]) -> tuple[tuple[Key, float], ...]:
+    """Add up the numbers of equal keys, and drop those that come to 0."""
+    totals: dict[Key, float] = {}
+    for key, number in items:
+        totals[key] = totals.get(key, 0) + number
+    return tuple((key, total) for key, total in totals.items() if total)
+
+
+def product(factors: Iterable[tuple[Factor, float]]) -> Term:
+    """Multiply, merging the powers of equal factors."""
+    return frozenset(merged(factors))
+
+
+def alone(factor: Factor, power: float = 1) -> Term:
+    return product([(factor, power)])
+
+
+def sole(term: Term) -> Factor | None:
+    """The factor that is the whole term, if there is one."""
+    return next((factor for factor, power in term if power == len(term) == 1), None)
+
+
+def times(parts: Parts, term: Term, weight: float = 1) -> Parts:
+    return tuple((product([*own, *term]), weight * share) for own, share in parts)
+
+
+def inside(factor: Factor) -> Parts:
+    """What a factor is computed from: a call's argument, or the parts of a sum or differential."""
+    if isinstance(factor, Call):
+        return ((factor.argument, factor.multiple),)
+    return factor.parts if isinstance(factor, Sum | Differential) else ()
+
+
+def leaves(term: Term) -> Iterator[Factor]:
+    """The coordinates, jets and user's functions that a term is computed from."""
+    for factor, _ in term:
+        if isinstance(factor, Coordinate | Derivative | Custom):
+            yield factor
+        for part, _ in inside(factor):
+            yield from leaves(part)
+
+
+def is_plain(term: Term) -> bool:
+    """Whether it is a product with no sum or differential in it."""
+    return all(is_plain(f.argument) if isinstance(f, Call) else not isinstance(f, Sum | Differential) for f, _ in term)
