@@ -17,6 +17,7 @@ EXPECTED = {
     "ode_system": {"prey_t": {"prey": 1, "foxes*prey": -0.5}, "foxes_t": {"foxes": -0.8, "foxes*prey": 2e-4}},
     "wave": {"u_tt": {"u_xx": 0.5, "u_t": -0.3}},
     "measured_input": {"u_t": {"x*u_x": -0.7, "f": 2}},
+    "expressions": {"u_t": {"lap(u^2)": 1e-4, "u*(1 - u/1700)": 0.8}},
     "experiments": {"u_t": {"u_xx": 0.2}},
 }
 

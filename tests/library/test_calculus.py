@@ -64,7 +64,9 @@ def test_a_column_and_its_fluxes_agree_with_sympy(text):
     np.testing.assert_allclose(values(sum(parts)), expected, rtol=1e-9)
 
 
-@pytest.mark.parametrize("text", ["d(tanh(u*w)/(x + u), x)", "lap(u^3 - u)", "u^2*u_x", "d(u*u_x, y) + u*u_xx"])
+@pytest.mark.parametrize(
+    "text", ["d(tanh(u*w)/(x + u), x)", "lap(u^3 - u)", "u^2*u_x", "d((u^12/9 + w/3)^6, x)", "d(u*u_x, y) + u*u_xx"]
+)
 def test_differences_of_the_fluxes_give_the_column(text):
     def difference(inner, order, points, step=1e-3):
         if not any(order):

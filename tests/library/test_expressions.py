@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 import sympy
 
-from pdejet import Data, Library, Result, datasets, discover
+from pdejet import Data, Library, Paper, Result, datasets, discover
 from pdejet.library.problem import Problem
+from pdejet.library.terms import leaves
 
 TIMES = np.linspace(0, 8, 200)
 GROWTH = Data({"t": TIMES}, {"u": 1700 / (1 + 30 * np.exp(-TIMES))})
@@ -29,6 +30,23 @@ def test_expressions_stand_on_both_sides():
     assert result.coefficients == {"d(log(u), t)*u": {"u*(1 - u/1700)": pytest.approx(1, rel=0.01)}}
     with pytest.raises(ValueError, match="Only time derivatives"):
         result.simulate()
+
+
+def test_a_sum_holds_its_own_equations_function():
+    data = Data({"t": TIMES}, {"a": TIMES, "b": TIMES**2})
+    functions = {"a_t": lambda a: a, "b_t": lambda b: b}
+    problem = Problem([data], {side: Library(terms=["1 + f"], functions={"f": f}) for side, f in functions.items()})
+    sums = [term for term, text in zip(problem.columns.terms, problem.terms, strict=True) if text == "1 + f"]
+    assert [leaf.key for term in sums for leaf in leaves(term)] == ["a_t/f", "b_t/f"]
+
+
+def test_the_papers_procedure_trains_alike_on_a_flux_and_on_its_product():
+    data = datasets.burgers(300)
+    flux, plain = (
+        discover(data, library=Library(terms=[term, "u_xx"]), training=Paper(steps=30)).coefficients["u_t"][term]
+        for term in ("d(u^2, x)", "u*u_x")
+    )
+    assert 2 * flux == pytest.approx(plain, rel=1e-3)
 
 
 def test_a_term_costs_what_its_dearest_part_does():
