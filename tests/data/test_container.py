@@ -1,3 +1,5 @@
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 
@@ -34,6 +36,14 @@ def test_statistics_skip_what_was_not_measured():
         found = grid(u).statistics["u"]
         assert (found.count, found.max) == ((U <= 9).sum(), U[U <= 9].max())
         assert (found.mean, found.std) == pytest.approx((U[U <= 9].mean(), U[U <= 9].std()))
+
+
+@pytest.mark.parametrize("u", [U, np.where((U > 9) | (U < -1), np.nan, U)])
+def test_a_grid_has_the_statistics_of_its_points(u):
+    for name, array in (("t", T), ("x", X[:, None]), ("u", u)):
+        values = np.broadcast_to(array, U.shape)[~np.isnan(u)]
+        wanted = values.size, values.min(), values.max(), values.mean(), values.std()
+        assert astuple(grid(u).statistics[name]) == pytest.approx(wanted)
 
 
 def test_sample_ignores_the_order_of_rows():

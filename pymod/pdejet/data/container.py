@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import astuple
-from itertools import islice
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from pdejet.data.binning import GridBins
+from pdejet.data.blocks import Reader, tiles
+from pdejet.data.means import Lattice
 from pdejet.data.samples import MOST_SORTED, Samples, Statistics
-from pdejet.data.sentinels import Scan, Screen
+from pdejet.data.sentinels import Scan, Screen, Span
 from pdejet.ranks import ALONE, Ranks
 
 BATCH = 1 << 18
@@ -48,6 +51,7 @@ class Data:
         self._totals: dict[Ranks, dict[str, Statistics]] = {}
         self._screens: dict[str, Screen] = {}
         self._dropped: dict[str, int] = {}
+        self.lattices: dict[Ranks, Lattice] = {}  # Those of large data, which `lattice_of` need not read again.
         self.notes: list[str] = []  # How a file was read.
         self.coords: dict[str, Any] = {}
         self.fields: dict[str, Any] = {}
@@ -70,13 +74,18 @@ class Data:
     def __repr__(self) -> str:
         return f"Data(coords={list(self.coords)}, fields={list(self.fields)}, shape={self.shape})"
 
+    @property
+    def reader(self) -> Reader:
+        """The arrays by blocks. It drops sentinels once `statistics` or `summary` has found them."""
+        return Reader(self.coords, self.fields, self.sigma, self.shape, self._screens)
+
     def batches(self, size: int = BATCH, ranks: Ranks = ALONE) -> Iterator[Samples]:
         """Read the points at which some field was measured, at most `size` at a time. Ranks take turns."""
         self._scanned(ranks)
         if ranks.size > 1:
             size = min(size, math.prod(self.shape) // (8 * ranks.size) + 1)
-        for block in islice(_blocks(self.shape, size), ranks.rank, None, ranks.size):
-            yield self._read(block)
+        for index in tiles(self.shape, size, ranks):
+            yield self.reader.read(index).samples()
 
     def thinned(self, share: float, seed: int, ranks: Ranks = ALONE) -> Iterator[Samples]:
         """The batches, with each sample kept by chance. The first is empty, so that there is always one."""
@@ -131,7 +140,7 @@ class Data:
         if len(index) != len(self.shape) or np.dtype(dtype).kind != "f":
             raise ValueError(f"block needs {len(self.shape)} slices and a float dtype, not {index} and {dtype}.")
         self._scanned(next(iter(self._totals), ALONE))
-        return self._fields(index, dtype)
+        return np.array(self.reader.values(index), dtype, order="C")
 
     def _scanned(self, ranks: Ranks) -> dict[str, Statistics]:
         """The statistics without sentinels. One pass takes both; only if it finds some is there another."""
@@ -155,71 +164,27 @@ class Data:
         return totals
 
     def _pass(self, ranks: Ranks, scans: dict[str, Scan], bad_sigma: list[ValueError] | None) -> dict[str, Statistics]:
-        """Over whole batches however many ranks there are, so that each value is judged among the same neighbours."""
+        """Over whole batches however many ranks there are, so that each value is judged among the same neighbours.
+
+        A large grid is binned on the way.
+        """
         totals = dict.fromkeys([*self.coords, *self.fields], nothing := Statistics.of(np.empty(0)))
-        for index in islice(_blocks(self.shape, BATCH), ranks.rank, None, ranks.size):
-            batch = self._read(index, bad_sigma)
-            for name, column in zip(totals, [*batch.points.T, *batch.values.T], strict=True):
-                totals[name] += Statistics.of(column)
-                if name in scans:
-                    scans[name].add(batch.points, column)
+        bins = GridBins.of(reader := self.reader)
+        for index in reader.indices(BATCH, ranks):
+            block = reader.read(index, bad_sigma)
+            found = dict(zip(totals, block.statistics(), strict=True))
+            totals = {name: total + found[name] for name, total in totals.items()}
+            for field, (name, scan) in enumerate(scans.items()):
+                scan.add(block.values[field], Span(found[name].min, found[name].max), partial(block.measured, field))
+            if bins:
+                bins.add(block, index)
+        self.lattices.pop(ranks, None)
+        if bins and (lattice := bins.lattice(ranks)):
+            self.lattices[ranks] = lattice
         for name, own in totals.items():
             parts = ranks.gather(np.array(astuple(own)))
             totals[name] = sum((Statistics(int(part[0]), *part[1:].tolist()) for part in parts), nothing)
         return totals
-
-    def _fields(self, index: tuple[slice, ...], dtype: Any) -> np.ndarray:
-        return _table(self.fields, self.shape, index, dtype, self._screens)
-
-    def _read(self, index: tuple[slice, ...], bad_sigma: list[ValueError] | None = None) -> Samples:
-        """The checked samples of a block. A fault in sigma is added to `bad_sigma` if that is given, and not raised."""
-
-        def fault(bad: np.ndarray, table: np.ndarray, kind: str, names: Iterable[str], remedy: str) -> ValueError:
-            row, *at = np.argwhere(bad)[0]
-            place = [int(i + part.start) for i, part in zip(at, index, strict=True)]
-            return ValueError(
-                f"{kind} {list(names)[row]!r} is {table[row, *at]} at index {place}, counting from 0. {remedy}"
-            )
-
-        points, values = _table(self.coords, self.shape, index), self._fields(index, np.float64)
-        measured = ~np.isnan(values)
-        used = measured.any(0)
-        if (bad := np.isinf(values)).any():
-            raise fault(bad, values, "Field", self.fields, "Use NaN for a value that was not measured.")
-        if (bad := ~np.isfinite(points) & used).any():
-            raise fault(bad, points, "Coordinate", self.coords, "Give it, or remove that sample.")
-        tables = [points, values]
-        if self.sigma:
-            sigma = _table({name: self.sigma.get(name, np.ones(())) for name in self.fields}, self.shape, index)
-            if not bad_sigma and (bad := measured & ~(np.isfinite(sigma) & (sigma > 0))).any():
-                error = fault(
-                    bad, sigma, "The sigma of", self.fields, "It must be positive wherever the field is measured."
-                )
-                if bad_sigma is None:
-                    raise error
-                bad_sigma.append(error)
-            tables.append(sigma)
-        samples = Samples(*(table.reshape(len(table), -1).T for table in tables))
-        return samples if used.all() else samples[used.ravel()]
-
-
-def _table(
-    arrays: Mapping[str, Any],
-    shape: tuple[int, ...],
-    index: tuple[slice, ...],
-    dtype: Any = np.float64,
-    screens: Mapping[str, Screen] | None = None,
-) -> np.ndarray:
-    """A block of arrays that broadcast to `shape`, as (arrays, *block)."""
-    out = np.empty((len(arrays), *(len(range(n)[part]) for n, part in zip(shape, index, strict=True))), dtype)
-    for row, (name, array) in zip(out, arrays.items(), strict=True):
-        own = zip(index[len(index) - len(array.shape) :], array.shape, strict=True)
-        piece = array[tuple(part if length > 1 else slice(None) for part, length in own)]
-        values, missing = np.ma.getdata(piece), np.ma.getmask(piece)
-        if screens and name in screens:
-            missing = missing | screens[name].drops(values)
-        row[...] = np.where(missing, np.float64("nan"), values) if missing.any() else values
-    return out
 
 
 def _check_names(coords: Mapping[str, Any], fields: Mapping[str, Any], sigma: Mapping[str, Any], time: str) -> None:
@@ -285,12 +250,3 @@ def _common_shape(coords: dict[str, Any], fields: dict[str, Any], sigma: dict[st
         if math.prod(spanned) != math.prod(shape):
             raise ValueError(f"The shapes {shapes} do not give each point of {shape} its own values. {remedy}")
     return shape
-
-
-def _blocks(shape: tuple[int, ...], size: int) -> Iterator[tuple[slice, ...]]:
-    inner = math.prod(shape[1:])
-    step = max(1, size // inner)
-    for start in range(0, shape[0], step):
-        rest = _blocks(shape[1:], size) if inner > size else [tuple(slice(0, n) for n in shape[1:])]
-        for tail in rest:
-            yield (slice(start, min(start + step, shape[0])), *tail)

@@ -11,6 +11,8 @@ import numpy as np
 from pdejet.ranks import Ranks
 
 MOST_SORTED = 1_000_000
+COPIES = 0.9  # of the rows at a point seen before: if more are equal in value too, they are no repeated measurements
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio, which spreads nearby keys furthest
 
 
 def check_draw(count: int | None, seed: int) -> None:
@@ -50,6 +52,15 @@ class Samples:
         order = np.random.default_rng(seed).permutation(len(self))
         return self[np.lexsort([*self.values.T, *self.points.T[::-1]])[order] if len(self) <= MOST_SORTED else order]
 
+    def without_copies(self) -> Samples:
+        """Without rows that were saved twice. True repeats differ by their noise, and then all of them stay."""
+        keys = _hashed(np.zeros(len(self), np.uint64), self.points)
+        ordered = np.sort(keys)
+        if not (repeats := np.count_nonzero(ordered[1:] == ordered[:-1])):
+            return self
+        first = np.unique(_hashed(keys, np.where(np.isnan(self.values), np.inf, self.values)), return_index=True)[1]
+        return self[np.sort(first)] if len(self) - len(first) > COPIES * repeats else self
+
     def gathered(self, ranks: Ranks) -> Samples:
         """With those of all other ranks."""
         points, values = (np.concatenate(ranks.gather(array)) for array in (self.points, self.values))
@@ -65,6 +76,16 @@ class Samples:
         )
 
 
+def _hashed(keys: np.ndarray, table: np.ndarray) -> np.ndarray:
+    """64-bit keys with each row mixed in. Sorting them is many times quicker than sorting the rows."""
+    for column in table.T:
+        keys = keys ^ np.add(column, 0.0, dtype=np.float64).view(np.uint64)  # −0 becomes 0.
+        for _ in range(2):  # Round numbers differ only in their high bits, which one round would not spread.
+            keys ^= keys >> np.uint64(32)
+            keys *= _MIXER
+    return keys
+
+
 @dataclass(frozen=True)
 class Statistics:
     """One coordinate or field, over the samples."""
@@ -76,14 +97,24 @@ class Statistics:
     std: float
 
     @staticmethod
-    def of(values: np.ndarray) -> Statistics:
-        values = values[~np.isnan(values)]
+    def of(values: np.ndarray, counts: np.ndarray | None = None) -> Statistics:
+        """Of the values that are not NaN, each taken as often as `counts` says."""
+        if counts is not None:
+            at = (counts > 0) & ~np.isnan(values)
+            values, counts = values[at], counts[at]
+        if math.isnan(low := float(values.min()) if values.size else 0.0):
+            return Statistics.of(values[~np.isnan(values)])
         if not values.size:
             return Statistics(0, math.inf, -math.inf, 0.0, 0.0)
-        low, high = float(values.min()), float(values.max())
+        high = float(values.max())
         span = high - low
-        unit = (values - low) / (span or 1.0)
-        return Statistics(values.size, low, high, low + span * float(unit.mean()), span * float(unit.std()))
+        unit = values - low
+        unit /= span or 1.0
+        unit -= (mean := float(np.average(unit, weights=counts)))
+        std = math.sqrt(np.average(np.square(unit, out=unit), weights=counts))
+        return Statistics(
+            values.size if counts is None else int(counts.sum()), low, high, low + span * mean, span * std
+        )
 
     def __add__(self, other: Statistics) -> Statistics:
         if not (self.count and other.count):

@@ -7,6 +7,7 @@ leaves the range seen so far. Where a number could be real, it stays.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
@@ -31,6 +32,8 @@ _WRITTEN = np.concatenate([_WRITTEN, _WRITTEN.astype(np.float32)])
 _LIMITS = np.array([2.0**bits - less for bits in (15, 16, 31, 32, 63, 64) for less in (0, 1)])
 USUAL = np.concatenate([_WRITTEN, -_WRITTEN, _LIMITS, -_LIMITS])
 NEVER_MEASURED = -_WRITTEN[_WRITTEN >= 999]  # No converter ends at these, and nobody sets an input to them.
+
+Measured = Callable[[], tuple[np.ndarray, np.ndarray]]  # gives (count, axes) points, and a field's values there
 
 
 class Span(NamedTuple):
@@ -80,26 +83,34 @@ class Scan:
     def __init__(self) -> None:
         self.suspects: dict[float, bool] = {}
         self.bulk = self.seen = self.whole = Span()
-        self._witness = np.empty((0, 1)), np.empty(0)  # the points and values of the batch that varies most
+        self._witness: Measured = lambda: (np.empty((0, 1)), np.empty(0))  # the batch that varies most
+        self._widest = -math.inf  # and its range
 
-    def add(self, points: np.ndarray, values: np.ndarray) -> None:
-        """A batch of (count, axes) points, and the field there."""
-        ends = np.array([np.fmin.reduce(values, initial=math.inf), np.fmax.reduce(values, initial=-math.inf)])
-        if ends[0] > ends[1]:
+    def add(self, values: np.ndarray, span: Span, measured: Measured) -> None:
+        """A batch of any shape, NaN where not measured, and its range. Its points are asked for only if in doubt."""
+        if span.low > span.high:
             return
-        if all(span.beyond(ends).max() <= 0 for span in (self.bulk.widened(WILD), self.seen.widened(GAP))):
-            self.seen, self.whole = self.seen.including(*ends), self.whole.including(*ends)
-        else:
-            measured = ~np.isnan(values)
-            self._examine(points[measured], values[measured])
+        ends = np.array(span)
+        if not all(known.beyond(ends).max() <= 0 for known in (self.bulk.widened(WILD), self.seen.widened(GAP))):
+            is_plain = np.abs(ends).max() < SMALLEST_CODE or not len(_suspects(values))
+            if not (is_plain and (bulk := _with_middle(self.bulk, values)).widened(WILD).beyond(ends).max() <= 0):
+                self._examine(*measured())
+                return
+            self.bulk = bulk
+            self._consider(measured, span.width)
+        self.seen, self.whole = self.seen.including(*span), self.whole.including(*span)
+
+    def _consider(self, witness: Measured, width: float) -> None:
+        if width > self._widest:
+            self._witness, self._widest = witness, width
 
     def _examine(self, points: np.ndarray, values: np.ndarray) -> None:
         around, suspects = Neighbourhood(points), _suspects(values)
         other = ~np.isin(values, suspects)
-        ordered = np.sort(values[other])
-        self.whole = self.whole.including(ordered.min(initial=math.inf), ordered.max(initial=-math.inf))
-        if len(ordered) > 2 * (tail := math.ceil(TAIL * len(ordered))):
-            self.bulk = _with_peaks(self.bulk.including(ordered[tail], ordered[-1 - tail]), values, other, around)
+        rest = values[other]
+        self.whole = self.whole.including(rest.min(initial=math.inf), rest.max(initial=-math.inf))
+        if _tail(len(rest)):
+            self.bulk = _with_peaks(_with_middle(self.bulk, rest), values, other, around)
         limits = self.bulk.widened(WILD)
         for suspect in suspects.tolist():
             self.suspects.setdefault(suspect, False)
@@ -109,8 +120,7 @@ class Scan:
         if (tame := other & (limits.beyond(values) <= 0)).any():
             kept = values[tame]
             self.seen = self.seen.including(kept.min(), kept.max())
-            if not len(self._witness[1]) or np.ptp(kept) > np.ptp(self._witness[1]):
-                self._witness = points[tame], kept
+            self._consider(lambda: (points[tame], kept), np.ptp(kept))
 
     def screen(self, ranks: Ranks) -> Screen | None:
         """What to drop, if anything, from the scans of all ranks."""
@@ -119,7 +129,7 @@ class Scan:
         found = np.concatenate(ranks.gather(np.array(list(self.suspects.items()), dtype=float).reshape(-1, 2)))
         if whole == seen and (seen.beyond(found[:, 0]) <= 0).all():
             return None
-        points, values = self._witness
+        points, values = self._witness()
         traits = [Neighbourhood(points).are_alike(values), _is_continuous(values)]
         varies, continuous = (ranks.add(np.array(traits, dtype=float)) > 0).tolist()
         codes = []
@@ -137,11 +147,32 @@ class Scan:
         return Screen(tuple(sorted(codes)), limits if wild else None) if codes or wild else None
 
 
+def _tail(count: int) -> int:
+    """How many of so many values may be wild at each end; 0 if that would leave none."""
+    return tail if count > 2 * (tail := math.ceil(TAIL * count)) else 0
+
+
+def _with_middle(bulk: Span, values: np.ndarray) -> Span:
+    """Widen `bulk` to all measured values but the tails."""
+    values = values[~missing] if (missing := np.isnan(values)).any() else values.flatten("K")
+    if not (tail := _tail(len(values))):
+        return bulk
+    values.partition(tail)  # Two selections of one rank each take a fraction of the time of one of both, or of a sort.
+    low, rest = values[tail], values[tail:]
+    rest.partition(len(rest) - 1 - tail)
+    return bulk.including(low, rest[-1 - tail])
+
+
 def _suspects(values: np.ndarray) -> np.ndarray:
     """The usual codes among the values, and the large numbers that repeat if those are few."""
-    levels, counts = np.unique(values[np.abs(values) >= SMALLEST_CODE], return_counts=True)
-    odd = (counts > 1) | (np.abs(levels) >= HUGE)
-    return levels[np.isin(levels, USUAL) | (odd & (odd.sum() <= MOST_CODES))]
+    large = values[(values >= SMALLEST_CODE) | (values <= -SMALLEST_CODE)]
+    if not len(large):
+        return large
+    large.sort()
+    usual = USUAL[large.take(np.searchsorted(large, USUAL), mode="clip") == USUAL]
+    repeats = np.r_[False, large[1:] == large[:-1]]
+    odd = (np.r_[repeats[1:], False] | (large >= HUGE) | (large <= -HUGE)) & ~repeats  # the first of each
+    return np.union1d(usual, large[odd] if np.count_nonzero(odd) <= MOST_CODES else [])
 
 
 def _with_peaks(bulk: Span, values: np.ndarray, other: np.ndarray, around: Neighbourhood) -> Span:
