@@ -215,6 +215,7 @@ def test_a_window_and_its_samples():
         (lambda found: found.binned([42, 1]), "factors"),
         (lambda found: found.binned([1.5, 1]), "factors"),
         (lambda found: found.samples(0, 0), "at least 1"),
+        (lambda _: lattice_of(table(SHUFFLE, x=1e300 * XX)), "'x' spans"),
     ],
 )
 def test_bad_arguments_are_named(use, cause):

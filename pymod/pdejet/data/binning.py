@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cached_property, reduce
 
 import numpy as np
 
@@ -48,22 +48,27 @@ class Bins:
         self.sums, self.weights = np.zeros((fields, self.size + 1)), np.zeros((fields, self.size + 1))
         self.moments = None if all(axis.is_sharp for axis in axes) else np.zeros((len(axes), self.size + 1))
         self.squares = [np.zeros(length + 1) for length in self.shape]
+        self._lines: dict[int, _Line] = {}  # of the last block
 
     def add(self, block: Block, is_grid: bool = False) -> None:
         """is_grid: each coordinate runs along a dimension of its own."""
-        cells, gaps = zip(*map(Axis.locate, self.axes, block.coords), strict=True)
+        for axis, along in enumerate(block.coords):
+            if not (is_grid and axis in self._lines and np.array_equal(along, self._lines[axis].along)):
+                self._lines[axis] = _Line(self.axes[axis], along)
+        cells, gaps, squares = zip(*((line.cell, line.gap, line.square) for line in self._lines.values()), strict=True)
         flat = self._flat(cells)
         if block.is_complete and not self.typical:
             for sums, values in zip(self.sums, block.values, strict=True):
                 np.add.at(sums, flat, values.ravel())
             self.count += len(self.sums) * int(np.count_nonzero(flat < self.size))
-            squares, weight = [gap * gap for gap in gaps], np.ones(block.shape if not is_grid else ())
             if is_grid:  # The weights and moments are products of sums along each axis.
-                cells, counts, gaps, squares = zip(*map(_by_cell, cells, gaps), strict=True)
+                cells, counts, gaps, squares = zip(*(line.by_cell for line in self._lines.values()), strict=True)
                 flat, weight = self._flat(cells), reduce(np.multiply, counts)
+            else:
+                weight = np.ones(block.shape)
             weights = [weight] * len(self.sums)
         else:
-            squares, weights = [gap * gap for gap in gaps], weights_of(block, self.typical)
+            weights = weights_of(block, self.typical)
             for sums, values, weight in zip(self.sums, block.values, weights, strict=True):
                 np.add.at(sums, flat, np.where(weight > 0, weight * values, 0.0).ravel())
                 self.count += int(np.count_nonzero((weight > 0).ravel() & (flat < self.size)))
@@ -99,11 +104,22 @@ class Bins:
         return without_empty_levels(self.total(ranks), [a for a, axis in enumerate(self.axes) if axis.is_exact])
 
 
-def _by_cell(cell: np.ndarray, gap: np.ndarray) -> list[np.ndarray]:
-    """Along one line: the cells that it meets, and for each the count and the mean of `gap` and of its square."""
-    cells, inverse, counts = np.unique(cell.ravel(), return_inverse=True, return_counts=True)
-    means = (np.bincount(inverse, gap.ravel() ** power) / counts for power in (1, 2))
-    return [own.reshape([-1 if n > 1 else 1 for n in cell.shape]) for own in (cells, counts.astype(float), *means)]
+class _Line:
+    """Where one coordinate of a block falls. Most blocks of a grid share their fastest lines, and so these."""
+
+    def __init__(self, axis: Axis, along: np.ndarray) -> None:
+        self.along = along
+        self.cell, self.gap = axis.locate(along)
+        self.square = self.gap * self.gap
+
+    @cached_property
+    def by_cell(self) -> list[np.ndarray]:
+        """The cells that a grid's line meets, and for each the count and the mean of `gap` and of its square."""
+        cell = self.cell.ravel() - (first := self.cell.min())
+        met = np.flatnonzero(counts := np.bincount(cell).astype(float))
+        means = (np.bincount(cell, own.ravel())[met] / counts[met] for own in (self.gap, self.square))
+        shape = [-1 if length > 1 else 1 for length in self.cell.shape]
+        return [own.reshape(shape) for own in (met + first, counts[met], *means)]
 
 
 class Grid:

@@ -18,6 +18,8 @@ from pdejet.ranks import ALONE, Ranks
 
 __all__ = ["Lattice", "lattice_of"]
 
+WIDEST = 1e100  # of a coordinate's range; weighted squares of distances then stay within float64
+
 
 def lattice_of(data: Data, ranks: Ranks = ALONE) -> Lattice:
     """The data on at most `coarsening.MOST_CELLS` cells, the same on every rank.
@@ -27,6 +29,9 @@ def lattice_of(data: Data, ranks: Ranks = ALONE) -> Lattice:
     small enough to be held; in larger data they leave the means as they are, and add weight.
     """
     summary = data.summary(ranks)
+    for name in data.coords:
+        if (width := summary[name].max - summary[name].min) > WIDEST:
+            raise ValueError(f"Coordinate {name!r} spans {width:g}; the limit is {WIDEST:g}. Give it in a larger unit.")
     if ranks in data.lattices:
         return data.lattices[ranks]
     reader, spans = data.reader, [(summary[name].min, summary[name].max) for name in data.coords]
