@@ -99,6 +99,56 @@ class Tuning:
     hope: float = 4  # times its last gain, that a refit may still gain
     residual_bias: float = 0.25  # of the residual's mean square, that may lie along the terms and so bias them
 
+    # The weak form. A mode is half a wave across an axis, and its power is in multiples of the noise's.
+    resolved: float = 1e-3  # detail below this is left out even of clean data: its square is all that biases a flux
+    mean_over_median: float = 1.1  # a mean power that exceeds the median's estimate by more holds signal
+    visible_power: float = 0.15  # the spline keeps modes with so much signal, which lose less than noise hides
+    strong_power: float = 15  # test functions resolve modes with so much: the others say little of the coefficients
+    tail: float = 1e-4  # of the signal's energy, that need not be in the strong modes; a hundredth of it in the visible
+    cells_per_mode: float = 1.2  # of the test functions, for each strong mode ...
+    cells_per_typical: float = 1.5  # ... and at least for each typical one, or else the window is cut
+    fewest_cells: int = 5
+    samples_per_cell: float = 2.5  # at least, along each axis: sums then equal integrals
+    test_smoothness: int = 2  # their degree, above the highest derivative that they take
+    spline_degree: int = 7  # of the field: at six samples a wave it errs by a few millionths
+    end_piece: float = 1  # samples for each degree, in its first and last piece: fewer would amplify their noise
+    pieces_per_mode: float = 1.3  # of that spline, for each visible mode ...
+    # ... and for each test cell, so that it passes all the noise that the tests see. Beyond one space dimension that
+    # is dear, and the tests are so few that what it misses biases nothing.
+    pieces_per_cell: tuple[float, float] = (3, 2)
+    points_per_piece: float = 1.5  # of the quadrature, so that products of the field do not alias ...
+    fewest_points: int = 4  # ... and in each test cell
+    gap: float = 2.5  # steps of an axis, across which a window is cut, ...
+    ungapped: float = 0.9  # ... if this share of the steps is not half as long
+    longest_axis: int = 1100  # samples in a window, whose matrices for each axis are dense ...
+    most_pieces: int = 400  # ... and visible modes
+    oversampling: float = 4  # cells left for each visible mode by binning
+    work_per_value: float = 2e3  # of a factorisation: about what reading and integrating the values cost ...
+    least_work: float = 2e8  # ... but at least a few milliseconds' worth ...
+    most_work: float = 2e9  # ... and at most a twentieth of a second's
+    most_windows: int = 64  # bounds the time; of more, an even spread is taken
+    uneven_cells: float = 0.1  # the share of cells whose noise must differ, before all get their own
+    smoothing_mode: float = 1.5  # times the typical mode: faster ones are damped in the first choice of terms
+    hole_samples: float = 16  # an empty box in which so many were due is a hole
+    density_samples: float = 200  # in the box that gives the local density of samples, to 7%
+    filling_rounds: int = 40
+    filling_gain: float = 0.01  # a round that lowers the noise by less is the last
+    pooled_modes: float = 25  # whose mean power sets the filter, to 30% ...
+    passed_power: float = 2  # ... if it is above this, which noise seldom is
+    most_filled: float = 0.5  # of the samples, that the filter may use up
+    opening_cost: float = 3  # in χ² a residual: the unweighted choices are tried only while refits are worse
+    squared_noise: float = 0.05  # noise below this has a square too small to count in the covariance
+    weak_patience: float = 3  # refits that may fail to halve a pattern, before the weak form gives up
+    weak_rounds: int = 6
+    settled_step: float = 2  # in χ²: the round after a step this small would move a tenth as far
+    variance_error: float = 0.03  # of the covariance, from its quadrature and the noise's own estimate
+    slow_modes: int = 64  # that are tested for a pattern by themselves
+    sharp: float = 0.04  # the standard error of every coefficient, relative to it, at which the answer stands
+    seeding: float = 0.2  # the same, within which the networks need only tell its close rivals apart
+    fewest_values: int = 2500  # on fewer, the networks are about as quick, and never worse
+    fewest_scattered: int = 15_000  # the same, where ...
+    sparse: float = 1 / 3  # ... less than this share of the lattice is measured
+
     # The search. Distances from the best score are in term prices.
     term_price: float = 1.5  # times the logarithm of the sample count: Schwarz's 1, and more for trying many terms
     systematic_share: float = 0.2  # of the cost that is not noise: a false term can always soak up some of it

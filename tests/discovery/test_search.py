@@ -13,7 +13,7 @@ from pdejet.fitting.equation import Equation
 
 
 class Regression:
-    effort = 1.0
+    effort, patience = 1.0, math.inf
 
     def __init__(self, columns, target, keep=()):
         rows, size = torch.cat([columns, target[None]]), len(columns)

@@ -58,8 +58,8 @@ def test_ambiguous(case, reason):
     ("case", "reason"),
     [
         ({"pattern_size": 0.01, "others": [evidence([0, 2], 1005)]}, Reason.PATTERN),
-        ({"residuals": torch.tensor([0.01, 0.2])}, Reason.UNENFORCED),
-        ({"residuals": torch.tensor([torch.nan])}, Reason.UNENFORCED),
+        ({"unenforced": 0.2}, Reason.UNENFORCED),
+        ({"unenforced": torch.nan}, Reason.UNENFORCED),
         ({"terms": ()}, Reason.STILL),
         ({"undefined": {1: 0.2}}, Reason.UNDEFINED),
     ],

@@ -18,7 +18,7 @@ from pdejet import __version__, ops
 from pdejet.checkpoint import Checkpoint, of_rank
 from pdejet.constraints import Constraint, checked_constraint
 from pdejet.data.container import Data
-from pdejet.discovery.drawing import draw
+from pdejet.data.samples import check_draw
 from pdejet.discovery.pipeline import Pipeline
 from pdejet.discovery.watch import Watch
 from pdejet.estimators.selection import THRESHOLD, Selection
@@ -74,10 +74,10 @@ def discover(
     `Interrupted`, which holds the best result so far.
     """
     listed, device = experiments(data), ops.checked_device(device)
+    check_draw(samples, seed)
     ranks = Ranks.join(device)
     progress = False if ranks.rank else progress
     with Progress("Reading the data", progress, counted=False):
-        drawn = draw(listed, samples, seed, ranks)
         summaries = [item.summary(ranks) for item in listed]
     problem = Problem(listed, library, lhs, summaries=summaries)
     selection = None if estimator is None else Selection(estimator, threshold)
@@ -111,13 +111,15 @@ def discover(
     path, journal = None if checkpoint is None else Path(checkpoint), None
     if path is not None and training is None:
         path = of_rank(path, ranks.rank)
-        journal = Checkpoint(path, (settings, estimator, constraint, drawn))
-    watch = Watch(problem, Progress("Training", progress), sum(part.values.size for part in drawn))
+        journal = Checkpoint(path, (settings, estimator, constraint, summaries))
+    watch = Watch(problem, Progress("Training", progress))
     own = None if surrogate is None or training else flatten(surrogate.to(device))
     setup = Setup(problem.columns, len(listed), int(seed), device, ranks, own)
-    pipeline = Pipeline(problem, listed, drawn, samples, setup, Solver(watch, journal), watch, settings)
+    pipeline = Pipeline(problem, listed, samples, setup, Solver(watch, journal), watch, settings)
     with watch.progress:
-        if training is None:
+        if all(module is None for module in modules.values()):
+            result = pipeline.discover()
+        elif training is None:
             choose = None if selection is None else partial(selection, problem)
             result = pipeline.search(choose, partial(pipeline.constrained, built))
         else:
@@ -135,7 +137,8 @@ def discover(
                     device=device,
                 )
                 result = pipeline.descend(model, training, estimator, threshold, path)
-    result = shared(result, ranks, surrogate)
+    if result.path != "weak":  # Every rank has that whole, and sending it would fit its surfaces.
+        result = shared(result, ranks, surrogate)
     if path is not None and not keep_checkpoint:
         path.unlink(missing_ok=True)
     return result

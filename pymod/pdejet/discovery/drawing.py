@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pdejet.data.container import Data
-from pdejet.data.samples import Samples, check_draw
+from pdejet.data.samples import Samples
 from pdejet.ranks import Ranks
 
 SEARCH_SAMPLES = 100_000
@@ -16,8 +16,7 @@ SEARCH_SAMPLES = 100_000
 
 def draw(listed: Sequence[Data], count: int | None, seed: int, ranks: Ranks) -> list[Samples]:
     """The samples that the search starts from."""
-    check_draw(count, seed)
-    drawn = [_without_copies(item.sample(min(count or SEARCH_SAMPLES, SEARCH_SAMPLES), seed, ranks)) for item in listed]
+    drawn = [item.sample(min(count or SEARCH_SAMPLES, SEARCH_SAMPLES), seed, ranks).without_copies() for item in listed]
     for number, (item, part) in enumerate(zip(listed, drawn, strict=True), 1):
         where = f" in experiment {number}" if len(listed) > 1 else ""
         fewest = 10 * len(item.coords) ** 2
@@ -47,12 +46,3 @@ def _dependent_axis(names: list[str], points: np.ndarray) -> str | None:
         if np.quantile(np.ptp(points[near, axis], axis=1), 0.9) < 0.05 + 10 / len(points):
             return names[axis]
     return None
-
-
-def _without_copies(part: Samples) -> Samples:
-    """Drop rows that were saved twice. True repeats differ by their noise, and then all of them stay."""
-    repeats = len(part) - len(np.unique(part.points, axis=0))
-    if not repeats:
-        return part
-    first = np.unique(np.hstack([part.points, np.nan_to_num(part.values, nan=np.inf)]), axis=0, return_index=True)[1]
-    return part[np.sort(first)] if len(part) - len(first) > 0.9 * repeats else part

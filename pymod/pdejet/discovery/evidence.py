@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from torch import Tensor
 
 from pdejet.fitting.equation import Quadratic
+from pdejet.library.problem import Problem
 
 
 class Choices(NamedTuple):
@@ -19,6 +20,10 @@ class Choices(NamedTuple):
     allowed: Tensor
     keep: Tensor
     complexity: Tensor
+
+    @staticmethod
+    def of(problem: Problem) -> Choices:
+        return Choices(problem.base, problem.allowed, problem.keep, problem.complexity)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +38,7 @@ class Evidence:
     gram: Tensor | None = None  # mean products of all columns
     # The cost by all allowed coefficients. None if the refit was abandoned; its cost is then a lower bound.
     quadratic: Quadratic | None = None
+    blur: float = 0.0  # how far the cost may be off beside that of an equation whose terms are neither more nor fewer
     strained: bool = False  # whether more training could still lower the violation by much
     fit: Any = field(default=None, repr=False)  # the source's own, to go on from
 
@@ -50,6 +56,7 @@ class Source(Protocol):
 
     count: int  # of the measured values
     effort: float  # of a refit, where that of one patch of 500 weights is 1
+    patience: float  # refits in a row that may fail to halve the pattern that the best leaves
     opening: Evidence  # with all allowed terms
 
     def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence:
@@ -70,6 +77,7 @@ class Estimate:
     covariance: Tensor  # of the active coefficients
     dof: float  # for Student's t
     residuals: Tensor  # of each equation, as a share of its left-hand side
+    unenforced: float = 0.0  # the largest of those that the cost all but ignores
     pattern: float = 0.0
     pattern_size: float = 0.0  # its root mean square as a share of the fields' spread; 0 if it is the surface's own
     undefined: dict[int, float] = field(default_factory=dict)  # columns, and the share of the domain where they are

@@ -45,17 +45,19 @@ class Networks:
     count: int
     effort: float
     opening: Evidence
+    patience: float = math.inf
 
     @staticmethod
     def of(problem: Problem, setup: Setup, solver: Solver, surveyed: Sequence[Surveyed]) -> Networks:
         parts = [item.part._replace(damping=TUNING.restart_damping) for item in surveyed]
-        counts = np.array([[item.edf, np.count_nonzero(item.part.patch.region.given)] for item in surveyed])
-        edf, count = setup.ranks.add(counts.reshape(-1, 2).sum(0))
+        edf = float(setup.ranks.add(np.array([sum(item.edf for item in surveyed)], float))[0])
         state = State.of(balanced(parts, setup), setup)
         state = collocated(state.with_noise(noise.pooled(state, edf)))
         problem.columns.require_finite(torch.where(state.undefined() > 0, torch.nan, state.whole_gram))
         state, enforcer = opened(problem, solver, state)
-        return Networks(problem.allowed, enforcer, int(count), effort(state), _expanded(state, problem.allowed))
+        return Networks(
+            problem.allowed, enforcer, state.objective.samples, effort(state), _expanded(state, problem.allowed)
+        )
 
     def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence:
         state = self.enforcer.moved(origin.fit.state, mask, bound)
@@ -106,7 +108,7 @@ class Networks:
             for b, row in zip(biases, evidence.mask, strict=True)
         ]
         dof = max(self.count - evidence.edf - evidence.size, 1)
-        return Estimate(evidence, covariance + torch.block_diag(*blocks), dof, residuals)
+        return Estimate(evidence, covariance + torch.block_diag(*blocks), dof, residuals, float(residuals.max()))
 
     def rows(self, evidence: Evidence) -> list[Tensor]:
         """The rows of the library at the samples; at an even share of them if there are many."""

@@ -1,9 +1,11 @@
-"""One discovery from its checked inputs: prepare, search, judge. Gradient steps may choose the terms first."""
+"""One discovery from its checked inputs: prepare, search, judge; by the weak form, networks or gradient steps."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,12 @@ from torch import Tensor
 
 from pdejet.constraints import Constraint, LeastSquares
 from pdejet.data.container import Data
+from pdejet.data.lattice import lattice_of
 from pdejet.data.samples import Samples
 from pdejet.discovery import drawing
 from pdejet.discovery.condensing import condense
 from pdejet.discovery.evidence import Choices, Evidence
+from pdejet.discovery.lattices import attempt
 from pdejet.discovery.networks import Networks
 from pdejet.discovery.report import no_signal, report, so_far, without_signal
 from pdejet.discovery.search import Search
@@ -27,10 +31,12 @@ from pdejet.fitting.solver import Solver
 from pdejet.library.columns import raw_columns
 from pdejet.library.problem import Problem
 from pdejet.model import Model
+from pdejet.ranks import ALONE
 from pdejet.results.result import Interrupted, Result
-from pdejet.results.surface import Piece, Surface
+from pdejet.results.surface import Deferred, Piece, Surface
 from pdejet.surrogates.flat import Compiled, flatten
 from pdejet.training.paper import Paper
+from pdejet.tuning import TUNING
 
 KEPT_SAMPLES = 20_000  # of each experiment, in the result
 
@@ -39,18 +45,38 @@ KEPT_SAMPLES = 20_000  # of each experiment, in the result
 class Pipeline:
     problem: Problem
     data: Sequence[Data]
-    drawn: list[Samples]
     most: int | None  # samples to use of each experiment
     setup: Setup
     solver: Solver
     watch: Watch
     settings: dict[str, Any]
 
+    @cached_property
+    def drawn(self) -> list[Samples]:
+        """The samples that the networks start from."""
+        self.watch.progress.begin("Reading the data")
+        return drawing.draw(self.data, self.most, self.setup.seed, self.setup.ranks)
+
+    @torch.no_grad()
+    def discover(self) -> Result:
+        """By the weak form if its answer stands, and otherwise by the networks, among the terms that it leaves."""
+        problem, ranks = self.problem, self.setup.ranks
+        terms = problem.allowed
+        if sum(problem.counts) >= TUNING.fewest_values and max(problem.counts) <= (self.most or math.inf):
+            self.watch.progress.begin("Integrating the data")
+            lattices = [lattice_of(item, ranks) for item in self.data]
+            result, terms = attempt(problem, lattices, self.setup.device)
+            if ranks.add(np.array([result is not None], int)) == ranks.size and result is not None:
+                drawn = [lattice.samples(KEPT_SAMPLES, self.setup.seed) for lattice in lattices]
+                surfaces = Deferred(len(drawn), partial(_surfaces, problem.narrowed(terms), drawn, self.setup))
+                return replace(result, surfaces=surfaces, functions=problem.columns.functions, settings=self.settings)
+            terms = ranks.first(problem.allowed if result else terms)
+        return replace(self, problem=problem.narrowed(terms)).search(None, lambda evidence: evidence.coefficients)
+
     @torch.no_grad()
     def search(self, choose: Callable[[list[Tensor]], Tensor] | None, values: Callable[[Evidence], Tensor]) -> Result:
         """`choose` picks the terms from the library's rows, and `values` gives the winner's coefficients."""
         problem = self.problem
-        self.watch.progress.begin("Fitting the data")
         surveyed = self._survey()
         silent = [
             f for f in silent_fields(surveyed, len(problem.names.fields), self.setup.ranks) if f in problem.lhs_fields
@@ -59,7 +85,7 @@ class Pipeline:
             return self._completed(without_signal(problem, silent), pieces([s.part for s in surveyed], self.setup))
         self.watch.progress.begin("Trying equations")
         source = Networks.of(problem, self.setup, self.solver, surveyed)
-        search = Search(source, Choices(problem.base, problem.allowed, problem.keep, problem.complexity))
+        search = Search(source, Choices.of(problem))
         try:
             outcome = search.run(choose and (lambda evidence: choose(source.rows(evidence))))
             self.watch.progress.begin("Polishing")
@@ -85,6 +111,7 @@ class Pipeline:
         self, model: Model, procedure: Paper, estimator: Any, threshold: float, checkpoint: Path | None
     ) -> Result:
         """Train by gradient steps, and let the search judge the terms and values that they give."""
+        _ = self.drawn  # Too few samples are refused before the training.
         try:
             counted = replace(procedure, callbacks=[*procedure.callbacks, lambda *_: self.watch.progress.step()])
             history = counted.fit(model, estimator, threshold, checkpoint).reset_index()
@@ -100,7 +127,9 @@ class Pipeline:
     def _survey(self) -> list[Surveyed]:
         """An experiment with more samples than were drawn is condensed on its first fit, and then fitted again."""
         problem, survey, condensed = self.problem, Survey(self.setup, self.solver), {}
-        surveyed = survey.cover(dict(enumerate(self.drawn)))
+        experiments = dict(enumerate(self.drawn))
+        self.watch.progress.begin("Fitting the data")
+        surveyed = survey.cover(experiments)
         for number, own in enumerate(pieces([item.part for item in surveyed], self.setup)):
             count = problem.counts[number]
             if (wanted := min(self.most or count, count)) > drawing.SEARCH_SAMPLES:
@@ -123,6 +152,15 @@ class Pipeline:
             settings=self.settings,
             records=self.watch.records(),
         )
+
+
+@torch.inference_mode(False)
+@torch.no_grad()
+def _surfaces(problem: Problem, drawn: list[Samples], setup: Setup) -> list[Surface]:
+    """Networks under the problem's terms, fitted by this rank alone."""
+    setup, solver = replace(setup, ranks=ALONE), Solver()
+    source = Networks.of(problem, setup, solver, Survey(setup, solver).cover(dict(enumerate(drawn))))
+    return list(map(Surface, source.opening.fit.pieces, drawn, problem.frames))
 
 
 def _pieces(model: Model) -> list[list[Piece]]:

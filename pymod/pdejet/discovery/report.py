@@ -94,7 +94,7 @@ def _message(problem: Problem, outcome: Outcome, estimate: Estimate, reason: Rea
                 f"not independent noise. It may still be a useful model. {ADVICE}"
             )
         case Reason.UNENFORCED:
-            return f"No fit of the data obeys the best equation to better than {estimate.residuals.max():.0%}. {ADVICE}"
+            return f"No fit of the data obeys the best equation to better than {estimate.unenforced:.0%}. {ADVICE}"
         case Reason.STILL:
             return "Nothing changes in time by more than the noise. Measure for longer, or away from rest."
         case Reason.RIVALS:

@@ -91,9 +91,13 @@ class Search:
 
     def _explore(self) -> bool:
         """Whether it ran out of leads before it ran out of refits."""
+        patterns: list[float] = []
         scouts = round(TUNING.scout_work / self.source.effort) * (TUNING.scout_work > 3 * self.source.effort)
         for _ in range(max(TUNING.fewest_refits, round(TUNING.work / self.source.effort))):
             self._gauge(best := self.best)
+            patterns.append(self._pattern(best) if self.source.patience < math.inf else 0)
+            if len(patterns) > self.source.patience and 2 * patterns[-1] > patterns[-1 - int(self.source.patience)]:
+                return False
             score = self._score(self._key(best.mask))
             for key, evidence in self.tried.items():
                 if self._score(key) < score + TUNING.follow * self.price:

@@ -40,7 +40,7 @@ def judge(outcome: Outcome, estimate: Estimate, reported: Tensor, is_empty_still
     checks: list[tuple[bool, Status, Reason]] = [
         (bool(undefined_terms(estimate)), "unexplained", Reason.UNDEFINED),
         (estimate.pattern_size > 0, "unexplained", Reason.PATTERN),
-        (not estimate.residuals.max() <= TUNING.unenforced, "unexplained", Reason.UNENFORCED),
+        (not estimate.unenforced <= TUNING.unenforced, "unexplained", Reason.UNENFORCED),
         (is_empty_still and not mask.any(), "unexplained", Reason.STILL),
         (bool(rivals(outcome)), "ambiguous", Reason.RIVALS),
         (not distance <= TUNING.other_values + len(off), "ambiguous", Reason.OTHER_VALUES),
@@ -72,6 +72,7 @@ def rivals(outcome: Outcome) -> list[Evidence]:
         slack = strain if are_twins(winner, other) else TUNING.strain_noise * strain**0.5
         gap = other.cost + own - strain - winner.misfit + min(2 * (other.edf - winner.edf), 0)
         gap += prices.charge(other.mask) - prices.charge(winner.mask)
+        slack += other.blur * bool((winner.mask & ~other.mask).any() and (other.mask & ~winner.mask).any())
         return gap < TUNING.tie + slack + TUNING.pattern_blur * outcome.pattern
 
     others = [e for e in outcome.others if (winner.mask & ~e.mask).any() or prices.score(e) < prices.score(winner)]

@@ -12,22 +12,23 @@ from pdejet.progress import Progress
 
 
 class Watch:
-    """Sees the state after every step. `count` is that of the measured values."""
+    """Sees the state after every step."""
 
-    def __init__(self, problem: Problem, progress: Progress, count: int) -> None:
-        self.problem, self.progress, self.count = problem, progress, count
+    def __init__(self, problem: Problem, progress: Progress) -> None:
+        self.problem, self.progress = problem, progress
         self._steps: list[tuple[float, float, Tensor, Tensor]] = []
 
     def __call__(self, state: State) -> None:
         self.progress.step()
         if equation := state.objective.equation:
-            self._steps.append((state.misfit, state.violation, state.coefficients, equation.mask))
+            count = state.objective.samples
+            self._steps.append((state.misfit / count, state.violation / count, state.coefficients, equation.mask))
 
     def records(self) -> dict[str, np.ndarray]:
         """The steps under an equation. Their losses are χ² a sample."""
         if not self._steps:
             return {}
         misfits, violations, coefficients, masks = zip(*self._steps, strict=True)
-        losses = {"data_loss": np.divide(misfits, self.count), "equation_loss": np.divide(violations, self.count)}
+        losses = {"data_loss": np.array(misfits), "equation_loss": np.array(violations)}
         terms = self.problem.record(torch.stack(coefficients), torch.stack(masks))
         return {"step": np.arange(len(masks)) + 1, **losses, **terms}

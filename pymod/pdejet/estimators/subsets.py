@@ -24,36 +24,38 @@ def best_subsets(
     count = len(keep)
     beam = min(beam, max(MOST_NEIGHBOURS // (count + 1), 3))
     matrix = torch.from_numpy(np.ascontiguousarray(gram))
-    single = np.eye(count, dtype=bool)
+    free = np.append(~keep, False)  # Masks have a place for the target, which stays off.
     best: dict[int, Ranked] = {}
     seen: set[bytes] = set()
 
-    def consider(masks: Sequence[np.ndarray]) -> None:
-        fresh = {key: mask for mask in masks if (key := np.packbits(mask).tobytes()) not in seen}
+    def consider(masks: np.ndarray) -> None:
+        """All of one size."""
+        keys = np.packbits(masks, axis=1).view(f"V{count // 8 + 1}").ravel().tolist()
+        fresh = [place for key, place in dict(zip(keys, range(len(keys)), strict=True)).items() if key not in seen]
         if not fresh:
             return
-        seen.update(fresh)
-        stacked = np.array(list(fresh.values()))
-        padded = torch.from_numpy(np.pad(stacked, ((0, 0), (0, 1))))
-        values = ops.solve(matrix, padded, torch.full((len(stacked),), count))[1].numpy()
-        sizes = stacked.sum(1)
-        for size in np.unique(sizes).tolist():
-            chosen = np.flatnonzero(sizes == size)
-            chosen = chosen[np.argsort(values[chosen], kind="stable")[:beam]]
-            merged = best.get(size, []) + [(float(values[i]), stacked[i]) for i in chosen]
-            best[size] = sorted(merged, key=lambda item: item[0])[:beam]
+        seen.update(keys)
+        masks, size = masks[fresh], int(masks[0].sum())
+        values = ops.solve(matrix, torch.from_numpy(masks), torch.full((len(masks),), count))[1].numpy()
+        merged = best.get(size, []) + [(float(values[i]), masks[i]) for i in np.argsort(values, kind="stable")[:beam]]
+        best[size] = sorted(merged, key=lambda item: item[0])[:beam]
 
-    def grown(mask: np.ndarray) -> list[np.ndarray]:
-        return list(mask | single[~mask])
+    def changed(masks: np.ndarray, adding: bool) -> np.ndarray:
+        rows, terms = np.nonzero((masks != adding) & free)
+        others = masks[rows]
+        others[np.arange(len(rows)), terms] = adding
+        return others
 
-    def shrunk(mask: np.ndarray) -> list[np.ndarray]:
-        return list(mask & ~single[mask & ~keep])
-
-    consider([keep, *starts])
-    for start in starts:
-        consider([*grown(start), *shrunk(start), *(swap for less in shrunk(start) for swap in grown(less))])
+    consider(np.append(keep, False)[None])
+    for start in (np.append(own, False)[None] for own in starts):
+        for masks in (start, changed(start, True), less := changed(start, False), changed(less, True)):
+            consider(masks)
     sizes = range(int(keep.sum()), min(most + 2, count))
-    for order, neighbours, offset in ((sizes, grown, 0), (sizes[::-1], shrunk, 1), (sizes, grown, 0)):
+    for order, adding in ((sizes, True), (sizes[::-1], False), (sizes, True)):
         for size in order:
-            consider([other for _, mask in best[size + offset] for other in neighbours(mask)])
-    return {size: best[size] for size in sorted(best) if size <= max(most, keep.sum())}
+            consider(changed(np.array([mask for _, mask in best[size + (not adding)]]), adding))
+    return {
+        size: [(value, mask[:-1]) for value, mask in best[size]]
+        for size in sorted(best)
+        if size <= max(most, keep.sum())
+    }

@@ -39,6 +39,7 @@ class Objective:
     setup: Setup
     patches: Sequence[Patch]
     count: int  # of all ranks' patches
+    samples: int  # of their measured values
     batch: Batch
     measurements: Measurements
     prior: Prior
@@ -103,12 +104,14 @@ class State:
         own: Sequence[Fitted], setup: Setup, equation: Equation | None = None, most_moved: int | None = None
     ) -> State:
         patches = [item.patch for item in own]
-        shapes = np.array(setup.ranks.gather(np.array([len(own), len(own[0].weights) if own else 0])))
+        sizes = len(own), sum(np.count_nonzero(p.region.given) for p in patches), len(own[0].weights) if own else 0
+        shapes = np.array(setup.ranks.gather(np.array(sizes)))
+        count, samples, _ = shapes.sum(0).tolist()
         batch = batched([patch.network for patch in patches], len(setup.columns.names.fields), setup.device)
         blocks = Measurements(patches, setup), Prior(patches, setup), Quadrature.drawn(patches, setup)
         pools = cache(lambda: Quadrature.pooled([patch.region for patch in patches], setup))
-        objective = Objective(setup, patches, int(shapes[:, 0].sum()), batch, *blocks, pools, equation, most_moved)
-        weights = np.array([item.weights for item in own], np.float32).reshape(len(own), shapes[:, 1].max())
+        objective = Objective(setup, patches, count, samples, batch, *blocks, pools, equation, most_moved)
+        weights = np.array([item.weights for item in own], np.float32).reshape(len(own), shapes[:, 2].max())
         damping = torch.tensor([item.damping for item in own], dtype=torch.float64, device=setup.device)
         return objective.at(objective.values(torch.from_numpy(weights).to(setup.device)), damping)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import reduce
 from itertools import pairwise
 from operator import add
@@ -127,6 +128,12 @@ class Problem:
         if scale:
             return frame_of([statistics[name] for name in axes], [statistics[name] for name in fields])
         return Frame.identity(self.names)
+
+    def narrowed(self, allowed: Tensor) -> Problem:
+        """The same, with only these terms to choose from."""
+        narrow = copy(self)
+        narrow.allowed = allowed
+        return narrow
 
     def equations(self, coefficients: Tensor, mask: Tensor) -> Equations:
         """The active and known terms, in the data's own units."""

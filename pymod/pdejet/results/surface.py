@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -90,3 +91,19 @@ def _evaluate(piece: Piece, points: np.ndarray, columns: Columns) -> np.ndarray:
     jets = piece.network.jets(inputs, piece.weights.to(dtype), columns.orders)
     rows = columns.rows(jets, columns.conversion(piece.frame), inputs, piece.frame)
     return ops.terms(rows, columns.factors).numpy()
+
+
+class Deferred(Sequence[Surface]):
+    """Surfaces that are fitted when one is first asked for."""
+
+    def __init__(self, count: int, fit: Callable[[], list[Surface]]) -> None:
+        self._count, self._fit = count, cache(fit)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._fit()[index]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self._fit(),)

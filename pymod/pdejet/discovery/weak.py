@@ -1,0 +1,228 @@
+"""Evidence from the weak form.
+
+The residuals r = (base − ξ) · integrals are weighted by their own covariance C, so the cost r·C⁻¹r is a χ². The
+integrals are noisy, and least squares on them would shrink ξ. So each round finds the field nearest to the samples
+that obeys the equation, whose noise is independent of r, and takes the linearisation and the regressors from that: the
+Gauss-Helmert method for errors in variables.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet.discovery.evidence import Choices, Estimate, Evidence
+from pdejet.discovery.proposals import regression
+from pdejet.fitting.equation import Quadratic, definite
+from pdejet.tuning import TUNING
+from pdejet.weak.axis import along
+from pdejet.weak.covariance import Factor
+from pdejet.weak.integrands import Integrands
+from pdejet.weak.window import Window
+
+
+class Fit(NamedTuple):
+    """`Evidence.fit`: each window's field and factor. The opening has no factors."""
+
+    fields: Sequence[Tensor]
+    factors: Sequence[Factor] = ()
+    settled: bool = False  # whether another round would move the coefficients by much
+
+
+class WeakForm:
+    """A `Source`."""
+
+    def __init__(self, choices: Choices, windows: Sequence[Window], integrands: Integrands, count: int) -> None:
+        self.choices, self.windows, self.integrands = choices, windows, integrands
+        self.count, self.effort = count, TUNING.scout_work  # Its linearisations serve as well as scouts would.
+        self.patience = TUNING.weak_patience
+        self.observed = [window.observed(integrands) for window in windows]
+        self.residual_count = sum(window.layout.total for window in windows)
+        self.blur = _margin(self.residual_count)
+        slow = [along(window.smoothing, own).flatten(1) for window, own in zip(windows, self.observed, strict=True)]
+        self.gram = _products(slow, slow).cpu()
+        if not self.gram.isfinite().all():
+            raise FloatingPointError("A term is not finite on the smoothed samples.")
+        self.opening = self._opened()
+
+    def _opened(self) -> Evidence:
+        """Plain least squares on the slow modes. What it leaves sets the scale of the cost, and counts as a pattern."""
+        choices, share = self.choices, self.residual_count / len(self.choices.base)
+        equation = regression(choices, self.gram, choices.allowed)
+        mix = choices.base - (coefficients := equation.solve(self.gram))
+        left = (mix @ self.gram * mix).sum(1) + TUNING.noise_floor**2 / equation.stiffness
+        quadratic = replace(equation, stiffness=share / left).quadratic(self.gram, coefficients, choices.allowed)
+        fit = Fit([window.measured for window in self.windows])
+        return Evidence(
+            choices.allowed,
+            coefficients,
+            TUNING.opening_cost * self.residual_count,
+            gram=self.gram,
+            quadratic=quadratic,
+            fit=fit,
+        )
+
+    def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence:
+        """Adding or dropping terms that matter little leaves the covariance as it is, and needs no new one."""
+        if origin.quadratic and origin.fit.factors and ((mask <= origin.mask).all() or (mask >= origin.mask).all()):
+            moved = _moved(origin, mask, self.choices.allowed)
+            if abs(moved.cost - origin.cost) < self.blur:
+                return moved
+            if moved.cost > bound:
+                return replace(moved, quadratic=None)
+            start = moved.coefficients
+        else:
+            start = regression(self.choices, self.gram, mask).solve(self.gram)
+        return self._solved(mask, start, origin.fit.fields, bound)
+
+    def matured(self, evidence: Evidence) -> Evidence:
+        return (
+            evidence
+            if evidence.fit.settled
+            else self._solved(evidence.mask, evidence.coefficients, evidence.fit.fields)
+        )
+
+    def pattern(self, evidence: Evidence) -> float:
+        if not evidence.fit.factors:
+            return self.residual_count / len(evidence.mask)
+        return _beyond_chance(evidence.misfit, self.residual_count)
+
+    def estimate(self, winner: Evidence) -> Estimate:
+        winner = self.matured(winner)
+        active, mix = winner.mask[self.choices.allowed], self.choices.base - winner.coefficients
+        assert winner.quadratic is not None
+        scale = max(winner.misfit / self.residual_count, 1)
+        covariance = scale * torch.linalg.inv(definite(winner.quadratic.hessian[active][:, active]))
+        pattern = max(self.pattern(winner), self._slow_pattern(winner))
+        left, whole = ((own @ self.gram * own).sum(1) for own in (mix, self.choices.base))
+        size = (pattern / self.residual_count * float(np.mean([window.sample_noise for window in self.windows]))) ** 0.5
+        residuals = (left / whole.clamp(min=1e-300)).clamp(min=0).sqrt()
+        return Estimate(
+            winner, covariance, self.residual_count, residuals, 0, pattern, size, stalled=not winner.fit.settled
+        )
+
+    def _slow_pattern(self, evidence: Evidence) -> float:
+        """The same test on the slowest modes alone. Missing physics lies there, and the rest would hide it."""
+        total, count = 0.0, 0
+        for window, factor, own in zip(self.windows, evidence.fit.factors, self.observed, strict=True):
+            each = round(TUNING.slow_modes ** (1 / len(window.axes)))
+            modes = torch.eye(window.layout.equations, dtype=own.dtype, device=own.device)
+            for matrix in window.smoothing:
+                modes = torch.kron(modes, matrix[:each].contiguous())
+            modes = window.layout.flattened(modes.view(len(modes), -1, *window.layout.counts))
+            roots, residuals = factor.transposed(modes), modes @ self._residuals(window, own, evidence.coefficients)[0]
+            total += float(residuals @ torch.linalg.solve(definite(roots @ roots.T), residuals))
+            count += len(modes)
+        return _beyond_chance(total, count)
+
+    def _residuals(self, window: Window, observed: Tensor, coefficients: Tensor) -> Tensor:
+        mix = (self.choices.base - coefficients).to(observed.device)
+        return window.layout.flattened(torch.tensordot(mix, observed, 1)[None])
+
+    def _solved(
+        self, mask: Tensor, coefficients: Tensor, fields: Sequence[Tensor], bound: float = math.inf
+    ) -> Evidence:
+        used = (mask | (self.choices.base != 0)).any(0)
+        integrands, windows, settled = self.integrands.subset(used), self.windows, False
+        for done in range(TUNING.weak_rounds):
+            mix = (self.choices.base - coefficients)[:, used]
+            adjoints = [window.adjoint(field, integrands, mix) for window, field in zip(windows, fields, strict=True)]
+            factors = [window.factor(adjoint) for window, adjoint in zip(windows, adjoints, strict=True)]
+            # The residual, and then what each coefficient takes from it.
+            rows = [
+                factor.whitened(torch.cat([self._residuals(window, own, coefficients), _spread(window, own, mask)]))
+                for window, factor, own in zip(windows, factors, self.observed, strict=True)
+            ]
+            step = rows[0].new_zeros(len(rows[0]) - 1)
+            for _ in range(1 + (not done)):  # The first coefficients are too rough to correct a field with.
+                residuals = [own[:1] - step @ own[1:] for own in rows]
+                fields = [
+                    w.corrected(a, f.returned(r))
+                    for w, a, f, r in zip(windows, adjoints, factors, residuals, strict=True)
+                ]
+                regressors = self._regressors(fields, factors, integrands, mask[:, used])
+                products, hessian = _products(regressors, rows), _products(regressors, regressors)
+                step = (
+                    step
+                    + torch.linalg.solve_ex(
+                        products[:, 1:] + 1e-9 * hessian.diagonal().diag(), products[:, 0] - products[:, 1:] @ step
+                    )[0]
+                )
+            residuals = [own[:1] - step @ own[1:] for own in rows]
+            misfit, moved = float(_products(residuals, residuals)), float(step @ hessian @ step)
+            if not math.isfinite(misfit + moved):
+                raise FloatingPointError("The weak residuals' covariance is singular, or a term is not finite.")
+            coefficients = coefficients + torch.zeros_like(coefficients).masked_scatter(mask, step.cpu())
+            if misfit > bound + self.blur + min(TUNING.hope * moved, misfit / 2) * (not done):
+                return Evidence(mask, coefficients, misfit, gram=self.gram, blur=self.blur, fit=Fit(fields, factors))
+            settled = done > 0 and moved < TUNING.settled_step
+            if settled or (done and _beyond_chance(misfit / 2, self.residual_count)):
+                break
+        regressors = self._regressors(fields, factors, self.integrands, self.choices.allowed)
+        quadratic = Quadratic(_products(regressors, regressors).cpu(), _products(regressors, residuals)[:, 0].cpu())
+        return Evidence(
+            mask,
+            coefficients,
+            misfit,
+            gram=self.gram,
+            quadratic=quadratic,
+            blur=self.blur,
+            fit=Fit(fields, factors, settled),
+        )
+
+    def _regressors(
+        self, fields: Sequence[Tensor], factors: Sequence[Factor], integrands: Integrands, mask: Tensor
+    ) -> list[Tensor]:
+        parts = zip(self.windows, fields, factors, strict=True)
+        return [
+            factor.whitened(_spread(window, window.columns(field, integrands), mask)) for window, field, factor in parts
+        ]
+
+
+def _products(left: Sequence[Tensor], right: Sequence[Tensor]) -> Tensor:
+    """Of rows, summed over the windows."""
+    return torch.stack([own @ other.T for own, other in zip(left, right, strict=True)]).sum(0)
+
+
+def _spread(window: Window, columns: Tensor, mask: Tensor) -> Tensor:
+    """For each coefficient in the mask, its column among the residuals of its own equation."""
+    equations, which = mask.nonzero().T
+    spread = columns.new_zeros(len(which), len(mask), *columns.shape[1:])
+    spread[torch.arange(len(which)), equations] = columns[which]
+    return window.layout.flattened(spread)
+
+
+def _moved(origin: Evidence, mask: Tensor, allowed: Tensor) -> Evidence:
+    """The minimum of the origin's quadratic with only these terms."""
+    assert origin.quadratic is not None
+    (hessian, descent), free = origin.quadratic, mask[allowed]
+    step = -origin.coefficients[allowed] * ~free
+    step[free] = Quadratic(hessian[free][:, free], (descent - hessian @ step)[free]).minimiser()
+    coefficients = (origin.coefficients + torch.zeros_like(origin.coefficients).masked_scatter(allowed, step)) * mask
+    misfit, quadratic = (
+        origin.misfit + float(step @ (hessian @ step - 2 * descent)),
+        Quadratic(hessian, descent - hessian @ step),
+    )
+    return replace(
+        origin,
+        mask=mask,
+        coefficients=coefficients,
+        misfit=misfit,
+        quadratic=quadratic,
+        fit=origin.fit._replace(settled=False),
+    )
+
+
+def _margin(count: int) -> float:
+    """How far a χ² may exceed its degrees of freedom."""
+    return TUNING.variance_error * count + TUNING.chance * math.sqrt(2 * count)
+
+
+def _beyond_chance(chi_square: float, count: int) -> float:
+    return max(chi_square - count - _margin(count), 0)

@@ -1,0 +1,1 @@
+"""The weak form on a lattice: generalised least squares on integrals against test functions."""

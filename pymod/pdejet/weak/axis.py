@@ -1,0 +1,127 @@
+"""One axis of a window: a spline that carries the field, test functions, and Gauss points at which they meet."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import torch
+from scipy.interpolate import BSpline
+from torch import Tensor
+
+from pdejet import ops
+from pdejet.tuning import TUNING
+
+MOST_GAUSS = 5  # points in a rule: more would leave gaps in the middle that are wider than a piece of the spline
+RIDGE = 1e-12  # of the diagonal, which keeps rounding from breaking a factorisation
+
+
+def along(matrices: Sequence[Tensor], values: Tensor) -> Tensor:
+    """Apply a matrix along each of the last dimensions."""
+    shape = list(values.shape)
+    for dim in sorted(range(-len(matrices), 0), key=lambda dim: len(matrices[dim]) / shape[dim]):  # Shrink first.
+        if dim == -1:
+            values = values.reshape(-1, shape[dim]) @ matrices[dim].T
+        else:
+            values = matrices[dim] @ values.reshape(-1, shape[dim], math.prod(shape[dim + 1 :]))
+        shape[dim] = len(matrices[dim])
+    return values.view(shape)
+
+
+def b_splines(edges: np.ndarray, degree: int, x: np.ndarray, most: int) -> np.ndarray:
+    """The clamped B-splines on these cells and their derivatives up to order `most`, as (orders, functions, points)."""
+    count, width = len(edges) - 1 + degree, degree + 1
+    # Functions that are `width` apart never overlap, so their sums give every value that is not zero.
+    sums = BSpline.construct_fast(np.pad(edges, degree, "edge"), np.eye(width)[np.arange(count) % width], degree)
+    first = np.clip(np.searchsorted(edges, x, "right") - 1, 0, len(edges) - 2)[:, None]
+    out = np.zeros((most + 1, count, len(x)))
+    out[:, first + (np.arange(width) - first) % width, np.arange(len(x))[:, None]] = [
+        sums(x, n) for n in range(most + 1)
+    ]
+    return out
+
+
+class Axis:
+    """A spline of so many `pieces` carries the field, and the test functions are a spline on so many `cells`.
+
+    points, weights (Q): where fluxes are evaluated. spacing (Q): that of the samples there.
+    cell (Q), sample_cell (samples): the test cell of each.
+    fit (functions, samples): from samples to the spline's coefficients, by least squares. refit: the same from points.
+    splines (orders, Q, functions): the spline's derivatives at the points.
+    tests (orders, tests, Q): those of the test functions, which vanish at the ends with all but their last derivative.
+    integrals (orders, tests, Q): from a flux at the points to the integrals of its derivatives times the tests. They
+        are exact for the spline, whose noise the points alone would alias.
+    """
+
+    def __init__(
+        self, x: np.ndarray, blur: np.ndarray, pieces: int, cells: int, order: int, device: torch.device
+    ) -> None:
+        def at(index: np.ndarray) -> np.ndarray:
+            return np.interp(index, np.arange(len(x)), x)
+
+        def sent(table: np.ndarray) -> Tensor:
+            return torch.from_numpy(table).to(device).contiguous()
+
+        def tests(points: np.ndarray) -> Tensor:
+            return sent(b_splines(edges, self.degree, points, order)[:, order : cells + self.degree - order])
+
+        last, self.order, self.degree = len(x) - 1, order, order + TUNING.test_smoothness
+        degree = min(max(TUNING.spline_degree, order + 1), last)
+        inner, clear = np.linspace(0, last, min(pieces, last) + 1), TUNING.end_piece * degree
+        knots = at(np.r_[0, inner[(inner > clear) & (inner < last - clear)], last])
+        self.edges = np.linspace(0, last, cells + 1)  # in samples
+        edges, wanted = (
+            at(self.edges),
+            max(TUNING.points_per_piece * (len(knots) + degree) / cells, TUNING.fewest_points),
+        )
+        parts = math.ceil(wanted / MOST_GAUSS)
+        self.each = parts * math.ceil(wanted / parts)
+        points, weights = _gauss(
+            np.interp(np.arange(cells * parts + 1) / parts, np.arange(cells + 1), edges), self.each // parts
+        )
+        self.samples, self.points, self.weights, self.tests = sent(x), sent(points), sent(weights), tests(points)
+        self.cell, self.sample_cell = (sent(np.arange(len(own)) * cells // len(own)) for own in (points, x))
+        self.spacing = sent(np.diff(edges) / np.diff(self.edges))[self.cell]
+        self.splines = sent(b_splines(knots, degree, points, order).transpose(0, 2, 1))
+        sampled = b_splines(knots, degree, x, 2 * bool(blur.any()))
+        self._root, self.fit = _least_squares(sent(sampled[0] + blur / 2 * sampled[-1]))  # A cell holds a mean.
+        self.refit = (
+            _least_squares((self.splines[0] * self.weights.sqrt()[:, None]).T.contiguous())[1] * self.weights.sqrt()
+        )
+        points, weights = _gauss(np.union1d(knots, edges), (degree + self.degree) // 2 + 1)
+        exact = tests(points) @ sent(b_splines(knots, degree, points, 0)[0] * weights).T
+        self.integrals = exact * sent((-1.0) ** np.arange(order + 1))[:, None, None] @ self.refit
+
+    def scatter(self, most: int) -> Tensor:
+        """(orders, orders, Q): a triangular root of the covariance of the spline's derivatives, under unit noise."""
+        whitened = (self.splines[: most + 1] @ self._root).transpose(0, 1)
+        covariances = whitened @ whitened.mT
+        return ops.cholesky(covariances, RIDGE * covariances.diagonal(dim1=1, dim2=2) + 1e-200).permute(1, 2, 0)
+
+    def smoothing(self, mode: float) -> Tensor:
+        """(tests, tests): takes integrals to modes, slowest first, and damps those that are faster than `mode` so
+        that the noise in the highest derivative does not grow with their speed."""
+        mass, rough = ((own * self.weights) @ own.T for own in (self.tests[0], self.tests[-1]))
+        root = torch.linalg.inv(torch.linalg.cholesky(mass))
+        values, vectors = torch.linalg.eigh(root @ rough @ root.T)
+        length = self.weights.sum() / (math.pi * mode)
+        return (1 + values.clamp(min=0) * length ** (2 * self.order)).rsqrt()[:, None] * (vectors.T @ root)
+
+
+def _least_squares(design: Tensor) -> tuple[Tensor, Tensor]:
+    """For (functions, values): a root of the inverse Gram matrix, and the map from values to coefficients."""
+    gram = ops.lower_square(design)[None]
+    factor = ops.cholesky(gram, RIDGE * gram.diagonal(dim1=1, dim2=2) + 1e-200)
+    root = ops.substitute(factor, torch.eye(len(design), dtype=design.dtype, device=design.device)[None])[0]
+    return root, root @ root.T @ design
+
+
+def _gauss(edges: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The points and weights of Gauss's rule on each of these cells."""
+    (points, weights), halves = _legendre(count), np.diff(edges)[:, None] / 2
+    return (edges[:-1, None] + halves * (points + 1)).ravel(), (halves * weights).ravel()
+
+
+_legendre = cache(np.polynomial.legendre.leggauss)
