@@ -30,12 +30,13 @@ def plot(result: Answer, experiment: int) -> Figure:
     heights = [
         2.7 * fields,
         max(2.2, 1 + 0.25 * terms, 1 + 0.3 * len(result.alternatives[:6]) * len(result.coefficients)),
-        2.6,
     ]
+    if len(result.records.get("step", ())) > 1:  # The weak form takes no steps.
+        heights.append(2.6)
     figure = Report(figsize=(12, sum(heights) + 0.3 * len(result.coefficients)), layout="constrained")
     lines = [textwrap.fill(line, 130) for line in as_text(result.coefficients)]
     figure.suptitle("\n".join(lines) + f"   ({result.status})", fontsize=12)
-    top, middle, bottom = figure.subfigures(3, 1, squeeze=False, height_ratios=heights)[:, 0]
+    top, middle, *bottom = figure.subfigures(len(heights), 1, squeeze=False, height_ratios=heights)[:, 0]
     samples = result.surface(experiment).samples
     fitted = result.predict(dict(zip(result.names.axes, samples.points.T, strict=True)), experiment=experiment)
     for panels, name, values in zip(top.subplots(fields, 3, squeeze=False), fitted, samples.values.T, strict=True):
@@ -45,7 +46,8 @@ def plot(result: Answer, experiment: int) -> Figure:
     left, right = middle.subplots(1, 2, width_ratios=[1, 1.2])
     _coefficients(left, result)
     _rivals(right, result)
-    _training(bottom.subplots(1, 2), result)
+    if bottom:
+        _training(bottom[0].subplots(1, 2), result)
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
     return figure
@@ -126,9 +128,7 @@ def _training(panels: Any, result: Answer) -> None:
     losses, masks = panels
     losses.set(title="Losses", xlabel="step")
     masks.set(title="Active terms", xlabel="step")
-    steps = result.records.get("step", np.empty(0))
-    if len(steps) < 2:
-        return
+    steps = result.records["step"]
     for name, colour in (("data_loss", BLUE), ("equation_loss", ORANGE)):
         losses.semilogy(steps, result.records[name], color=colour, label=name.removesuffix("_loss"))
     losses.legend(frameon=False)
