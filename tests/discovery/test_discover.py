@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.integrate import solve_ivp
 
-from pdejet import Data, Library, Paper, Ridge, datasets, discover
+from pdejet import Data, LeastSquares, Library, Paper, Ridge, datasets, discover
 from pdejet.discovery import condensing, drawing
 
 LIBRARY = Library(2, 3)
@@ -68,7 +68,7 @@ def test_outliers_and_noise_that_grows_with_the_signal():
     u[::40] = -9999
     result = discover([[Data({"t": t, "x": x}, {"u": u})]], library=LIBRARY)
     assert_found(result, BURGERS, 0.03)
-    assert "dropped: 38 of u" in str(result)
+    assert "dropped: 44 of u" in str(result)  # The 38 sentinels, and the six wildest of the outliers.
 
 
 def test_sigma_weights_the_samples():
@@ -146,7 +146,9 @@ def test_samples_beyond_those_searched_still_narrow_the_answer(monkeypatch):
     monkeypatch.setattr(drawing, "SEARCH_SAMPLES", 1000)
     monkeypatch.setattr(condensing, "CELLS", 2000)
     data = datasets.burgers(200_000, 0.3)
-    few, many = (discover(data, library=Library(1, 2), samples=count) for count in (1000, None))
+    options = {"library": Library(1, 2), "constraint": LeastSquares()}  # Any module gets the networks.
+    few, many = (discover(data, samples=count, **options) for count in (1000, None))
+    assert many.path == "compiled"
     assert_found(many, BURGERS, 0.01)
     assert np.ptp(many.intervals["u_t"]["u_xx"]) < 0.15 * np.ptp(few.intervals["u_t"]["u_xx"])
     assert many.misfit["u"] == pytest.approx(0.3, rel=0.1)
