@@ -39,9 +39,20 @@ def discoveries():
     drawing.SEARCH_SAMPLES = 1000
     library, procedure = Library(2, 2), pdejet.Paper(steps=60, first_update=30)
     noisy, many = datasets.burgers(600, 0.4), datasets.burgers(20_000, 0.2)
-    results = [pdejet.discover(data, library=library) for data in (noisy, many)]
+    results = [pdejet.discover(data, library=library, constraint=pdejet.LeastSquares()) for data in (noisy, many)]
     results.append(pdejet.discover(datasets.burgers(300), library=Library(terms=["u*u_x", "u_xx"]), training=procedure))
     return [result.to_dict() | {"u": result.predict({"t": 1, "x": 0})["u"].item()} for result in results]
+
+
+def weak():
+    """On a grid that is held whole, and on one whose blocks the ranks share."""
+    t, x = np.linspace(0.5, 5, 2100)[:, None], np.linspace(-3, 4, 2100)
+    u = np.random.default_rng(0).normal(datasets.burgers_solution(t, x), 0.05)
+    grids = datasets.burgers(noise=0.1), Data({"t": t, "x": x}, {"u": u})
+    results = [pdejet.discover(data, library=Library(2, 2)) for data in grids]
+    # One rank alone may ask for a surface, since the others have no part in its fit.
+    u = None if RANK else results[0].predict({"t": 1, "x": 0})["u"].item()
+    return {"paths": [own.path for own in results], "terms": [own.coefficients["u_t"] for own in results], "u": u}
 
 
 def resumable():
@@ -52,7 +63,7 @@ def resumable():
 
 
 def everything():
-    return {"gradients": gradients(), "discoveries": discoveries(), "resumable": resumable()}
+    return {"gradients": gradients(), "discoveries": discoveries(), "weak": weak(), "resumable": resumable()}
 
 
 if __name__ == "__main__":

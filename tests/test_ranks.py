@@ -41,6 +41,14 @@ def test_every_rank_returns_the_same_result(pair):
         assert result["coefficients"]["u_t"] == pytest.approx(datasets.EQUATIONS["burgers"]["u_t"], rel=tolerance)
 
 
+def test_the_weak_form_gives_the_answer_of_one_process(pair):
+    alone, (first, second) = runpy.run_path(str(SCRIPT))["weak"](), (rank["weak"] for rank in pair)
+    assert first["paths"] == second["paths"] == alone["paths"] == ["weak"] * 2
+    assert first["terms"] == second["terms"] == [pytest.approx(terms, rel=1e-6) for terms in alone["terms"]]
+    assert first["terms"] == [pytest.approx(datasets.EQUATIONS["burgers"]["u_t"], rel=0.02)] * 2
+    assert first["u"] == pytest.approx(datasets.burgers_solution(1, 0), abs=0.02)
+
+
 def test_a_killed_rank_ends_the_job_which_then_resumes(pair, tmp_path):
     with pytest.raises(subprocess.CalledProcessError):
         run(2, "resumable", tmp_path, DIE="1")

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 
@@ -40,6 +41,16 @@ def test_bad_indices_give_nan_and_mixed_devices_raise(gpu):
 def test_discovery(gpu):
     result = pdejet.discover(datasets.burgers(2000, 0.05), device=gpu)
     assert result.coefficients["u_t"] == pytest.approx(datasets.EQUATIONS["burgers"]["u_t"], rel=0.03)
+
+
+@pytest.mark.parametrize("share", [1, 0.8], ids=["whole", "missing values"])
+def test_the_weak_form_equals_that_on_the_cpu(gpu, share):
+    whole = datasets.kdv(noise=0.1)
+    u = np.where(np.random.default_rng(0).random(whole.shape) < share, whole.fields["u"], np.nan)
+    here, there = (pdejet.discover(pdejet.Data(whole.coords, {"u": u}), device=device) for device in ("cpu", gpu))
+    assert here.path == there.path == "weak"
+    assert there.coefficients["u_t"] == pytest.approx(here.coefficients["u_t"], rel=1e-5)
+    assert there.predict({"t": 1, "x": 0})["u"] == pytest.approx(here.predict({"t": 1, "x": 0})["u"], abs=0.03)
 
 
 def test_asking_for_a_missing_device_says_what_to_install():
