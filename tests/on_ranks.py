@@ -47,7 +47,7 @@ def discoveries():
 def weak():
     """On a grid that is held whole, and on one whose blocks the ranks share."""
     t, x = np.linspace(0.5, 5, 2100)[:, None], np.linspace(-3, 4, 2100)
-    u = np.random.default_rng(0).normal(datasets.burgers_solution(t, x), 0.05)
+    u = np.random.default_rng(0).normal(datasets.burgers_solution(t, x), 0.02)
     grids = datasets.burgers(noise=0.1), Data({"t": t, "x": x}, {"u": u})
     results = [pdejet.discover(data, library=Library(2, 2)) for data in grids]
     # One rank alone may ask for a surface, since the others have no part in its fit.

@@ -6,6 +6,7 @@ from scipy.optimize import brentq
 
 from pdejet import MLP, Data, Library, datasets, discover
 from pdejet.data import coarsening
+from pdejet.discovery.pipeline import Pipeline
 
 LIBRARY, BURGERS = Library(2, 3), datasets.EQUATIONS["burgers"]
 T, X = np.linspace(0.5, 5, 100), np.linspace(-3, 4, 160)
@@ -161,6 +162,13 @@ def test_a_large_grid_is_binned_without_bias(cells, monkeypatch):
     result = discover(burgers(np.linspace(0.5, 5, 400), np.linspace(-3, 4, 2400), 0.2), library=LIBRARY)
     assert_weak(result, BURGERS, 0.004)
     assert result.misfit["u"] == pytest.approx(0.2, rel=0.06)
+
+
+@pytest.mark.xfail(strict=True, reason="too few points lie in the spline's first and last piece")
+def test_long_axes_with_few_modes_leave_no_false_pattern(monkeypatch):
+    monkeypatch.setattr(Pipeline, "search", lambda *_: pytest.fail("The weak form's answer did not stand."))
+    data = burgers(np.linspace(0.5, 5, 2000), np.linspace(-3, 4, 2000), 0.25)
+    assert_weak(discover(data, library=Library(2, 2)), BURGERS, 0.003)
 
 
 def test_a_surrogate_gets_the_networks():
