@@ -12,7 +12,6 @@ import contextlib
 import io
 import statistics
 import tempfile
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -21,9 +20,8 @@ import torch
 from scipy.interpolate import griddata
 
 import pdejet
+from peer import Terms, judged, term, weak_sindy
 from steps import Shape, deepymod_model
-
-Terms = dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -37,12 +35,6 @@ class Case:
     def truth(self) -> Terms:
         return pdejet.datasets.EQUATIONS[self.name]["u_t"]
 
-    def error(self, terms: Terms) -> float | None:
-        """The mean relative coefficient error, or None if the terms are wrong."""
-        if terms.keys() != self.truth.keys():
-            return None
-        return statistics.mean(abs(terms[term] / value - 1) for term, value in self.truth.items())
-
 
 CASES = {
     "burgers-10": Case("burgers", 2000, 0.1, 3),
@@ -52,10 +44,6 @@ CASES = {
     "kdv-20": Case("kdv", 2000, 0.2, 3),
     "ks-5": Case("kuramoto_sivashinsky", 25_000, 0.05, 4),
 }
-
-
-def term(power: int, order: int) -> str:
-    return "*".join([*[[], ["u"], ["u^2"]][power], *["u_" + "x" * order] * (order > 0)]) or "1"
 
 
 def run_pdejet(case: Case, data: pdejet.Data, seed: int) -> Iterator[Terms]:
@@ -87,37 +75,19 @@ def run_deepymod(case: Case, data: pdejet.Data, seed: int) -> Iterator[Terms]:
         schedule = TrainTestPeriodic(periodicity=50, patience=200, delta=1e-6)
         train(model, *loaders, optimizer, schedule, log_dir=folder + "/", max_iterations=20_000)
     coefficients = model.constraint_coeffs(sparse=True)[0].reshape(3, -1).detach()
-    yield {term(p, n): float(coefficients[p, n] * half[1] ** n / half[0]) for p, n in coefficients.nonzero().tolist()}
+    yield {
+        term(p, "x" * n): float(coefficients[p, n] * half[1] ** n / half[0]) for p, n in coefficients.nonzero().tolist()
+    }
 
 
 def run_pysindy(case: Case, data: pdejet.Data, seed: int) -> Iterator[Terms]:
-    import pysindy
-
     samples = data.sample()
     t, x = (np.linspace(along.min(), along.max(), min(len(np.unique(along)), 256)) for along in samples.points.T)
-    grid, span = np.stack(np.meshgrid(x, t, indexing="ij"), -1), np.ptp(samples.points, axis=0)
+    grid, span = np.stack(np.meshgrid(t, x, indexing="ij"), -1), np.ptp(samples.points, axis=0)
     near, linear = (
-        griddata(samples.points / span, samples.values, grid[..., ::-1] / span, how) for how in ("nearest", "linear")
+        griddata(samples.points / span, samples.values[:, 0], grid / span, how) for how in ("nearest", "linear")
     )
-    u = np.where(np.isnan(linear), near, linear)
-    np.random.seed(seed)  # noqa: NPY002  PySINDy places its test functions with the global generator.
-    polynomials = pysindy.PolynomialLibrary(2, include_bias=False)
-    half = [np.ptp(x) / 10, np.ptp(t) / 10]
-    library = pysindy.WeakPDELibrary(polynomials, case.order, grid, include_bias=True, K=400, H_xt=half)
-    theta, target = np.asarray(library.fit_transform([u])[0]), np.asarray(library.convert_u_dot_integral(u))
-    names = [
-        name.replace("uu_", "u*u_")
-        .replace("^2u_", "^2*u_")
-        .replace("_1", "_x")
-        .replace("x111", "xxxx")
-        .replace("x11", "xxx")
-        .replace("x1", "xx")
-        for name in library.get_feature_names(["u"])
-    ]
-    sizes = np.linalg.norm(theta, axis=0) / np.linalg.norm(target)
-    for threshold in np.geomspace(0.01, 1, 25):
-        found = pysindy.STLSQ(threshold, alpha=1e-8).fit(theta / sizes, target).coef_[0] / sizes
-        yield {name: value for name, value in zip(names, found, strict=True) if value}
+    return weak_sindy({"t": t, "x": x}, np.where(np.isnan(linear), near, linear), case.order, (0.1, 0.1), seed)
 
 
 METHODS = {"pdejet": run_pdejet, "deepymod": run_deepymod, "pysindy": run_pysindy}
@@ -126,11 +96,7 @@ METHODS = {"pdejet": run_pdejet, "deepymod": run_deepymod, "pysindy": run_pysind
 def attempt(method: str, case: Case, seed: int) -> tuple[float | None, float]:
     """The least error among the method's answers, and the seconds to its first."""
     data = getattr(pdejet.datasets, case.name)(case.samples, case.noise, seed)
-    start = time.perf_counter()
-    answers = METHODS[method](case, data, seed)
-    first, seconds = next(answers), time.perf_counter() - start
-    errors = [error for terms in (first, *answers) if (error := case.error(terms)) is not None]
-    return min(errors, default=None), seconds
+    return judged(lambda: METHODS[method](case, data, seed), case.truth)
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ import pdejet
 from pdejet.datasets import spectra
 
 KS = {"u*u_x": -1.0, "u_xx": -1.0, "u_xxxx": -1.0}
+BURGERS_2D = {"u*u_x": -1.0, "u*u_y": -0.5, "u_xx": 0.1, "u_yy": 0.1}
 VORTICITY = {"u*w_x": -1.0, "v*w_y": -1.0, "w_xx": 0.05, "w_yy": 0.05}
 
 
@@ -30,11 +31,24 @@ def chaos() -> tuple[dict, dict]:
     return {"t": t, "x": np.linspace(0, 32 * np.pi, 1024, endpoint=False)}, {"u": 4 * np.fft.irfft(v, 1024)}
 
 
+def square(points: int, side: float = 2 * np.pi) -> tuple[np.ndarray, ...]:
+    """An axis of a periodic square, and the symbols of ∂x, ∂y and the Laplacian for `rfft2`."""
+    step = side / points
+    dx, dy = 2j * np.pi * np.fft.fftfreq(points, step)[:, None], 2j * np.pi * np.fft.rfftfreq(points, step)
+    return step * np.arange(points), dx, dy, (dx**2 + dy**2).real
+
+
+def burgers_2d() -> tuple[dict, dict]:
+    """Waves that steepen along a slant, on 61 × 64 × 64 points."""
+    t, (x, dx, dy, laplacian) = np.linspace(0, 2, 61), square(64)
+    start = np.fft.rfft2(np.sin(x[:, None]) * np.cos(x) + 0.6 * np.cos(x[:, None] - 2 * x + 1) + 0.3)
+    u = spectra(0.1 * laplacian, lambda v: -(dx / 2 + dy / 4) * np.fft.rfft2(np.fft.irfft2(v) ** 2), start, t, 4)
+    return {"t": t, "x": x, "y": x}, {"u": np.fft.irfft2(u)}
+
+
 def flow() -> tuple[dict, dict]:
     """The vorticity w and velocity (u, v) of a decaying flow in two dimensions, on 61 × 64 × 64 points."""
-    t, x = np.linspace(0, 3, 61), np.linspace(0, 2 * np.pi, 64, endpoint=False)
-    dx, dy = 1j * np.fft.fftfreq(64, 1 / 64)[:, None], 1j * np.arange(33)
-    laplacian = (dx**2 + dy**2).real
+    t, (x, dx, dy, laplacian) = np.linspace(0, 3, 61), square(64)
     stream = -1 / np.where(laplacian < 0, laplacian, np.inf)
 
     def advection(w: np.ndarray) -> np.ndarray:
