@@ -1,21 +1,27 @@
-"""Large data: large.py samples | files | steps | ranks. Each size runs in a process of its own. Needs Linux."""
+"""Large data: large.py samples | files | billion | steps | ranks. Each size runs in a process of its own.
+
+Needs Linux.
+"""
 
 from __future__ import annotations
 
+import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import pdejet
+from peer import error
 from steps import STANDARD, pdejet_step
 
 TRUTH = pdejet.datasets.EQUATIONS["burgers"]["u_t"]
@@ -36,10 +42,9 @@ def measured(label: str, discover: Callable[[], pdejet.Result]) -> None:
     start = time.perf_counter()
     result = discover()
     seconds, found = time.perf_counter() - start, result.coefficients["u_t"]
-    error = statistics.mean(abs(found.get(term, 0) / value - 1) for term, value in TRUTH.items())
     width = statistics.mean(np.ptp(bounds) / 2 / abs(found[term]) for term, bounds in result.intervals["u_t"].items())
     print(
-        f"{label}: {result.status} {list(found)}, error {error:.4%} ± {width:.4%},",
+        f"{label}: {result.status} ({result.path}) {list(found)}, error {error(found, TRUTH):.4%} ± {width:.4%},",
         f"{seconds:.1f} s, {peak[0] / 1024:.0f} MB",
     )
 
@@ -72,27 +77,46 @@ def samples() -> None:
         apart(one_count, count)
 
 
+def written(path: str, shape: tuple[int, int]) -> Iterator[tuple[np.ndarray, ...]]:
+    """Write a noisy float32 grid to a .npy file, and give t, x and u for each block of it."""
+    if shutil.disk_usage(Path(path).parent).free < (size := 4 * shape[0] * shape[1]):
+        sys.exit(f"{path} needs {size / 1e9:.1f} GB. Set TMPDIR to a folder with room.")
+    (t, x), rng = (
+        (np.linspace(*ends, n) for ends, n in zip(RANGES.values(), shape, strict=True)),
+        np.random.default_rng(0),
+    )
+    grid = np.lib.format.open_memmap(path, "w+", np.float32, shape)
+    for start in range(0, len(t), 100):
+        times, u = t[start : start + 100, None], grid[start : start + 100]
+        u[:] = pdejet.datasets.burgers_solution(times, x) + 0.02 * rng.standard_normal(u.shape, np.float32)
+        yield times, x, u
+    grid.flush()
+
+
 def files(side: int = 10_000) -> None:
     import h5py
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    (t, x), rng = (np.linspace(*ends, side) for ends in RANGES.values()), np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
-        grid = np.lib.format.open_memmap(f"{folder}/u.npy", "w+", np.float32, (side, side))
         schema = pa.schema([(name, pa.float32()) for name in "txu"])
         with h5py.File(f"{folder}/u.h5", "w") as hdf5, pq.ParquetWriter(f"{folder}/u.parquet", schema) as parquet:
-            for start in range(0, side, 100):
-                times = t[start : start + 100, None]
-                grid[start : start + 100] = u = pdejet.datasets.burgers_solution(times, x) + rng.normal(
-                    0, 0.02, (100, side)
-                )
-                parquet.write_table(
-                    pa.table([np.broadcast_to(a, u.shape).ravel() for a in (times, x, u)], schema=schema)
-                )
-            hdf5["u"] = grid
+            for block in written(f"{folder}/u.npy", (side, side)):
+                parquet.write_table(pa.table([a.ravel() for a in np.broadcast_arrays(*block)], schema=schema))
+            hdf5["u"] = np.load(f"{folder}/u.npy", "r")
         for name in ("u.npy", "u.h5", "u.parquet"):
             apart(one_file, f"{folder}/{name}")
+
+
+def billion() -> None:
+    """From a 4 GB file, which is first dropped from the page cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/u.npy"
+        count = sum(u.size for *_, u in written(path, (25_000, 40_000)))
+        with open(path, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        print(f"{count:,} samples", flush=True)
+        apart(one_file, path)
 
 
 def steps() -> None:
@@ -109,5 +133,5 @@ def ranks() -> None:
 
 
 if __name__ == "__main__":
-    jobs = (samples, files, steps, ranks, one_count, one_file, one_step)
+    jobs = (samples, files, billion, steps, ranks, one_count, one_file, one_step)
     {job.__name__: job for job in jobs}[sys.argv[1]](*sys.argv[2:])
