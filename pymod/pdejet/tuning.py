@@ -97,6 +97,8 @@ class Tuning:
     far: float = 300  # a violation for each patch, beyond the origin's own, from which a refit starts loosely
     most_decades: int = 3  # of that loosening
     hope: float = 4  # times its last gain, that a refit may still gain
+    bias_draws: int = 8  # of the surface's errors, which give the bias to a small part of a standard error
+    bias_error: float = 0.5  # of that bias, whose draws only stand in for what the networks cannot resolve
     residual_bias: float = 0.25  # of the residual's mean square, that may lie along the terms and so bias them
 
     # The weak form. A mode is half a wave across an axis, and its power is in multiples of the noise's.

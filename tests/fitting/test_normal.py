@@ -63,7 +63,7 @@ def test_the_schur_complement_gives_the_dense_step_and_covariance(state, dense):
     )
     torch.testing.assert_close(reduced.hessian.inverse(), inverse[-3:, -3:], rtol=1e-3, atol=0)
     torch.testing.assert_close(reduced.minimiser(), -(inverse @ jacobian.T @ residuals)[-3:], rtol=1e-2, atol=0)
-    torch.testing.assert_close(laplace.covariance(state), inverse[-3:, -3:], rtol=1e-2, atol=0)
+    torch.testing.assert_close(laplace.posterior(state)[0], inverse[-3:, -3:], rtol=1e-2, atol=0)
 
 
 def test_effective_degrees_of_freedom_are_the_trace_of_the_hat_matrix(state, dense):

@@ -82,11 +82,14 @@ class Networks:
             enforcer = replace(enforcer, tightness=10 * enforcer.tightness)
         solution = enforcer.matured(state, winner.mask)
         state = solution.state
-        polished = replace(_evidence(state), edf=winner.edf)
-        pattern = self.pattern(polished)
+        polished, (covariance, bias) = replace(_evidence(state), edf=winner.edf), laplace.posterior(state)
+        pattern, unbiased = self.pattern(polished), state.coefficients - enforcer.equation(winner.mask).placed(bias)
         size = (noise.mean_square(state) * min(pattern / max(state.misfit, 1e-9), 1)) ** 0.5
+        covariance = (
+            covariance * (1 + pattern / max(winner.edf + winner.size, 1)) + (TUNING.bias_error * bias).square().diag()
+        )
         return replace(
-            self._estimate(polished, laplace.covariance(state) * (1 + pattern / max(winner.edf + winner.size, 1))),
+            self._estimate(replace(polished, coefficients=unbiased), covariance),
             pattern=pattern,
             pattern_size=size if pattern > state.violation and size > TUNING.visible else 0.0,
             undefined={column: share for column, share in enumerate(state.undefined().tolist()) if share},

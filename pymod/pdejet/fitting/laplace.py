@@ -11,6 +11,7 @@ from pdejet.fitting.objective import State
 from pdejet.tuning import TUNING
 
 UNDAMPED = 1e-9  # what a float64 factorisation of float32 weights' curvature needs
+NUDGE = 0.02  # of a standard error of the weights: well above float32's rounding, and all but linear
 
 
 def expansion(state: State, free: Tensor) -> tuple[Quadratic, float]:
@@ -19,9 +20,46 @@ def expansion(state: State, free: Tensor) -> tuple[Quadratic, float]:
     return normal.reduced, normal.edf
 
 
-def covariance(state: State) -> Tensor:
-    """Of the active coefficients. It is far wider than a regression on the library would say."""
-    return torch.linalg.inv(definite(Elimination(Linearisation(state, None, torch.float64), UNDAMPED).reduced.hessian))
+def posterior(state: State) -> tuple[Tensor, Tensor]:
+    """The covariance of the active coefficients, which is far wider than a regression would say, and their bias.
+
+    Errors in the surface are errors in the regressors, so least squares shrinks the coefficients. Their part of the
+    coefficients' gradient is estimated from draws of two kinds: the surface's response to new noise, and the directions
+    that only the equation holds, which stand for what the networks cannot resolve and make up the rest of the violation.
+    """
+    normal = Elimination(Linearisation(state, None, torch.float64), UNDAMPED)
+    covariance, objective = torch.linalg.inv(definite(normal.reduced.hessian)), state.objective
+    generator, samples = torch.Generator().manual_seed(objective.setup.seed), objective.measurements
+
+    def draw(like: Tensor) -> Tensor:
+        return objective.setup.sent(torch.randn(like.shape, generator=generator))
+
+    def by_noise() -> Tensor:
+        gradient = objective.batch.backward(samples.points, state.weights, samples.cotangent(draw(state.values.errors)))
+        return normal.whiten(normal.linear.taken(gradient))
+
+    draws = range(TUNING.bias_draws)
+    noise, noisy = _attenuation(normal, torch.stack([by_noise() for _ in draws], dim=1))
+    rough, violation = _attenuation(normal, torch.stack([draw(normal.added) for _ in draws], dim=1))
+    return covariance, covariance @ (noise + rough * max(state.violation - noisy, 0) / max(violation, 1e-9))
+
+
+def _attenuation(normal: Elimination, whitened: Tensor) -> tuple[Tensor, float]:
+    """What errors in the weights add on average to the active coefficients' descent, and to the violation."""
+    state, objective = normal.linear.state, normal.linear.state.objective
+    equation, terms = objective.equation, objective.terms
+    assert equation is not None
+    assert state.mix is not None
+
+    def columns(step: Tensor) -> Tensor:
+        jets = objective.batch.jets(objective.quadrature.points, normal.linear.shifted(state.weights, step))
+        return terms.values(terms.rows(jets))
+
+    steps = (NUDGE * normal.steps(whitened)).unbind(1)
+    errors = torch.cat([columns(step) - columns(-step) for step in steps], dim=1) / (2 * NUDGE)
+    gram = terms.widened(objective.setup.ranks.sum(errors @ errors.T).cpu()) / len(steps)
+    descent = equation.stiffness[:, None] * ((equation.base - state.coefficients) @ gram)
+    return descent[equation.mask], equation.violation(gram, state.coefficients)
 
 
 def released(state: State) -> tuple[float, float]:
