@@ -107,6 +107,7 @@ class Tuning:
     visible_power: float = 0.15  # the spline keeps modes with so much signal, which lose less than noise hides
     strong_power: float = 15  # test functions resolve modes with so much: the others say little of the coefficients
     tail: float = 1e-4  # of the signal's energy, that need not be in the strong modes; a hundredth of it in the visible
+    atypical: float = 0.05  # of that energy, which a long tail may hold without moving the typical mode
     cells_per_mode: float = 1.2  # of the test functions, for each strong mode ...
     cells_per_typical: float = 1.5  # ... and at least for each typical one, or else the window is cut
     fewest_cells: int = 5
@@ -118,6 +119,7 @@ class Tuning:
     # ... and for each test cell, so that it passes all the noise that the tests see. Beyond one space dimension that
     # is dear, and the tests are so few that what it misses biases nothing.
     pieces_per_cell: tuple[float, float] = (3, 2)
+    largest_spline: float = 60_000  # pieces in all, which bounds the work for each flux
     points_per_piece: float = 1.5  # of the quadrature, so that products of the field do not alias ...
     fewest_points: int = 4  # ... and in each test cell
     gap: float = 2.5  # steps of an axis, across which a window is cut, ...
@@ -140,7 +142,7 @@ class Tuning:
     most_filled: float = 0.5  # of the samples, that the filter may use up
     opening_cost: float = 3  # in χ² a residual: the unweighted choices are tried only while refits are worse
     squared_noise: float = 0.05  # noise below this has a square too small to count in the covariance
-    weak_patience: float = 3  # refits that may fail to halve a pattern, before the weak form gives up
+    weak_patience: float = 2  # refits that may fail to halve a pattern, before the weak form gives up
     weak_rounds: int = 6
     settled_step: float = 2  # in χ²: the round after a step this small would move a tenth as far
     variance_error: float = 0.03  # of the covariance, from its quadrature and the noise's own estimate
@@ -150,6 +152,27 @@ class Tuning:
     fewest_values: int = 2500  # on fewer, the networks are about as quick, and never worse
     fewest_scattered: int = 15_000  # the same, where ...
     sparse: float = 1 / 3  # ... less than this share of the lattice is measured
+
+    # The weak form, where the errors are not independent noise
+    rough_tests: int = 320  # in a window: their covariance is dense, and is inverted many times
+    rough_total: int = 1500  # in all of an experiment's, which bounds the time
+    rough_windows: int = 24
+    rough_spline: float = 2500  # pieces in all, each of which is a mode of every error
+    bandwidths: tuple[float, ...] = (0.8, 0.25)  # of smooth errors, as shares of the tests' own; sums fill the gaps
+    rolloff: float = (
+        3  # their spectra fall as a power of this: a Gaussian tail would let a huge level pass for a wider one
+    )
+    level_rounds: int = 30  # of their estimate, at most, ...
+    level_change: float = 0.02  # ... until the covariance changes by less than this
+    least_level: float = 1e-3  # a share of the residuals below which a component is left out
+    named_share: float = 0.1  # the same, above which it is named
+    rough_rounds: int = 2  # of a refit: the levels move the covariance more than a third would
+    calibrations: int = 3  # searches at most, each under the errors that the last one's winner left
+    rough_pattern: float = 250  # the χ² that counts as not noise: a term must then stand at eight standard errors
+    slabs: int = 5  # that the jackknife leaves out in turn: thicker than the errors' reach
+    rough_dof: float = 10  # of a variance that rests on those slabs and on the estimated levels
+    explained: float = 0.9  # the share of the change that counts as most
+    unstable: float = 0.25  # a relative standard error at which a term could be absent
 
     # The search. Distances from the best score are in term prices.
     term_price: float = 1.5  # times the logarithm of the sample count: Schwarz's 1, and more for trying many terms

@@ -80,10 +80,7 @@ def test_scatter_is_a_root_of_the_derivatives_covariance(x):
     assert not root.permute(2, 0, 1).triu(1).any()
 
 
-LOOSE_ENDS = pytest.mark.xfail(strict=True, reason="too few points lie in the spline's first and last piece")
-
-
-@pytest.mark.parametrize("samples", [14, 20, 33, 64, 150, pytest.param(400, marks=LOOSE_ENDS)])
+@pytest.mark.parametrize("samples", [14, 20, 33, 64, 150, 400])
 @pytest.mark.parametrize("stretch", [1e-3, 1.5])
 def test_refit_inverts_the_spline_and_does_not_amplify(samples, stretch):
     x, most = np.sinh(stretch * np.linspace(-1, 1, samples)) / np.sinh(stretch), int((samples - 1) / 2.5)

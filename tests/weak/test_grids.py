@@ -10,7 +10,6 @@ from pdejet.discovery.pipeline import Pipeline
 
 LIBRARY, BURGERS = Library(2, 3), datasets.EQUATIONS["burgers"]
 T, X = np.linspace(0.5, 5, 100), np.linspace(-3, 4, 160)
-POORLY_FILLED = pytest.mark.xfail(strict=True, reason="the filling errs in places, so the networks answer")
 
 
 def grid(axes, noise, seed=0, **fields):
@@ -62,20 +61,24 @@ def test_shuffled_rows_give_the_grids_answer():
         {"t": np.delete(T, [7, 30, 31, 64, 80])},
         {"kept": lambda t, x: (t < 2) | (t > 2.6)},
         {"kept": lambda t, x: np.hypot(t - 3.5, x - 0.5) > 0.5},
-        pytest.param({"kept": lambda t, x: np.hypot(t - 2.5, x - 1) > 0.5}, marks=POORLY_FILLED),
         {"kept": lambda t, x: np.random.default_rng(1).random(t.shape) < 0.7},
     ],
-    ids=["stretched", "jittered", "lost frames", "a pause", "a hole", "a hole at the front", "missing values"],
+    ids=["stretched", "jittered", "lost frames", "a pause", "a hole", "missing values"],
 )
 def test_imperfect_grids(options):
     assert_weak(discover(burgers(**options), library=LIBRARY), BURGERS, 0.015)
 
 
-@pytest.mark.parametrize("noise", [0.3, pytest.param(0.1, marks=POORLY_FILLED)])
-def test_dense_scattered_samples(noise):
+def test_a_hole_that_cannot_be_filled_is_left_to_the_networks():
+    result = discover(burgers(kept=lambda t, x: np.hypot(t - 2.5, x - 1) > 0.5), library=LIBRARY)
+    assert (result.status, result.path) == ("found", "compiled")
+    assert result.coefficients["u_t"] == pytest.approx(BURGERS["u_t"], rel=0.015)
+
+
+def test_dense_scattered_samples():
     rng = np.random.default_rng(0)
     t, x = rng.uniform(0, 6, (2, 40_000))
-    u = rng.normal(sum(np.exp(-0.05 * k * k * t) * np.cos(k * (x - 0.7 * t)) for k in (1, 2, 3)), noise)
+    u = rng.normal(sum(np.exp(-0.05 * k * k * t) * np.cos(k * (x - 0.7 * t)) for k in (1, 2, 3)), 0.3)
     result = discover(Data({"t": t, "x": x}, {"u": u}), library=LIBRARY)
     assert_weak(result, {"u_t": {"u_x": -0.7, "u_xx": 0.05}}, 0.02)
 
@@ -164,7 +167,6 @@ def test_a_large_grid_is_binned_without_bias(cells, monkeypatch):
     assert result.misfit["u"] == pytest.approx(0.2, rel=0.06)
 
 
-@pytest.mark.xfail(strict=True, reason="too few points lie in the spline's first and last piece")
 def test_long_axes_with_few_modes_leave_no_false_pattern(monkeypatch):
     monkeypatch.setattr(Pipeline, "search", lambda *_: pytest.fail("The weak form's answer did not stand."))
     data = burgers(np.linspace(0.5, 5, 2000), np.linspace(-3, 4, 2000), 0.25)

@@ -69,6 +69,14 @@ class Source(Protocol):
         """The part of the misfit that is not noise."""
 
 
+class Roughness(NamedTuple):
+    """Of a fit whose errors are not independent noise."""
+
+    explained: float  # the least share of a left-hand side's mean square that its terms account for
+    instability: float  # the largest relative standard error of a coefficient, by the differences between parts
+    causes: list[str]
+
+
 @dataclass(frozen=True)
 class Estimate:
     """The winner at its best."""
@@ -82,6 +90,7 @@ class Estimate:
     pattern_size: float = 0.0  # its root mean square as a share of the fields' spread; 0 if it is the surface's own
     undefined: dict[int, float] = field(default_factory=dict)  # columns, and the share of the domain where they are
     stalled: bool = False
+    roughness: Roughness | None = None
 
 
 class Prices(NamedTuple):

@@ -3,23 +3,28 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pdejet.data.lattice import Lattice
-from pdejet.discovery.evidence import Choices
+from pdejet.discovery.evidence import Choices, Estimate, Outcome
 from pdejet.discovery.report import report
+from pdejet.discovery.rough import RoughForm
 from pdejet.discovery.search import Search
 from pdejet.discovery.verdict import rivals
 from pdejet.discovery.weak import WeakForm
 from pdejet.library.problem import Problem
 from pdejet.results.result import Result
 from pdejet.tuning import TUNING
+from pdejet.weak.instrument import components
 from pdejet.weak.integrands import Integrands
 from pdejet.weak.tiling import Needs, windows
+
+Form = TypeVar("Form", bound=WeakForm)
 
 
 class Attempt(NamedTuple):
@@ -28,30 +33,71 @@ class Attempt(NamedTuple):
 
 
 def attempt(problem: Problem, lattices: Sequence[Lattice], device: torch.device) -> Attempt:
-    """The answer stands if it is `found` and sharp. If it leaves only noise but is not, its close rivals are kept."""
-    columns, failed = problem.columns, Attempt(None, problem.allowed)
-    if any(own.count < TUNING.fewest_scattered and np.isfinite(own.values).mean() < TUNING.sparse for own in lattices):
-        return failed
+    """Under independent noise first. If that leaves a pattern, whole lattices are tried under rougher errors."""
+    columns, sparse = problem.columns, [own for own in lattices if np.isfinite(own.values).mean() < TUNING.sparse]
+    if any(own.count < TUNING.fewest_scattered for own in sparse):
+        return Attempt(None, problem.allowed)
     needs = Needs(columns.scale, np.max(columns.orders, axis=0).tolist(), len(problem.lhs), device)
-    tiled = [windows(lattice, needs, max(TUNING.most_windows // len(lattices), 1)) for lattice in lattices]
-    if not all(tiled):
-        return failed
-    every, choices = [window for own in tiled for window in own], Choices.of(problem)
+    failed = Attempt(None, problem.allowed)
     try:
-        source = WeakForm(choices, every, Integrands(columns, device), sum(lattice.count for lattice in lattices))
-        search = Search(source, choices)
-        outcome = search.run()
-        estimate = source.estimate(outcome.winner)
+        source = _source(WeakForm, problem, lattices, needs)[0]
+        search = Search(source, source.choices)
+        if not (outcome := search.run()).pattern and (found := _ideal(problem, source, search, outcome)):
+            return found
+        if any(np.isfinite(own.values).mean() < 1 - TUNING.sparse for own in lattices):
+            return failed
+        result, estimate = _rough(problem, lattices, needs._replace(is_rough=True))
     except FloatingPointError:
         return failed
-    values, mask = estimate.evidence.coefficients, outcome.winner.mask
-    result = report(problem, search, outcome, estimate, values)
-    errors = estimate.covariance.diagonal().sqrt() / values[mask].abs()
-    if result.status == "found" and (errors < TUNING.sharp).all():
-        noise = np.mean([window.sample_noise for window in every], axis=0) ** 0.5
-        result.misfit, result.path = dict(zip(problem.names.fields, noise.tolist(), strict=True)), "weak"
+    # A faint pattern, or one with no cause, may be the integrals' own. The networks may yet find that there is none.
+    is_plain = result.status == "approximate" or outcome.pattern > source.residual_count
+    stands = is_plain and estimate.roughness and estimate.roughness.causes
+    return Attempt(result, estimate.evidence.mask) if stands else failed
+
+
+def _source(kind: type[Form], problem: Problem, lattices: Sequence[Lattice], needs: Needs) -> tuple[Form, list[int]]:
+    """And the experiment of each window."""
+    most = TUNING.rough_windows if needs.is_rough else TUNING.most_windows
+    tiled = [windows(lattice, needs, max(most // len(lattices), 1)) for lattice in lattices]
+    if not all(tiled):
+        raise FloatingPointError("The samples are too few for integrals.")
+    every, count = [window for own in tiled for window in own], sum(lattice.count for lattice in lattices)
+    source = kind(Choices.of(problem), every, Integrands(problem.columns, needs.device), count)
+    return source, [number for number, own in enumerate(tiled) for _ in own]
+
+
+def _reported(problem: Problem, source: WeakForm, search: Search, outcome: Outcome) -> tuple[Result, Estimate]:
+    estimate = source.estimate(outcome.winner)
+    result = report(problem, search, outcome, estimate, estimate.evidence.coefficients)
+    noise = np.mean([window.sample_noise for window in source.windows], axis=0) ** 0.5
+    return replace(result, misfit=dict(zip(problem.names.fields, noise.tolist(), strict=True)), path="weak"), estimate
+
+
+def _ideal(problem: Problem, source: WeakForm, search: Search, outcome: Outcome) -> Attempt | None:
+    """A sharp answer stands if it is `found`, or if the data fill several windows, which is more than the networks
+    could do better on. Of one that is only not sharp, the close rivals are kept. None if it leaves a pattern."""
+    (result, estimate), mask = _reported(problem, source, search, outcome), outcome.winner.mask
+    if estimate.pattern:
+        return None
+    errors = estimate.covariance.diagonal().sqrt() / estimate.evidence.coefficients[mask].abs()
+    if (result.status == "found" or len(source.windows) > len(problem.frames)) and (errors < TUNING.sharp).all():
         return Attempt(result, mask)
     if result.status == "unexplained" or estimate.stalled or not (errors < TUNING.seeding).all():
-        return failed
+        return Attempt(None, problem.allowed)
     near = [m for change, m in search.proposals(outcome.winner) if m.sum() <= mask.sum() + 1 and change < 0]
     return Attempt(None, torch.stack([mask, *near, *(other.mask for other in rivals(outcome))]).any(0))
+
+
+def _rough(problem: Problem, lattices: Sequence[Lattice], needs: Needs) -> tuple[Result, Estimate]:
+    """Errors and terms are estimated in turn, until the terms stay."""
+    source, experiments = _source(RoughForm, problem, lattices, needs)
+    errors = components(len(problem.names.fields), problem.lhs_fields, len(problem.names.axes) > 1)
+    source, winner = source.started(Search(source, source.choices).first_choice(), experiments)
+    for _ in range(TUNING.calibrations):
+        source = source.calibrated(winner, errors, experiments)
+        search, before = Search(source, source.choices), winner.mask
+        outcome = search.run(start=winner)
+        if (winner := outcome.winner).mask.equal(before):
+            break
+    outcome = outcome._replace(unfinished=outcome.unfinished or not winner.mask.equal(before))
+    return _reported(problem, source, search, outcome)

@@ -62,7 +62,9 @@ class Pipeline:
         """By the weak form if its answer stands, and otherwise by the networks, among the terms that it leaves."""
         problem, ranks = self.problem, self.setup.ranks
         terms = problem.allowed
-        if sum(problem.counts) >= TUNING.fewest_values and max(problem.counts) <= (self.most or math.inf):
+        if sum(problem.counts) * len(problem.names.fields) >= TUNING.fewest_values and max(problem.counts) <= (
+            self.most or math.inf
+        ):
             self.watch.progress.begin("Integrating the data")
             lattices = [lattice_of(item, ranks) for item in self.data]
             result, terms = attempt(problem, lattices, self.setup.device)
@@ -112,6 +114,7 @@ class Pipeline:
     ) -> Result:
         """Train by gradient steps, and let the search judge the terms and values that they give."""
         _ = self.drawn  # Too few samples are refused before the training.
+        self.watch.progress.begin("Training")
         try:
             counted = replace(procedure, callbacks=[*procedure.callbacks, lambda *_: self.watch.progress.step()])
             history = counted.fit(model, estimator, threshold, checkpoint).reset_index()

@@ -82,7 +82,21 @@ def _message(problem: Problem, outcome: Outcome, estimate: Estimate, reason: Rea
     def text(coefficients: Tensor, mask: Tensor) -> str:
         return "; ".join(as_text(problem.equations(coefficients, mask)))
 
+    explained, instability, causes = estimate.roughness or (1, 0, [])
     match reason:
+        case Reason.MINOR:
+            return f"The best equation accounts for only {explained:.0%} of the change. {ADVICE}"
+        case Reason.UNSTABLE:
+            return (
+                f"Different parts of the data give quite different values: one is uncertain by {instability:.0%}. Crop "
+                "to where the conditions are steady, or add the term that changes."
+            )
+        case Reason.ROUGH:
+            return (
+                f"This equation accounts for {min(explained, 0.999):.1%} of the change, and comes back from different "
+                f"parts of the data. What it leaves is not independent noise{', but looks like ' * bool(causes)}"
+                f"{' and '.join(causes)}. The intervals allow for that."
+            )
         case Reason.UNDEFINED:
             return (
                 f"The best equation has {_listed(problem, undefined_terms(estimate))}, which is undefined on part of "

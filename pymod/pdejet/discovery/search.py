@@ -56,15 +56,22 @@ class Search:
         others = [other for other in self.tried.values() if other is not winner]
         return Outcome(winner, others, Prices(self.price, self.choices.complexity))
 
-    def run(self, choose: Callable[[Evidence], Tensor] | None = None) -> Outcome:
-        """Search all allowed terms.
+    def first_choice(self) -> Tensor:
+        """The most promising terms, by the opening alone."""
+        self._gauge(self.source.opening)
+        self._follow(self.source.opening)
+        return self._leads[min(self._leads, key=self._expected)].mask
+
+    def run(self, choose: Callable[[Evidence], Tensor] | None = None, start: Evidence | None = None) -> Outcome:
+        """Search all allowed terms, from the first choice or from an earlier fit.
 
         With `choose`, which picks a mask from a fit, its choice is the winner. It starts from the best fit found, and
         chooses again after each refit until it repeats itself.
         """
-        self._gauge(self.source.opening)
-        self._follow(self.source.opening)
-        self._try(self._leads[min(self._leads, key=self._expected)])
+        if start is None:
+            self._try(Lead(self.first_choice(), self.source.opening, self.source.opening.cost))
+        else:
+            self._gauge(self._try(Lead(start.mask, replace(start, quadratic=None), start.cost)))
         unfinished = not self._explore() and self._is_promising()
         for other in rivals(self._judged(self.best))[: TUNING.most_choices]:
             if not other.quadratic:  # It was abandoned, so its cost is only a bound.

@@ -24,6 +24,9 @@ class Reason(Enum):
     OTHER_VALUES = auto()
     UNFINISHED = auto()
     STALLED = auto()
+    MINOR = auto()  # The equation accounts for too little of the change.
+    UNSTABLE = auto()
+    ROUGH = auto()
     SOUND = auto()
 
 
@@ -37,15 +40,19 @@ def judge(outcome: Outcome, estimate: Estimate, reported: Tensor, is_empty_still
     mask = estimate.evidence.mask
     off = (reported - estimate.evidence.coefficients)[mask]
     distance = float(off @ torch.linalg.solve(definite(estimate.covariance), off))
+    explained, instability, _ = estimate.roughness or (1, 0, ())
     checks: list[tuple[bool, Status, Reason]] = [
         (bool(undefined_terms(estimate)), "unexplained", Reason.UNDEFINED),
         (estimate.pattern_size > 0, "unexplained", Reason.PATTERN),
         (not estimate.unenforced <= TUNING.unenforced, "unexplained", Reason.UNENFORCED),
         (is_empty_still and not mask.any(), "unexplained", Reason.STILL),
+        (not explained >= TUNING.explained, "unexplained", Reason.MINOR),
         (bool(rivals(outcome)), "ambiguous", Reason.RIVALS),
         (not distance <= TUNING.other_values + len(off), "ambiguous", Reason.OTHER_VALUES),
         (outcome.unfinished, "ambiguous", Reason.UNFINISHED),
         (estimate.stalled, "ambiguous", Reason.STALLED),
+        (not instability <= TUNING.unstable, "ambiguous", Reason.UNSTABLE),
+        (estimate.roughness is not None, "approximate", Reason.ROUGH),
     ]
     return next((Verdict(status, reason) for fails, status, reason in checks if fails), Verdict("found", Reason.SOUND))
 

@@ -41,9 +41,11 @@ class WeakForm:
     def __init__(self, choices: Choices, windows: Sequence[Window], integrands: Integrands, count: int) -> None:
         self.choices, self.windows, self.integrands = choices, windows, integrands
         self.count, self.effort = count, TUNING.scout_work  # Its linearisations serve as well as scouts would.
-        self.patience = TUNING.weak_patience
+        self.patience, self.rounds = TUNING.weak_patience, TUNING.weak_rounds
         self.observed = [window.observed(integrands) for window in windows]
         self.residual_count = sum(window.layout.total for window in windows)
+        # What an equation leaves of samples that have no noise is the integrals' own error.
+        self.is_clean = all(window.is_clean for window in windows)
         self.blur = _margin(self.residual_count)
         slow = [along(window.smoothing, own).flatten(1) for window, own in zip(windows, self.observed, strict=True)]
         self.gram = _products(slow, slow).cpu()
@@ -68,6 +70,11 @@ class WeakForm:
             fit=fit,
         )
 
+    def plain(self, mask: Tensor) -> Evidence:
+        """Those terms by plain least squares, as a start."""
+        coefficients = regression(self.choices, self.gram, mask).solve(self.gram)
+        return replace(self.opening, mask=mask, coefficients=coefficients, quadratic=None)
+
     def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence:
         """Adding or dropping terms that matter little leaves the covariance as it is, and needs no new one."""
         if origin.quadratic and origin.fit.factors and ((mask <= origin.mask).all() or (mask >= origin.mask).all()):
@@ -78,7 +85,9 @@ class WeakForm:
                 return replace(moved, quadratic=None)
             start = moved.coefficients
         else:
-            start = regression(self.choices, self.gram, mask).solve(self.gram)
+            start = (
+                origin.coefficients if origin.fit.factors and mask.equal(origin.mask) else self.plain(mask).coefficients
+            )
         return self._solved(mask, start, origin.fit.fields, bound)
 
     def matured(self, evidence: Evidence) -> Evidence:
@@ -91,13 +100,13 @@ class WeakForm:
     def pattern(self, evidence: Evidence) -> float:
         if not evidence.fit.factors:
             return self.residual_count / len(evidence.mask)
-        return _beyond_chance(evidence.misfit, self.residual_count)
+        return _beyond_chance(evidence.cost, self.residual_count)
 
     def estimate(self, winner: Evidence) -> Estimate:
         winner = self.matured(winner)
         active, mix = winner.mask[self.choices.allowed], self.choices.base - winner.coefficients
         assert winner.quadratic is not None
-        scale = max(winner.misfit / self.residual_count, 1)
+        scale = max(winner.cost / self.residual_count, 1)
         covariance = scale * torch.linalg.inv(definite(winner.quadratic.hessian[active][:, active]))
         pattern = max(self.pattern(winner), self._slow_pattern(winner))
         left, whole = ((own @ self.gram * own).sum(1) for own in (mix, self.choices.base))
@@ -116,12 +125,12 @@ class WeakForm:
             for matrix in window.smoothing:
                 modes = torch.kron(modes, matrix[:each].contiguous())
             modes = window.layout.flattened(modes.view(len(modes), -1, *window.layout.counts))
-            roots, residuals = factor.transposed(modes), modes @ self._residuals(window, own, evidence.coefficients)[0]
+            roots, residuals = factor.transposed(modes), modes @ self.residuals(window, own, evidence.coefficients)[0]
             total += float(residuals @ torch.linalg.solve(definite(roots @ roots.T), residuals))
             count += len(modes)
         return _beyond_chance(total, count)
 
-    def _residuals(self, window: Window, observed: Tensor, coefficients: Tensor) -> Tensor:
+    def residuals(self, window: Window, observed: Tensor, coefficients: Tensor) -> Tensor:
         mix = (self.choices.base - coefficients).to(observed.device)
         return window.layout.flattened(torch.tensordot(mix, observed, 1)[None])
 
@@ -130,21 +139,20 @@ class WeakForm:
     ) -> Evidence:
         used = (mask | (self.choices.base != 0)).any(0)
         integrands, windows, settled = self.integrands.subset(used), self.windows, False
-        for done in range(TUNING.weak_rounds):
+        for done in range(self.rounds):
             mix = (self.choices.base - coefficients)[:, used]
             adjoints = [window.adjoint(field, integrands, mix) for window, field in zip(windows, fields, strict=True)]
             factors = [window.factor(adjoint) for window, adjoint in zip(windows, adjoints, strict=True)]
             # The residual, and then what each coefficient takes from it.
             rows = [
-                factor.whitened(torch.cat([self._residuals(window, own, coefficients), _spread(window, own, mask)]))
+                factor.whitened(torch.cat([self.residuals(window, own, coefficients), spread(window, own, mask)]))
                 for window, factor, own in zip(windows, factors, self.observed, strict=True)
             ]
             step = rows[0].new_zeros(len(rows[0]) - 1)
             for _ in range(1 + (not done)):  # The first coefficients are too rough to correct a field with.
                 residuals = [own[:1] - step @ own[1:] for own in rows]
                 fields = [
-                    w.corrected(a, f.returned(r))
-                    for w, a, f, r in zip(windows, adjoints, factors, residuals, strict=True)
+                    w.corrected(a, f, r) for w, a, f, r in zip(windows, adjoints, factors, residuals, strict=True)
                 ]
                 regressors = self._regressors(fields, factors, integrands, mask[:, used])
                 products, hessian = _products(regressors, rows), _products(regressors, regressors)
@@ -159,8 +167,9 @@ class WeakForm:
             if not math.isfinite(misfit + moved):
                 raise FloatingPointError("The weak residuals' covariance is singular, or a term is not finite.")
             coefficients = coefficients + torch.zeros_like(coefficients).masked_scatter(mask, step.cpu())
+            costs = (0.0, misfit) if self.is_clean else (misfit, 0.0)
             if misfit > bound + self.blur + min(TUNING.hope * moved, misfit / 2) * (not done):
-                return Evidence(mask, coefficients, misfit, gram=self.gram, blur=self.blur, fit=Fit(fields, factors))
+                return Evidence(mask, coefficients, *costs, gram=self.gram, blur=self.blur, fit=Fit(fields, factors))
             settled = done > 0 and moved < TUNING.settled_step
             if settled or (done and _beyond_chance(misfit / 2, self.residual_count)):
                 break
@@ -169,7 +178,7 @@ class WeakForm:
         return Evidence(
             mask,
             coefficients,
-            misfit,
+            *costs,
             gram=self.gram,
             quadratic=quadratic,
             blur=self.blur,
@@ -181,7 +190,7 @@ class WeakForm:
     ) -> list[Tensor]:
         parts = zip(self.windows, fields, factors, strict=True)
         return [
-            factor.whitened(_spread(window, window.columns(field, integrands), mask)) for window, field, factor in parts
+            factor.whitened(spread(window, window.columns(field, integrands), mask)) for window, field, factor in parts
         ]
 
 
@@ -190,7 +199,7 @@ def _products(left: Sequence[Tensor], right: Sequence[Tensor]) -> Tensor:
     return torch.stack([own @ other.T for own, other in zip(left, right, strict=True)]).sum(0)
 
 
-def _spread(window: Window, columns: Tensor, mask: Tensor) -> Tensor:
+def spread(window: Window, columns: Tensor, mask: Tensor) -> Tensor:
     """For each coefficient in the mask, its column among the residuals of its own equation."""
     equations, which = mask.nonzero().T
     spread = columns.new_zeros(len(which), len(mask), *columns.shape[1:])

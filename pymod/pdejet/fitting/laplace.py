@@ -24,8 +24,9 @@ def posterior(state: State) -> tuple[Tensor, Tensor]:
     """The covariance of the active coefficients, which is far wider than a regression would say, and their bias.
 
     Errors in the surface are errors in the regressors, so least squares shrinks the coefficients. Their part of the
-    coefficients' gradient is estimated from draws of two kinds: the surface's response to new noise, and the directions
-    that only the equation holds, which stand for what the networks cannot resolve and make up the rest of the violation.
+    coefficients' gradient is estimated from draws of two kinds: the surface's response to new noise, and the
+    directions that only the equation holds. Those stand for what the networks cannot resolve, which is the rest of
+    the violation.
     """
     normal = Elimination(Linearisation(state, None, torch.float64), UNDAMPED)
     covariance, objective = torch.linalg.inv(definite(normal.reduced.hessian)), state.objective

@@ -16,7 +16,7 @@ from pdejet.results.forms import as_latex, as_sympy, as_text
 if TYPE_CHECKING:
     from pdejet.results.surface import Surface
 
-Status = Literal["found", "ambiguous", "unexplained"]
+Status = Literal["found", "approximate", "ambiguous", "unexplained"]
 
 
 @dataclass(frozen=True)

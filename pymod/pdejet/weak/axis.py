@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from torch import Tensor
 from pdejet import ops
 from pdejet.tuning import TUNING
 
+END_PIECES = 1.5  # The first and last piece are wider than so many others, or the points could not fix their shape.
 MOST_GAUSS = 5  # points in a rule: more would leave gaps in the middle that are wider than a piece of the spline
 RIDGE = 1e-12  # of the diagonal, which keeps rounding from breaking a factorisation
 
@@ -53,10 +54,18 @@ class Axis:
     tests (orders, tests, Q): those of the test functions, which vanish at the ends with all but their last derivative.
     integrals (orders, tests, Q): from a flux at the points to the integrals of its derivatives times the tests. They
         are exact for the spline, whose noise the points alone would alias.
+    is_steady: whether the spline's ends must pass no more noise than its middle, at some cost in resolution.
     """
 
     def __init__(
-        self, x: np.ndarray, blur: np.ndarray, pieces: int, cells: int, order: int, device: torch.device
+        self,
+        x: np.ndarray,
+        blur: np.ndarray,
+        pieces: int,
+        cells: int,
+        order: int,
+        device: torch.device,
+        is_steady: bool = True,
     ) -> None:
         def at(index: np.ndarray) -> np.ndarray:
             return np.interp(index, np.arange(len(x)), x)
@@ -69,12 +78,16 @@ class Axis:
 
         last, self.order, self.degree = len(x) - 1, order, order + TUNING.test_smoothness
         degree = min(max(TUNING.spline_degree, order + 1), last)
-        inner, clear = np.linspace(0, last, min(pieces, last) + 1), TUNING.end_piece * degree
+        inner, clear = (
+            np.linspace(0, last, min(pieces, last) + 1),
+            degree * (TUNING.end_piece if is_steady else 0.5),
+        )
+        clear = max(clear, END_PIECES * inner[1])
         knots = at(np.r_[0, inner[(inner > clear) & (inner < last - clear)], last])
         self.edges = np.linspace(0, last, cells + 1)  # in samples
         edges, wanted = (
             at(self.edges),
-            max(TUNING.points_per_piece * (len(knots) + degree) / cells, TUNING.fewest_points),
+            max(TUNING.points_per_piece * (len(inner) + degree) / cells, TUNING.fewest_points),
         )
         parts = math.ceil(wanted / MOST_GAUSS)
         self.each = parts * math.ceil(wanted / parts)
@@ -99,6 +112,16 @@ class Axis:
         whitened = (self.splines[: most + 1] @ self._root).transpose(0, 1)
         covariances = whitened @ whitened.mT
         return ops.cholesky(covariances, RIDGE * covariances.diagonal(dim1=1, dim2=2) + 1e-200).permute(1, 2, 0)
+
+    @cached_property
+    def modes(self) -> tuple[Tensor, Tensor]:
+        """Splines (Q, functions) that are orthonormal over the samples, and how many half waves each has."""
+        basis = torch.linalg.solve_triangular(self._root, self.fit, upper=True)
+        steps = basis.diff(dim=1)
+        values, vectors = torch.linalg.eigh(steps @ steps.T)
+        return self.splines[0] @ self._root @ vectors, (values.clamp(0, 4).sqrt() / 2).asin() * 2 * basis.shape[
+            1
+        ] / math.pi
 
     def smoothing(self, mode: float) -> Tensor:
         """(tests, tests): takes integrals to modes, slowest first, and damps those that are faster than `mode` so

@@ -71,6 +71,7 @@ class Spectrum:
             [max((tail > share).sum(), 2) for tail in tails] for share in (TUNING.tail, TUNING.tail / 100)
         )
         strong = np.minimum(_band(inside, visible, TUNING.strong_power), bulk)
+        typical = np.minimum(typical, [(tail > TUNING.atypical).sum() for tail in tails])
         return Spectrum(variances, np.minimum(visible, nearly_all), strong, typical.clip(1))
 
 

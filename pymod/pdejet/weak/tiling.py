@@ -16,6 +16,7 @@ from pdejet.tuning import TUNING
 from pdejet.weak.axis import Axis
 from pdejet.weak.covariance import work
 from pdejet.weak.filling import filled, holes
+from pdejet.weak.instrument import RoughWindow
 from pdejet.weak.spectrum import Modes, Spectrum
 from pdejet.weak.window import Noise, Window
 
@@ -30,6 +31,8 @@ class Needs(NamedTuple):
     orders: Sequence[int]  # the highest derivative along each axis
     equations: int
     device: torch.device
+    is_rough: bool = False  # whether the errors are more than independent noise
+    windows: int = 1  # that share the work
 
 
 class Whole(NamedTuple):
@@ -54,15 +57,20 @@ def windows(lattice: Lattice, needs: Needs, most: int) -> list[Window]:
     tiles = np.ceil(np.maximum(shape // factors / TUNING.longest_axis, spectrum.visible / TUNING.most_pieces)).astype(
         int
     )
-    while _work(TUNING.fewest_cells + TUNING.cells_per_typical * spectrum.typical / tiles, needs) > TUNING.most_work:
-        tiles[np.argmax(spectrum.typical / tiles)] += 1
+    while _is_dear(
+        np.maximum(_fewest(needs), TUNING.cells_per_typical * spectrum.typical / tiles), needs, TUNING.most_work
+    ):
+        gains = (shape // factors // (tiles + 1) > TUNING.samples_per_cell * _fewest(needs)) * spectrum.typical / tiles
+        if TUNING.cells_per_typical * gains.max() <= TUNING.fewest_cells:
+            break
+        tiles[gains.argmax()] += 1
     if (factors * tiles == 1).all():
         return [_window(lattice, whole, needs)]
     lattice = lattice.binned(factors.tolist())
     cuts = [pairwise(np.linspace(0, len(x), n + 1).astype(int)) for x, n in zip(lattice.axes, tiles, strict=True)]
     boxes = [tuple(slice(*ends) for ends in box) for box in product(*cuts)]
     parts = [lattice[box] for box in _spread(boxes, most)]
-    return [_window(part, own, needs) for part in parts if (own := _whole(part, needs))]
+    return [_window(part, own, needs._replace(windows=len(parts))) for part in parts if (own := _whole(part, needs))]
 
 
 def _stretches(x: np.ndarray) -> list[slice]:
@@ -77,8 +85,13 @@ def _spread(boxes: Sequence[tuple[slice, ...]], most: int) -> list[tuple[slice, 
     return [boxes[i] for i in np.linspace(0, len(boxes) - 1, min(most, len(boxes))).astype(int)]
 
 
+def _fewest(needs: Needs) -> np.ndarray:
+    """Test cells along each axis."""
+    return np.maximum(TUNING.fewest_cells, needs.orders)
+
+
 def _whole(lattice: Lattice, needs: Needs) -> Whole | None:
-    fewest = [TUNING.samples_per_cell * max(TUNING.fewest_cells, order) for order in needs.orders]
+    fewest = TUNING.samples_per_cell * _fewest(needs)
     if (np.array(lattice.values.shape[1:]) <= fewest).any() or np.isnan(lattice.values).all(
         tuple(range(1, len(fewest) + 1))
     ).any():
@@ -87,33 +100,45 @@ def _whole(lattice: Lattice, needs: Needs) -> Whole | None:
     if lattice.weights is None and lattice.offsets is None:
         return Whole(values, None, Spectrum.of(modes(values)))
     empty = holes(np.isfinite(values))
+    if needs.is_rough and empty.any():  # Its model of the errors has no place for them.
+        return None
     found = filled(lattice, values, empty, modes)
     return None if found is None else Whole(found, empty, Spectrum.of(modes(found)))
 
 
-def _work(cells: np.ndarray, needs: Needs) -> float:
+def _is_dear(cells: np.ndarray, needs: Needs, budget: float) -> bool:
     orders = np.array(needs.orders)
-    return work(
-        np.maximum(cells + TUNING.test_smoothness - orders, 1), orders + TUNING.test_smoothness, needs.equations
-    )
+    tests = np.maximum(cells + TUNING.test_smoothness - orders, 1)
+    if needs.is_rough:
+        return needs.equations * tests.prod() > min(TUNING.rough_tests, TUNING.rough_total / needs.windows)
+    return work(tests, orders + TUNING.test_smoothness, needs.equations) > budget
 
 
 def _window(lattice: Lattice, whole: Whole, needs: Needs) -> Window:
     """Test functions resolve the strong modes if the work allows, and the spline resolves those and the visible."""
     shape, spectrum = np.array(whole.values.shape[1:]), whole.spectrum
-    fewest = np.maximum(TUNING.fewest_cells, needs.orders)
-    cells = np.clip(TUNING.cells_per_mode * spectrum.strong, fewest, (shape - 1) / TUNING.samples_per_cell)
+    fewest = _fewest(needs)
+    cells = np.clip(
+        TUNING.cells_per_mode * (spectrum.visible if needs.is_rough else spectrum.strong),
+        fewest,
+        (shape - 1) / TUNING.samples_per_cell,
+    )
     budget = np.clip(TUNING.work_per_value * whole.values.size, TUNING.least_work, TUNING.most_work)
-    while _work(cells, needs) > budget and (cells > fewest).any():
+    while _is_dear(cells, needs, budget) and (cells > fewest).any():
         cells[np.argmax((cells > fewest) * cells / spectrum.typical)] -= 1
     cells = np.maximum(cells.round(), fewest).astype(int)
-    pieces = np.ceil(
-        np.maximum(TUNING.pieces_per_mode * spectrum.visible, TUNING.pieces_per_cell[len(shape) > 2] * cells)
-    ).astype(int)
+    least = np.minimum(TUNING.pieces_per_cell[len(shape) > 2 or needs.is_rough] * cells, shape)
+    pieces = np.clip(
+        TUNING.pieces_per_mode * spectrum.visible, least, np.minimum(shape, 2 * least) if needs.is_rough else shape
+    )
+    while pieces.prod() > (TUNING.rough_spline if needs.is_rough else TUNING.largest_spline) and (pieces > least).any():
+        pieces = np.maximum(0.9 * pieces, least)
     axes, frame = [], needs.scale
     for i, (x, blur) in enumerate(zip(lattice.axes, lattice.blur, strict=True)):
         scaled = (x - frame.centre[i]) / frame.half[i], blur / frame.half[i] ** 2
-        axes.append(Axis(*scaled, int(pieces[i]), int(cells[i]), needs.orders[i], needs.device))
+        axes.append(
+            Axis(*scaled, math.ceil(pieces[i]), int(cells[i]), needs.orders[i], needs.device, not needs.is_rough)
+        )
     noise = _local_variances(whole, axes, np.isfinite(lattice.values).mean() if whole.empty is not None else 1)
     doubt = noise + TUNING.noise_floor**2
     if whole.empty is not None:  # A hole's error is as large as the field, and is shared by all its cells.
@@ -121,7 +146,9 @@ def _window(lattice: Lattice, whole: Whole, needs: Needs) -> Window:
     samples, variances, floored = (torch.from_numpy(table).to(needs.device) for table in (whole.values, noise, doubt))
     is_pointwise = whole.empty is None and not any(blur.any() for blur in lattice.blur)
     model = Noise(variances, floored, lattice.count / whole.values.size, is_pointwise)
-    return Window(axes, samples, model, TUNING.smoothing_mode * spectrum.typical, needs.equations)
+    return (RoughWindow if needs.is_rough else Window)(
+        axes, samples, model, TUNING.smoothing_mode * spectrum.typical, needs.equations
+    )
 
 
 def _local_variances(whole: Whole, axes: Sequence[Axis], density: float) -> np.ndarray:

@@ -39,6 +39,7 @@ class Window:
         self.sizes = _at(noise.variances.sqrt(), cells).flatten(1)
         self.doubt = _at(noise.doubt, cells) * _outer([axis.spacing for axis in axes])
         self.sample_noise = noise.density * noise.variances.flatten(1).mean(1).cpu().numpy()
+        self.is_clean = bool(noise.variances.median() < TUNING.noise_floor**2)
         self.smoothing = [axis.smoothing(mode) for axis, mode in zip(axes, modes, strict=True)]
         self._points = _mesh([axis.points for axis in axes])
 
@@ -121,13 +122,13 @@ class Window:
                     adjoint[key][f + len(jets) * (h + 1)] = (-1) ** sum(key[1]) * change
 
     def factor(self, adjoint: Adjoint) -> Factor:
+        """Of the residuals' covariance."""
         variances = list(self.doubt * _outer([axis.weights for axis in self.axes]))
         return Factor(self.layout.assembled(adjoint, variances * (len(variances) + 1)))
 
-    def corrected(self, adjoint: Adjoint, multipliers: Tensor) -> Tensor:
-        """The field nearest to the measured one that obeys the linearised equations. `multipliers` (1, residuals) are
-        the inverse covariance times the residuals."""
-        shaped, errors = self.layout.shaped(multipliers)[0], torch.zeros_like(self.doubt)
+    def corrected(self, adjoint: Adjoint, factor: Factor, residuals: Tensor) -> Tensor:
+        """The field nearest to the measured one that obeys the linearised equations, from their whitened residuals."""
+        shaped, errors = self.layout.shaped(factor.returned(residuals))[0], torch.zeros_like(self.doubt)
         for (e, order), own in adjoint.items():
             tests = along([axis.tests[n].T for axis, n in zip(self.axes, order, strict=True)], shaped[e].contiguous())
             for f in own.keys() & range(len(errors)):

@@ -1,0 +1,136 @@
+"""Evidence from the weak form where the errors are not independent noise."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from itertools import product
+
+import torch
+from torch import Tensor
+
+from pdejet.discovery.evidence import Estimate, Evidence, Roughness
+from pdejet.discovery.weak import WeakForm, spread
+from pdejet.fitting.equation import definite
+from pdejet.tuning import TUNING
+from pdejet.weak.axis import along
+from pdejet.weak.instrument import WHITE, Component, Levels, RoughWindow, Source, estimated
+
+
+class RoughForm(WeakForm):
+    """A `Source`, once it is `calibrated`. The windows of an experiment share their errors' levels."""
+
+    windows: Sequence[RoughWindow]
+    components: Sequence[Component]
+    levels: Sequence[Levels]
+
+    def calibrated(self, evidence: Evidence, components: Sequence[Component], experiments: Sequence[int]) -> RoughForm:
+        """With the errors that an equation leaves. `experiments` gives that of each window."""
+        used = (evidence.mask | (self.choices.base != 0)).any(0)
+        mix, integrands = (self.choices.base - evidence.coefficients)[:, used], self.integrands.subset(used)
+        covariances: list[list[Tensor]] = [[] for _ in set(experiments)]
+        rows: list[list[Tensor]] = [[] for _ in covariances]
+        for window, field, own, number in zip(
+            self.windows, evidence.fit.fields, self.observed, experiments, strict=True
+        ):
+            covariances[number].append(window.covariances(window.adjoint(field, integrands, mix), components))
+            regressors = spread(window, window.columns(field, integrands), evidence.mask[:, used])
+            rows[number].append(torch.cat([self.residuals(window, own, evidence.coefficients), regressors]))
+        other = copy(self)
+        other.components, other.levels = components, list(map(estimated, covariances, rows))
+        each = [iter(own) for own in covariances]
+        other.windows = [
+            w.under(components, other.levels[n].levels, next(each[n]))
+            for w, n in zip(self.windows, experiments, strict=True)
+        ]
+        return other
+
+    def started(self, mask: Tensor, experiments: Sequence[int]) -> tuple[RoughForm, Evidence]:
+        """With a signal, and its fit: the field that obeys these terms if all errors are independent noise."""
+        start, fields = self.plain(mask), range(len(self.windows[0].measured))
+        other = self.calibrated(start, [Component(Source(False, f), WHITE, WHITE) for f in fields], experiments)
+        other.rounds, other.is_clean = 1, False
+        fit = other.refit(start, mask)
+        other.windows = [window.with_signal(field) for window, field in zip(self.windows, fit.fit.fields, strict=True)]
+        other.rounds, other.patience = TUNING.rough_rounds, math.inf
+        return other, fit
+
+    def pattern(self, evidence: Evidence) -> float:
+        """The errors are only roughly as modelled, and a false term can soak up a share of the difference."""
+        if not evidence.fit.factors:
+            return super().pattern(evidence)
+        return min(self.residual_count, TUNING.rough_pattern) + super().pattern(evidence)
+
+    def estimate(self, winner: Evidence) -> Estimate:
+        """The covariance is the model's, or where it is larger, that from the differences between parts of the data."""
+        estimate = super().estimate(winner)
+        winner, errors = estimate.evidence, estimate.covariance.diagonal().sqrt()
+        by_parts = self._jackknife(winner)
+        widening = (by_parts / errors).clamp(min=1)
+        left, values = self._pushed(winner), winner.coefficients[winner.mask].abs()
+        # The field responds to a push, so a part of the push lies along the terms and passes for them.
+        sizes = (self.choices.base @ self.gram * self.choices.base).sum(1)
+        biases = [
+            share**2 * size * torch.linalg.inv(definite(self.gram[row][:, row]))
+            for share, size, row in zip(left, sizes, winner.mask, strict=True)
+        ]
+        shares: dict[str, float] = {}
+        for component, share in zip(
+            self.components, torch.stack([own.shares for own in self.levels]).mean(0).tolist(), strict=True
+        ):
+            shares[str(component)] = shares.get(str(component), 0) + share * (not component.is_independent)
+        causes = [name for name in sorted(shares, key=lambda name: -shares[name]) if shares[name] > TUNING.named_share]
+        return replace(
+            estimate,
+            covariance=estimate.covariance * widening * widening[:, None] + torch.block_diag(*biases),
+            dof=TUNING.rough_dof,
+            residuals=left.sqrt(),
+            pattern_size=0.0,
+            stalled=False,
+            roughness=Roughness(1 - float(left.max()), max((by_parts / values).tolist(), default=0), causes),
+        )
+
+    def _pushed(self, evidence: Evidence) -> Tensor:
+        """For each equation, the share of its left-hand side's slow modes that the fitted field leaves to a push."""
+        sums = torch.zeros(2, len(evidence.mask), dtype=torch.float64)
+        mix = self.choices.base - evidence.coefficients
+        for window, factor, own in zip(self.windows, evidence.fit.factors, self.observed, strict=True):
+            multipliers = factor.returned(factor.whitened(self.residuals(window, own, evidence.coefficients)))
+            push = window.layout.shaped(multipliers @ (window.pushes + window.pushes.tril(-1).T))[0]
+            terms = torch.tensordot((self.choices.base - mix).to(own.device), own, 1)
+            sums += torch.stack(
+                [along(window.smoothing, part.contiguous()).flatten(1).square().sum(1) for part in (push, push + terms)]
+            ).cpu()
+        return (sums[0] / sums[1].clamp(min=1e-300)).clamp(max=1)
+
+    def _jackknife(self, evidence: Evidence) -> Tensor:
+        """Standard errors from leaving out a slab of the data at a time: the largest over the axes that are cut along.
+
+        The symmetric root of the covariance whitens the residuals and leaves each where it was.
+        """
+        if not evidence.size:
+            return evidence.coefficients[evidence.mask]
+        used = (evidence.mask | (self.choices.base != 0)).any(0)
+        rows, places = [], []
+        for number, (window, field, factor, own) in enumerate(
+            zip(self.windows, *evidence.fit[:2], self.observed, strict=True)
+        ):
+            regressors = spread(window, window.columns(field, self.integrands.subset(used)), evidence.mask[:, used])
+            root = factor.diagonal[0][0]
+            sizes = root.square().sum(1).sqrt()
+            values, vectors = torch.linalg.eigh((root / sizes[:, None]) @ (root / sizes[:, None]).T)
+            both = torch.cat([self.residuals(window, own, evidence.coefficients), regressors]) / sizes
+            rows.append((both @ vectors * values.clamp(min=1e-14).rsqrt() @ vectors.T).cpu())
+            grid = torch.stack(
+                torch.meshgrid([(torch.arange(n) + 0.5) / n for n in window.layout.counts], indexing="ij")
+            )
+            grid[0] = (grid[0] + number) / len(self.windows)
+            places.append(window.layout.flattened(grid[:, None].expand(-1, len(evidence.mask), *grid.shape[1:])))
+        whole, slabs = torch.cat(rows, dim=1), (torch.cat(places, dim=1) * TUNING.slabs).long()
+        steps = torch.zeros(len(slabs), TUNING.slabs, evidence.size, dtype=torch.float64)
+        for axis, slab in product(range(len(slabs)), range(TUNING.slabs)):
+            rest = whole[:, slabs[axis] != slab]
+            steps[axis, slab] = torch.linalg.solve(definite(rest[1:] @ rest[1:].T), rest[1:] @ rest[0])
+        return (steps.var(1, correction=0) * (TUNING.slabs - 1)).amax(0).sqrt()
