@@ -19,7 +19,9 @@ EXPECTED = {
     "measured_input": {"u_t": {"x*u_x": -0.7, "f": 2}},
     "expressions": {"u_t": {"lap(u^2)": 1e-4, "u*(1 - u/1700)": 0.8}},
     "experiments": {"u_t": {"u_xx": 0.2}},
+    "instrument": BURGERS,
 }
+STATUS = {"instrument": "approximate"}
 
 
 @pytest.mark.parametrize(
@@ -28,5 +30,5 @@ EXPECTED = {
 def test_example_finds_its_equation(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = runpy.run_path(str(path))["result"]
-    assert result.status == "found", result.message
+    assert result.status == STATUS.get(path.stem, "found"), result.message
     assert result.coefficients == {side: pytest.approx(terms, rel=0.06) for side, terms in EXPECTED[path.stem].items()}
