@@ -70,8 +70,12 @@ def discover(
     checkpoint: a file that keeps the work done. The same call goes on from it, and removes it at the end.
     keep_checkpoint: leave that file, to remove it yourself once the result is safe.
 
-    Whatever chooses the terms, the status, the intervals and the alternatives come from the search. Ctrl-C raises
-    `Interrupted`, which holds the best result so far.
+    Grids and dense samples are first tried in the weak form, and the networks take over unless its answer stands;
+    `Result.path` says which answered. A `surrogate`, `constraint`, `estimator` or `training`, or `samples` that leave
+    some out, always get the networks.
+
+    Whatever chooses the terms and their values, the status, the intervals and the alternatives come from the search.
+    Once the networks have an equation, Ctrl-C raises `Interrupted`, which holds the best result so far.
     """
     listed, device = experiments(data), ops.checked_device(device)
     check_draw(samples, seed)

@@ -21,12 +21,16 @@ class Result(Answer):
 
     coefficients: the active terms of each equation, in the data's own units. The best guess, whatever the status.
     intervals: (low, high) at 95% for each of them.
-    status: "found", "ambiguous" or "unexplained". `message` says why, and what to try next.
+    status: "found"; "approximate", if the equation holds but leaves more than independent noise; "ambiguous"; or
+        "unexplained". `message` says why, and what to try next.
     alternatives: the runners-up, best first.
     misfit: for each field, the root mean square of data minus fit, as a share of the field's standard deviation.
     residual: for each equation, what the fit leaves of it, as a share of its left-hand side.
-    path: how the surrogate's derivatives were computed: "compiled" or "autograd".
+    path: "weak" if the weak form answered, or else how the networks were differentiated: "compiled" or "autograd".
     settings: the library's terms, the modules, the seed and the versions.
+
+    Where `path` is "weak", `misfit` is the estimated independent noise, `residual` is that of the slow modes, `history`
+    is empty, and the first `predict`, `plot`, `simulate` or `save` fits the networks.
     """
 
     def plot(self, experiment: int = 0) -> Any:
