@@ -133,7 +133,13 @@ class Tuning:
     most_windows: int = 64  # bounds the time; of more, an even spread is taken
     uneven_cells: float = 0.1  # the share of cells whose noise must differ, before all get their own
     smoothing_mode: float = 1.5  # times the typical mode: faster ones are damped in the first choice of terms
+    censored_share: float = 0.003  # of the readings at one extreme value, which marks a limit ...
+    continuous_levels: int = 50  # ... if the others take more values than counts or steps do
+    censored_box: float = 25  # readings whose mean is the local level there, to a fifth of the noise
+    censoring_rounds: int = 4
+    least_information: float = 0.3  # of an uncensored reading's, below which the place counts as a hole
     hole_samples: float = 16  # an empty box in which so many were due is a hole
+    hole_variance: float = 30  # of the error in a hole, to the field's: so large that the hole has no say
     density_samples: float = 200  # in the box that gives the local density of samples, to 7%
     filling_rounds: int = 40
     filling_gain: float = 0.01  # a round that lowers the noise by less is the last
@@ -164,11 +170,14 @@ class Tuning:
     )
     level_rounds: int = 30  # of their estimate, at most, ...
     level_change: float = 0.02  # ... until the covariance changes by less than this
+    projected: float = 0.4  # of the residuals, that the library may take up before only the active terms are left out
     least_level: float = 1e-3  # a share of the residuals below which a component is left out
     named_share: float = 0.1  # the same, above which it is named
     rough_rounds: int = 2  # of a refit: the levels move the covariance more than a third would
+    spare_terms: int = 2  # in the equation that gives the first estimate of the errors
     calibrations: int = 3  # searches at most, each under the errors that the last one's winner left
     rough_pattern: float = 250  # the χ² that counts as not noise: a term must then stand at eight standard errors
+    doubtful: float = 25  # five standard errors: a term that gains more but is not taken leaves the answer open
     slabs: int = 5  # that the jackknife leaves out in turn: thicker than the errors' reach
     rough_dof: float = 10  # of a variance that rests on those slabs and on the estimated levels
     explained: float = 0.9  # the share of the change that counts as most

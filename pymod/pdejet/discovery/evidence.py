@@ -73,8 +73,9 @@ class Roughness(NamedTuple):
     """Of a fit whose errors are not independent noise."""
 
     explained: float  # the least share of a left-hand side's mean square that its terms account for
-    instability: float  # the largest relative standard error of a coefficient, by the differences between parts
+    instability: float  # the largest relative standard error of a coefficient, with the differences between parts
     causes: list[str]
+    addition: float = 0.0  # the most that one more term would gain, over what chance and the model's error could
 
 
 @dataclass(frozen=True)

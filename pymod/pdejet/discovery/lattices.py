@@ -69,7 +69,8 @@ def _source(kind: type[Form], problem: Problem, lattices: Sequence[Lattice], nee
 def _reported(problem: Problem, source: WeakForm, search: Search, outcome: Outcome) -> tuple[Result, Estimate]:
     estimate = source.estimate(outcome.winner)
     result = report(problem, search, outcome, estimate, estimate.evidence.coefficients)
-    noise = np.mean([window.sample_noise for window in source.windows], axis=0) ** 0.5
+    fitted = zip(source.windows, estimate.evidence.fit.fields, strict=True)
+    noise = np.mean([window.errors(field) for window, field in fitted], axis=0) ** 0.5
     return replace(result, misfit=dict(zip(problem.names.fields, noise.tolist(), strict=True)), path="weak"), estimate
 
 
@@ -92,12 +93,17 @@ def _rough(problem: Problem, lattices: Sequence[Lattice], needs: Needs) -> tuple
     """Errors and terms are estimated in turn, until the terms stay."""
     source, experiments = _source(RoughForm, problem, lattices, needs)
     errors = components(len(problem.names.fields), problem.lhs_fields, len(problem.names.axes) > 1)
-    source, winner = source.started(Search(source, source.choices).first_choice(), experiments)
+    search = Search(source, source.choices)
+    winner = source.plain(search.first_choice())
+    # The errors are first taken from an equation with terms to spare, so that they cannot pass for a missing one.
+    longer = [item for item in search.proposals(source.opening) if item[1].sum() <= winner.size + TUNING.spare_terms]
+    source, fit = source.started(min(longer, key=lambda item: item[0])[1] | winner.mask, experiments)
+    winner = replace(winner, fit=fit.fit._replace(factors=()))
     for _ in range(TUNING.calibrations):
-        source = source.calibrated(winner, errors, experiments)
+        source = source.calibrated(fit, errors, experiments)
         search, before = Search(source, source.choices), winner.mask
         outcome = search.run(start=winner)
-        if (winner := outcome.winner).mask.equal(before):
+        if (fit := (winner := outcome.winner)).mask.equal(before):
             break
     outcome = outcome._replace(unfinished=outcome.unfinished or not winner.mask.equal(before))
     return _reported(problem, source, search, outcome)

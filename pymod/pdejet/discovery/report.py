@@ -82,7 +82,7 @@ def _message(problem: Problem, outcome: Outcome, estimate: Estimate, reason: Rea
     def text(coefficients: Tensor, mask: Tensor) -> str:
         return "; ".join(as_text(problem.equations(coefficients, mask)))
 
-    explained, instability, causes = estimate.roughness or (1, 0, [])
+    explained, instability, causes, _ = estimate.roughness or (1, 0, [], 0)
     match reason:
         case Reason.MINOR:
             return f"The best equation accounts for only {explained:.0%} of the change. {ADVICE}"
@@ -90,6 +90,11 @@ def _message(problem: Problem, outcome: Outcome, estimate: Estimate, reason: Rea
             return (
                 f"Different parts of the data give quite different values: one is uncertain by {instability:.0%}. Crop "
                 "to where the conditions are steady, or add the term that changes."
+            )
+        case Reason.DOUBTFUL:
+            return (
+                "One more term would fit better, but by so little that the instrument's errors could account for it. "
+                "See the runners-up, and take terms that you can rule out from the library."
             )
         case Reason.ROUGH:
             return (

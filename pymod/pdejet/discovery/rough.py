@@ -27,16 +27,23 @@ class RoughForm(WeakForm):
     levels: Sequence[Levels]
 
     def calibrated(self, evidence: Evidence, components: Sequence[Component], experiments: Sequence[int]) -> RoughForm:
-        """With the errors that an equation leaves. `experiments` gives that of each window."""
+        """With the errors that an equation leaves. `experiments` gives that of each window.
+
+        All that any allowed term could account for is left out of them, or a force would grow to hide a missing one.
+        """
         used = (evidence.mask | (self.choices.base != 0)).any(0)
         mix, integrands = (self.choices.base - evidence.coefficients)[:, used], self.integrands.subset(used)
         covariances: list[list[Tensor]] = [[] for _ in set(experiments)]
         rows: list[list[Tensor]] = [[] for _ in covariances]
+        is_roomy = self.choices.allowed.sum() < TUNING.projected * self.residual_count / len(rows)
+        projected = (
+            self.choices.allowed if is_roomy and len(components) > len(evidence.fit.fields[0]) else evidence.mask
+        )
         for window, field, own, number in zip(
             self.windows, evidence.fit.fields, self.observed, experiments, strict=True
         ):
             covariances[number].append(window.covariances(window.adjoint(field, integrands, mix), components))
-            regressors = spread(window, window.columns(field, integrands), evidence.mask[:, used])
+            regressors = spread(window, window.columns(field, self.integrands), projected)
             rows[number].append(torch.cat([self.residuals(window, own, evidence.coefficients), regressors]))
         other = copy(self)
         other.components, other.levels = components, list(map(estimated, covariances, rows))
@@ -82,15 +89,27 @@ class RoughForm(WeakForm):
         ):
             shares[str(component)] = shares.get(str(component), 0) + share * (not component.is_independent)
         causes = [name for name in sorted(shares, key=lambda name: -shares[name]) if shares[name] > TUNING.named_share]
+        covariance = estimate.covariance * widening * widening[:, None] + torch.block_diag(*biases)
+        chance = max(TUNING.doubtful, TUNING.variance_error * self.residual_count)
+        instability = max((covariance.diagonal().sqrt() / values).tolist(), default=0)
         return replace(
             estimate,
-            covariance=estimate.covariance * widening * widening[:, None] + torch.block_diag(*biases),
+            covariance=covariance,
             dof=TUNING.rough_dof,
             residuals=left.sqrt(),
             pattern_size=0.0,
             stalled=False,
-            roughness=Roughness(1 - float(left.max()), max((by_parts / values).tolist(), default=0), causes),
+            roughness=Roughness(1 - float(left.max()), instability, causes, self._best_addition(winner) / chance),
         )
+
+    def _best_addition(self, evidence: Evidence) -> float:
+        """The most that one more term would gain."""
+        assert evidence.quadratic is not None
+        (hessian, descent), active = evidence.quadratic, evidence.mask[self.choices.allowed]
+        taken = hessian[~active][:, active] @ torch.linalg.inv(definite(hessian[active][:, active]))
+        whole = hessian.diagonal()[~active]
+        left = (whole - (taken * hessian[~active][:, active]).sum(1)).maximum(1e-9 * whole + 1e-300)
+        return max(((descent[~active] - taken @ descent[active]).square() / left).tolist(), default=0)
 
     def _pushed(self, evidence: Evidence) -> Tensor:
         """For each equation, the share of its left-hand side's slow modes that the fitted field leaves to a push."""

@@ -26,6 +26,7 @@ class Reason(Enum):
     STALLED = auto()
     MINOR = auto()  # The equation accounts for too little of the change.
     UNSTABLE = auto()
+    DOUBTFUL = auto()  # One more term gains too much for chance, and too little to be sure of.
     ROUGH = auto()
     SOUND = auto()
 
@@ -40,7 +41,7 @@ def judge(outcome: Outcome, estimate: Estimate, reported: Tensor, is_empty_still
     mask = estimate.evidence.mask
     off = (reported - estimate.evidence.coefficients)[mask]
     distance = float(off @ torch.linalg.solve(definite(estimate.covariance), off))
-    explained, instability, _ = estimate.roughness or (1, 0, ())
+    explained, instability, _, addition = estimate.roughness or (1, 0, (), 0)
     checks: list[tuple[bool, Status, Reason]] = [
         (bool(undefined_terms(estimate)), "unexplained", Reason.UNDEFINED),
         (estimate.pattern_size > 0, "unexplained", Reason.PATTERN),
@@ -52,6 +53,7 @@ def judge(outcome: Outcome, estimate: Estimate, reported: Tensor, is_empty_still
         (outcome.unfinished, "ambiguous", Reason.UNFINISHED),
         (estimate.stalled, "ambiguous", Reason.STALLED),
         (not instability <= TUNING.unstable, "ambiguous", Reason.UNSTABLE),
+        (not addition <= 1, "ambiguous", Reason.DOUBTFUL),
         (estimate.roughness is not None, "approximate", Reason.ROUGH),
     ]
     return next((Verdict(status, reason) for fails, status, reason in checks if fails), Verdict("found", Reason.SOUND))

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import cache, cached_property
+from copy import copy
+from functools import cache
 
 import numpy as np
 import torch
@@ -106,15 +107,21 @@ class Axis:
         points, weights = _gauss(np.union1d(knots, edges), (degree + self.degree) // 2 + 1)
         exact = tests(points) @ sent(b_splines(knots, degree, points, 0)[0] * weights).T
         self.integrals = exact * sent((-1.0) ** np.arange(order + 1))[:, None, None] @ self.refit
+        self.scatter, self.modes, self.smoothing = cache(self._scatter), cache(self._modes), cache(self._smoothing)
 
-    def scatter(self, most: int) -> Tensor:
+    def moved_to(self, first: float) -> Axis:
+        """The same, with its first sample there. What it computes on demand is shared."""
+        other, shift = copy(self), first - self.samples[0]
+        other.samples, other.points = self.samples + shift, self.points + shift
+        return other
+
+    def _scatter(self, most: int) -> Tensor:
         """(orders, orders, Q): a triangular root of the covariance of the spline's derivatives, under unit noise."""
         whitened = (self.splines[: most + 1] @ self._root).transpose(0, 1)
         covariances = whitened @ whitened.mT
         return ops.cholesky(covariances, RIDGE * covariances.diagonal(dim1=1, dim2=2) + 1e-200).permute(1, 2, 0)
 
-    @cached_property
-    def modes(self) -> tuple[Tensor, Tensor]:
+    def _modes(self) -> tuple[Tensor, Tensor]:
         """Splines (Q, functions) that are orthonormal over the samples, and how many half waves each has."""
         basis = torch.linalg.solve_triangular(self._root, self.fit, upper=True)
         steps = basis.diff(dim=1)
@@ -123,7 +130,7 @@ class Axis:
             1
         ] / math.pi
 
-    def smoothing(self, mode: float) -> Tensor:
+    def _smoothing(self, mode: float) -> Tensor:
         """(tests, tests): takes integrals to modes, slowest first, and damps those that are faster than `mode` so
         that the noise in the highest derivative does not grow with their speed."""
         mass, rough = ((own * self.weights) @ own.T for own in (self.tests[0], self.tests[-1]))

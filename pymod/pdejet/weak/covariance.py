@@ -21,6 +21,7 @@ from pdejet.weak.axis import Axis
 Order = tuple[int, ...]
 Adjoint = Mapping[tuple[int, Order], Mapping[int, Tensor]]  # a_β at the points, by (equation, β) and then by field
 CHUNK = 12  # test functions whose pairs share one dense product: about twice as many as overlap
+LEAST_BLOCK = 96  # residuals: the calls on smaller blocks would cost more than their arithmetic
 RIDGE = 1e-10  # of the diagonal, which keeps rounding from breaking the factorisation
 
 
@@ -37,7 +38,8 @@ class Layout:
         self.axes, self.equations, self.counts = axes, equations, [axis.tests.shape[1] for axis in axes]
         self.lead = lead = max(range(len(axes)), key=lambda i: self.counts[i] / axes[i].degree)
         self.total, self.others = equations * math.prod(self.counts), math.prod(self.counts) // self.counts[lead]
-        self.size = size = axes[lead].degree * equations * self.others  # of a block
+        self.reach = max(axes[lead].degree, min(LEAST_BLOCK // (equations * self.others), self.counts[lead]))
+        self.size = size = self.reach * equations * self.others  # of a block
         self._made: dict[tuple[int, int, int], list[tuple[slice, Tensor]]] = {}
         self.pairs: list[tuple[np.ndarray, np.ndarray]] = []
         places, stride = [], 1
@@ -46,9 +48,7 @@ class Layout:
             rows, columns = np.nonzero((apart <= axes[i].degree) & (apart >= (0 if i == lead else -axes[i].degree)))
             self.pairs.insert(0, (rows, columns))
             if i == lead:  # A row of blocks holds the block before the diagonal, and the one on it.
-                places.append(
-                    (rows * 2 * size + columns) * equations * self.others - (rows // axes[i].degree - 1) * size
-                )
+                places.append((rows * 2 * size + columns) * equations * self.others - (rows // self.reach - 1) * size)
             else:
                 places.append((rows * 2 * size + columns) * stride)
                 stride *= self.counts[i]

@@ -106,14 +106,14 @@ class RoughWindow(Window):
 
     @property
     def _modes(self) -> list[Tensor]:
-        return [axis.modes[0] for axis in self.axes]
+        return [axis.modes()[0] for axis in self.axes]
 
     def spectrum(self, component: Component) -> Tensor:
         """The variance of each mode at level 1."""
         shapes = []
         for i, (axis, tests) in enumerate(zip(self.axes, self.layout.counts, strict=True)):
             width = max(tests * (component.space if i else component.time), NEGLIGIBLE**0.5)
-            shapes.append((1 + (axis.modes[1] / width).square() / TUNING.rolloff) ** -TUNING.rolloff)
+            shapes.append((1 + (axis.modes()[1] / width).square() / TUNING.rolloff) ** -TUNING.rolloff)
         return reduce(torch.kron, shapes)
 
     def loadings(self, adjoint: Adjoint, source: Source) -> Tensor:
@@ -122,10 +122,11 @@ class RoughWindow(Window):
         parts: list[tuple[tuple[int, Order], Tensor]] = [((source.number, (0,) * len(counts)), ones)]
         if not source.is_force:
             parts = [(key, own[source.number]) for key, own in adjoint.items() if source.number in own]
-        shape = [n for pair in zip(counts, (modes.shape[1] for modes in self._modes), strict=True) for n in pair]
-        total = self.measured.new_zeros(self.layout.equations, *shape)
         (first, *others), (modes, *more) = self.axes, self._modes
-        for (e, order), slope in parts:
+        sizes = [own.shape[1] for own in self._modes]
+        total = self.measured.new_zeros(self.layout.equations, *counts, *sizes)
+        groups: dict[tuple[int, int], Tensor] = {}
+        for (e, order), slope in parts:  # Along space first, where the arrays are still small.
             products = [
                 (a.tests[n][:, None] * (m.T * a.weights)).flatten(0, 1)
                 for a, n, m in zip(others, order[1:], more, strict=True)
@@ -133,10 +134,13 @@ class RoughWindow(Window):
             rest = along(products, slope if source.factor is None else slope * self.signal[source.factor]).view(
                 len(modes), -1
             )
-            tested = (first.tests[order[0]] * first.weights).T[:, :, None] * rest[:, None]
-            total[e] += (modes.T @ tested.flatten(1)).view(shape[1], shape[0], *shape[2:]).transpose(0, 1)
-        by_mode = total.permute(*range(2, total.dim(), 2), 0, *range(1, total.dim(), 2))
-        return self.layout.flattened(by_mode.reshape(-1, self.layout.equations, *counts)).T
+            groups[e, order[0]] = rest + groups[e, order[0]] if (e, order[0]) in groups else rest
+        paired = [n for pair in zip(counts, sizes, strict=True) for n in pair]
+        for (e, n), rest in groups.items():
+            tests = first.tests[n] * first.weights
+            own = (tests[:, None] * modes.T).flatten(0, 1) @ rest if others else (tests * rest.T) @ modes
+            total[e] += own.view(paired).permute(*range(0, len(paired), 2), *range(1, len(paired), 2))
+        return total.movedim(1 + self.layout.lead, 0).reshape(self.layout.total, -1)
 
     def factor(self, adjoint: Adjoint) -> Loaded:
         loadings = {source: self.loadings(adjoint, source) for source in self.variances}
@@ -160,8 +164,9 @@ class RoughWindow(Window):
 
 
 def _square(loadings: Tensor, variances: Tensor) -> Tensor:
-    used = variances > NEGLIGIBLE**2 * variances.max()
-    return ops.lower_square((loadings.T[used] * variances[used, None].sqrt()).T.contiguous())
+    if not (used := variances > NEGLIGIBLE**2 * variances.max()).all():
+        loadings, variances = loadings[:, used], variances[used]
+    return ops.lower_square((loadings * variances.sqrt()).contiguous())
 
 
 class Levels(NamedTuple):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise, product
 from typing import NamedTuple
 
@@ -14,12 +15,15 @@ from pdejet.data.lattice import Lattice
 from pdejet.library.columns import Frame
 from pdejet.tuning import TUNING
 from pdejet.weak.axis import Axis
+from pdejet.weak.censoring import uncensored
 from pdejet.weak.covariance import work
 from pdejet.weak.filling import filled, holes
 from pdejet.weak.instrument import RoughWindow
 from pdejet.weak.spectrum import Modes, Spectrum
 from pdejet.weak.window import Noise, Window
 
+Made = dict[tuple[int, ...], list[tuple[np.ndarray, Axis]]]  # axes and their samples' places, by their sizes
+SAME_PLACE = 1e-3  # of a step, to which two axes must agree to count as one
 DIFFERENCES = 4  # along every axis, which leave next to nothing of a field that the lattice resolves
 OVERLAP = 2.0  # along each axis: how many of those differences are worth one independent sample of their variance
 
@@ -65,12 +69,22 @@ def windows(lattice: Lattice, needs: Needs, most: int) -> list[Window]:
             break
         tiles[gains.argmax()] += 1
     if (factors * tiles == 1).all():
-        return [_window(lattice, whole, needs)]
+        return [_window(lattice, whole, needs, {})]
     lattice = lattice.binned(factors.tolist())
     cuts = [pairwise(np.linspace(0, len(x), n + 1).astype(int)) for x, n in zip(lattice.axes, tiles, strict=True)]
     boxes = [tuple(slice(*ends) for ends in box) for box in product(*cuts)]
     parts = [lattice[box] for box in _spread(boxes, most)]
-    return [_window(part, own, needs._replace(windows=len(parts))) for part in parts if (own := _whole(part, needs))]
+    wholes = [(part, own) for part in parts if (own := _whole(part, needs))]
+    if not wholes:
+        return []
+    # With one resolution for all, tiles of one size can share their axes.
+    bands = {
+        name: np.max([getattr(own.spectrum, name) for _, own in wholes], axis=0)
+        for name in ("visible", "strong", "typical")
+    }
+    made: Made = {}
+    needs = needs._replace(windows=len(wholes))
+    return [_window(part, own._replace(spectrum=replace(own.spectrum, **bands)), needs, made) for part, own in wholes]
 
 
 def _stretches(x: np.ndarray) -> list[slice]:
@@ -98,8 +112,12 @@ def _whole(lattice: Lattice, needs: Needs) -> Whole | None:
         return None
     values, modes = lattice.values / needs.scale.spread.reshape(-1, *[1] * len(fewest)), Modes(lattice.axes)
     if lattice.weights is None and lattice.offsets is None:
+        values = np.stack([uncensored(own) for own in values])
+        if needs.is_rough and np.isnan(values).any():
+            return None
+    if lattice.weights is None and lattice.offsets is None and np.isfinite(values).all():
         return Whole(values, None, Spectrum.of(modes(values)))
-    empty = holes(np.isfinite(values))
+    empty = holes(np.isfinite(lattice.values)) | (np.isnan(values) & np.isfinite(lattice.values))
     if needs.is_rough and empty.any():  # Its model of the errors has no place for them.
         return None
     found = filled(lattice, values, empty, modes)
@@ -114,35 +132,43 @@ def _is_dear(cells: np.ndarray, needs: Needs, budget: float) -> bool:
     return work(tests, orders + TUNING.test_smoothness, needs.equations) > budget
 
 
-def _window(lattice: Lattice, whole: Whole, needs: Needs) -> Window:
+def _window(lattice: Lattice, whole: Whole, needs: Needs, made: Made) -> Window:
     """Test functions resolve the strong modes if the work allows, and the spline resolves those and the visible."""
     shape, spectrum = np.array(whole.values.shape[1:]), whole.spectrum
-    fewest = _fewest(needs)
+    fewest, finest = _fewest(needs), np.minimum(shape, TUNING.pieces_per_mode * TUNING.most_pieces)
     cells = np.clip(
         TUNING.cells_per_mode * (spectrum.visible if needs.is_rough else spectrum.strong),
         fewest,
-        (shape - 1) / TUNING.samples_per_cell,
+        np.minimum((shape - 1) / TUNING.samples_per_cell, finest / min(TUNING.pieces_per_cell)),
     )
     budget = np.clip(TUNING.work_per_value * whole.values.size, TUNING.least_work, TUNING.most_work)
     while _is_dear(cells, needs, budget) and (cells > fewest).any():
         cells[np.argmax((cells > fewest) * cells / spectrum.typical)] -= 1
     cells = np.maximum(cells.round(), fewest).astype(int)
-    least = np.minimum(TUNING.pieces_per_cell[len(shape) > 2 or needs.is_rough] * cells, shape)
+    least = np.minimum(TUNING.pieces_per_cell[len(shape) > 2 or needs.is_rough] * cells, finest)
     pieces = np.clip(
-        TUNING.pieces_per_mode * spectrum.visible, least, np.minimum(shape, 2 * least) if needs.is_rough else shape
+        TUNING.pieces_per_mode * spectrum.visible, least, np.minimum(finest, 2 * least) if needs.is_rough else finest
     )
     while pieces.prod() > (TUNING.rough_spline if needs.is_rough else TUNING.largest_spline) and (pieces > least).any():
         pieces = np.maximum(0.9 * pieces, least)
     axes, frame = [], needs.scale
     for i, (x, blur) in enumerate(zip(lattice.axes, lattice.blur, strict=True)):
-        scaled = (x - frame.centre[i]) / frame.half[i], blur / frame.half[i] ** 2
-        axes.append(
-            Axis(*scaled, math.ceil(pieces[i]), int(cells[i]), needs.orders[i], needs.device, not needs.is_rough)
+        scaled, counts = (x - frame.centre[i]) / frame.half[i], (math.ceil(pieces[i]), int(cells[i]), needs.orders[i])
+        form, alike = np.r_[x - x[0], np.sqrt(blur)] / frame.half[i], made.setdefault((len(x), *counts), [])
+        axis = next(
+            (axis for other, axis in alike if np.abs(form - other).max() < SAME_PLACE * np.ptp(scaled) / len(x)), None
         )
-    noise = _local_variances(whole, axes, np.isfinite(lattice.values).mean() if whole.empty is not None else 1)
+        if axis is None:
+            alike.append(
+                (form, axis := Axis(scaled, blur / frame.half[i] ** 2, *counts, needs.device, not needs.is_rough))
+            )
+        axes.append(axis.moved_to(scaled[0]))
+    noise = _local_variances(whole, axes, np.isfinite(lattice.values).mean())
     doubt = noise + TUNING.noise_floor**2
     if whole.empty is not None:  # A hole's error is as large as the field, and is shared by all its cells.
-        doubt = doubt + _cell_means(whole.empty.astype(float), axes, 0)[0] * math.prod(shape / cells)
+        doubt = (
+            doubt + _cell_means(whole.empty.astype(float), axes, 0)[0] * math.prod(shape / cells) * TUNING.hole_variance
+        )
     samples, variances, floored = (torch.from_numpy(table).to(needs.device) for table in (whole.values, noise, doubt))
     is_pointwise = whole.empty is None and not any(blur.any() for blur in lattice.blur)
     model = Noise(variances, floored, lattice.count / whole.values.size, is_pointwise)

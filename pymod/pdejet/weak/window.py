@@ -9,6 +9,7 @@ from functools import reduce
 from itertools import product
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -16,6 +17,7 @@ from pdejet.tuning import TUNING
 from pdejet.weak.axis import Axis, along
 from pdejet.weak.covariance import Adjoint, Factor, Layout, Order
 from pdejet.weak.integrands import Integrands, unbiased, values
+from pdejet.weak.spectrum import CHI_SQUARE_MEDIAN
 
 
 class Noise(NamedTuple):
@@ -76,6 +78,11 @@ class Window:
             smooth = along([axis.fit for axis in self.axes], plain.view(-1, *self.samples.shape[1:]))
             fluxes[integrands.plain] = self._evaluated(smooth, orders[0]).flatten(1)
         return self._integrated(fluxes, integrands)
+
+    def errors(self, field: Tensor) -> np.ndarray:
+        """For each field, the variance of a sample's error: the white noise, or what this fit leaves if more."""
+        left = self._evaluated(self.measured - field, (0,) * len(self.axes)).square()
+        return np.maximum(self.sample_noise, left.flatten(1).median(1).values.cpu().numpy() / CHI_SQUARE_MEDIAN)
 
     def _integrated(self, fluxes: Tensor, integrands: Integrands) -> Tensor:
         fluxes = fluxes.view(-1, *self.shape)
