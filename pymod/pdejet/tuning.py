@@ -36,6 +36,13 @@ class Tuning:
     probe_size: float = 0.1  # ... scaled down to stay linear
     wide_gap: float = 6  # times the gaps around it: a hole, and not just uneven sampling
 
+    # Fixed sensors and few frames
+    coarse_levels: int = 24  # of an axis: between more, one network has too few weights to ripple
+    rough_order: int = 3  # of the derivative that measures a ripple: three sensors still fix the parabola that is free
+    rough_cost: float = 300  # of a ripple as large as the field: a tenth lets some in, and ten times buys false terms
+    most_ripple: float = 0.75  # times the share of sensors that test an equation: with more, the data are aliased
+    rough_points: int = 512  # in a patch, for each field and coarse axis: about one for each weight
+
     # Noise
     noise_floor: float = 1e-3  # no small network is trusted to fit more closely
     neighbours: int = 5  # their median error survives two more outliers

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from pdejet.fitting.patches import balanced, threaded
 from pdejet.fitting.solver import Solution, Solver, Stop
 from pdejet.fitting.splitting import halves
 from pdejet.library.problem import Problem
+from pdejet.library.terms import Derivative, leaves
 from pdejet.tuning import TUNING
 
 
@@ -104,6 +106,22 @@ def is_strained(state: State) -> bool:
     return state.violation > TUNING.strain * state.objective.count
 
 
+def absorbed(state: State) -> float:
+    """`Roughness.absorbed` for the state's equation, over all ranks."""
+    objective, columns = state.objective, state.objective.setup.columns
+    used = [leaf for term in compress(columns.terms, objective.terms.used.tolist()) for leaf in leaves(term)]
+    orders = [[leaf.axes.count(axis) for axis in columns.names.axes] for leaf in used if isinstance(leaf, Derivative)]
+    own = objective.roughness.absorbed(np.array(orders)) if objective.roughness else 0.0
+    return float(np.concatenate(objective.setup.ranks.gather(np.array([own] if objective.patches else []))).min())
+
+
+def is_tested(state: State) -> bool:
+    """Whether the sampling could have refuted the equation. Some sensors or frames must be left over from its boundary
+    conditions, and the fewer there are, the less detail the surface may need between them."""
+    ripple = (state.roughness / TUNING.rough_cost / state.objective.count) ** 0.5
+    return ripple < TUNING.most_ripple * (1 - absorbed(state))
+
+
 def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enforcer]:
     """Tighten the equation with all allowed terms step by step. This sets the tightness, patches and noise for all."""
     mask, splits = problem.allowed, 0
@@ -129,7 +147,7 @@ def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enfor
 
 
 def _is_hopeless(solution: Solution, bound: float) -> bool:
-    return solution.state.misfit + solution.state.violation - TUNING.hope * solution.last.gain > bound
+    return solution.state.evidence - TUNING.hope * solution.last.gain > bound
 
 
 def _split(state: State, strain: float) -> State | None:

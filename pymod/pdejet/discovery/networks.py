@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdejet.discovery.enforcing import Enforcer, effort, is_strained, opened
+from pdejet.discovery.enforcing import Enforcer, effort, is_strained, is_tested, opened
 from pdejet.discovery.evidence import Estimate, Evidence
 from pdejet.discovery.survey import Surveyed
 from pdejet.fitting import laplace, noise
@@ -34,6 +34,7 @@ class Fit(NamedTuple):
     state: State
     pieces: list[list[Piece]]
     volume: float  # the sum of the quadrature weights
+    is_tested: bool  # whether the sensors or frames are enough, and close enough, to refute the equation
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Networks:
 
     def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence:
         state = self.enforcer.moved(origin.fit.state, mask, bound)
-        return _evidence(state) if state.misfit + state.violation > bound else _expanded(state, self.allowed)
+        return _evidence(state) if state.evidence > bound else _expanded(state, self.allowed)
 
     def matured(self, evidence: Evidence) -> Evidence:
         return _expanded(self.enforcer.matured(evidence.fit.state, evidence.mask).state, self.allowed)
@@ -111,7 +112,8 @@ class Networks:
             for b, row in zip(biases, evidence.mask, strict=True)
         ]
         dof = max(self.count - evidence.edf - evidence.size, 1)
-        return Estimate(evidence, covariance + torch.block_diag(*blocks), dof, residuals, float(residuals.max()))
+        unenforced = float(residuals.max()) if evidence.fit.is_tested else math.inf
+        return Estimate(evidence, covariance + torch.block_diag(*blocks), dof, residuals, unenforced)
 
     def rows(self, evidence: Evidence) -> list[Tensor]:
         """The rows of the library at the samples; at an even share of them if there are many."""
@@ -126,10 +128,9 @@ class Networks:
 def _evidence(state: State) -> Evidence:
     assert state.objective.equation is not None
     setup = state.objective.setup
-    fit = Fit(
-        state, pieces(state.parts(), setup), float(setup.ranks.sum(state.objective.quadrature.roots.square().sum()))
-    )
-    numbers = state.objective.equation.mask, state.coefficients, state.misfit, state.violation
+    volume = float(setup.ranks.sum(state.objective.quadrature.roots.square().sum()))
+    fit = Fit(state, pieces(state.parts(), setup), volume, is_tested(state))
+    numbers = state.objective.equation.mask, state.coefficients, state.misfit, state.violation + state.roughness
     return Evidence(*numbers, gram=state.whole_gram, strained=is_strained(state), fit=fit)
 
 

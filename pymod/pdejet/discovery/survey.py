@@ -19,6 +19,7 @@ from pdejet.data.samples import Samples, Statistics
 from pdejet.fitting import noise
 from pdejet.fitting.objective import State
 from pdejet.fitting.patches import Fitted, Patch, Region, Setup, balanced, threaded
+from pdejet.fitting.roughness import coarse_axes
 from pdejet.fitting.solver import Solver
 from pdejet.fitting.splitting import halves
 from pdejet.library.problem import frame_of
@@ -120,7 +121,8 @@ class Survey:
         frame = replace(frame, spread=np.maximum(frame.spread, TUNING.least_spread * self.setup.columns.scale.spread))
         given = np.ascontiguousarray(samples.relative().inverse_sigma.T, np.float32)
         inputs, values = frame.inputs(samples.points).numpy(), frame.outputs(samples.values).nan_to_num().numpy()
-        return Region(experiment, frame, inputs, values, given, noise.neighbours(inputs, given > 0))
+        neighbours = noise.neighbours(inputs, given > 0)
+        return Region(experiment, frame, inputs, values, given, neighbours, coarse_axes(inputs))
 
 
 def _started(region: Region, network: Network, weights: torch.Tensor) -> Fitted:

@@ -37,6 +37,11 @@ class Linearisation:
         self.measured = self.curvature = objective.batch.curvature(points, weights, slopes, nothing, None, self.moved)[
             0
         ]
+        if rough := objective.roughness:
+            nothing = weights.new_empty(0, len(rough.points.inputs), dtype=dtype)
+            self.curvature, _ = objective.batch.curvature(
+                rough.points, weights, rough.slopes[None], nothing, self.measured, self.moved
+            )
         if equation is None or state.mix is None:
             self.fixed = Quadratic(state.gram.new_empty(0, 0), state.gram.new_empty(0))
             self.sides = self.gradient(state.values, None)[:, None].to(dtype)
@@ -49,7 +54,7 @@ class Linearisation:
             terms, gram = Terms(objective.quadrature, free.any(0)), state.whole_gram
             rows = terms.rows(state.values.jets)
         self.curvature, coupling = objective.batch.curvature(
-            objective.quadrature.points, weights, self._slopes, terms.values(rows).to(dtype), self.measured, self.moved
+            objective.quadrature.points, weights, self._slopes, terms.values(rows).to(dtype), self.curvature, self.moved
         )
         which, column = free[:, terms.used].nonzero().T
         sizes = objective.setup.sent(equation.stiffness.sqrt()[which, None].to(dtype))
@@ -63,6 +68,8 @@ class Linearisation:
         objective, weights = self.state.objective, self.state.weights
         samples, total = objective.measurements, objective.prior.gradient(values.weights)
         total += objective.batch.backward(samples.points, weights, samples.cotangent(values.errors), active)
+        if rough := objective.roughness:
+            total += objective.batch.backward(rough.points, weights, rough.slopes * values.ripples, active)
         if residuals is not None:
             cotangent = (self._slopes * residuals.float()[:, None, None]).sum(0)
             total += objective.batch.backward(objective.quadrature.points, weights, cotangent, active)

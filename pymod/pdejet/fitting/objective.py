@@ -2,6 +2,7 @@
 
     cost = misfit + violation + prior = |(û − values) / σ|² + |mix · columns|² + decay · |weights|² + shrinkage · ξ²
 
+Where an axis is coarsely sampled, the cost also holds the surface's roughness along it.
 Each rank holds its own patches. Totals are over all ranks, so all ranks must make the same calls.
 """
 
@@ -19,6 +20,7 @@ from torch import Tensor
 from pdejet.fitting.blocks import Measurements, Prior, Quadrature, Terms
 from pdejet.fitting.equation import Equation
 from pdejet.fitting.patches import Fitted, Patch, Setup
+from pdejet.fitting.roughness import Roughness
 from pdejet.surrogates.batch import Batch, batched
 from pdejet.tuning import TUNING
 
@@ -28,6 +30,7 @@ class Values(NamedTuple):
 
     weights: Tensor  # (patches, weights)
     errors: Tensor  # (fields, samples), in units of the noise
+    ripples: Tensor  # the residuals of the roughness
     jets: Tensor  # at the collocation points
     rows: Tensor  # of the equation's columns there
 
@@ -44,6 +47,7 @@ class Objective:
     measurements: Measurements
     prior: Prior
     quadrature: Quadrature
+    roughness: Roughness | None
     pools: Callable[[], Quadrature]
     equation: Equation | None = None
     most_moved: int | None = None  # Of more weights than this, each step moves a random choice.
@@ -60,10 +64,12 @@ class Objective:
 
     def values(self, weights: Tensor, active: Tensor | None = None) -> Values:
         errors = self.measurements.residuals(self.batch.jets(self.measurements.points, weights, active))
+        rough = self.roughness
+        ripples = rough.residuals(self.batch.jets(rough.points, weights, active)) if rough else errors[:0]
         if self.equation is None:
-            return Values(weights, errors, errors[:0], errors[:0])
+            return Values(weights, errors, ripples, errors[:0], errors[:0])
         jets = self.batch.jets(self.quadrature.points, weights, active)
-        return Values(weights, errors, jets, self.terms.rows(jets))
+        return Values(weights, errors, ripples, jets, self.terms.rows(jets))
 
     def residuals(self, values: Values, mix: Tensor | None) -> Tensor | None:
         return None if mix is None else self.terms.residuals(values.rows, mix)
@@ -71,20 +77,23 @@ class Objective:
     def costs(self, values: Values, residuals: Tensor | None) -> Tensor:
         """Of each patch, without the coefficients' prior."""
         costs = self.measurements.points.squares(values.errors) + self.prior.costs(values.weights)
+        if self.roughness:
+            costs += self.roughness.points.squares(values.ripples)
         return costs if residuals is None else costs + self.quadrature.points.squares(residuals)
 
     def at(self, values: Values, damping: Tensor) -> State:
         """With the coefficients at their least-squares values. This waits for the device once."""
         misfits, equation = self.measurements.points.squares(values.errors), self.equation
-        totals = [torch.stack([misfits.sum(), self.prior.costs(values.weights).sum()])]
+        ripples = values.ripples.square().sum(dtype=torch.float64)
+        totals = [torch.stack([misfits.sum(), ripples, self.prior.costs(values.weights).sum()])]
         totals += [] if equation is None else [self.terms.gram(values.rows).flatten()]
         summed = self.setup.ranks.sum(torch.cat(totals)).cpu()
-        (misfit, prior), gram = summed[:2].tolist(), summed[2:]
+        (misfit, roughness, prior), gram = summed[:3].tolist(), summed[3:]
         if equation is None:
-            return State(self, values, damping, misfits, gram, gram, misfit, 0.0, prior)
+            return State(self, values, damping, misfits, gram, gram, misfit, roughness, 0.0, prior)
         coefficients = equation.solve(gram := self.terms.widened(gram))
         violation, prior = equation.violation(gram, coefficients), prior + equation.prior(coefficients)
-        return State(self, values, damping, misfits, gram, coefficients, misfit, violation, prior)
+        return State(self, values, damping, misfits, gram, coefficients, misfit, roughness, violation, prior)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +105,7 @@ class State:
     gram: Tensor  # mean products of the equation's columns, and 0 for the others
     coefficients: Tensor
     misfit: float
+    roughness: float
     violation: float
     prior: float
 
@@ -109,8 +119,9 @@ class State:
         count, samples, _ = shapes.sum(0).tolist()
         batch = batched([patch.network for patch in patches], len(setup.columns.names.fields), setup.device)
         blocks = Measurements(patches, setup), Prior(patches, setup), Quadrature.drawn(patches, setup)
-        pools = cache(lambda: Quadrature.pooled([patch.region for patch in patches], setup))
-        objective = Objective(setup, patches, count, samples, batch, *blocks, pools, equation, most_moved)
+        regions = [patch.region for patch in patches]
+        roughness, pools = Roughness.of(regions, setup), cache(lambda: Quadrature.pooled(regions, setup))
+        objective = Objective(setup, patches, count, samples, batch, *blocks, roughness, pools, equation, most_moved)
         weights = np.array([item.weights for item in own], np.float32).reshape(len(own), shapes[:, 2].max())
         damping = torch.tensor([item.damping for item in own], dtype=torch.float64, device=setup.device)
         return objective.at(objective.values(torch.from_numpy(weights).to(setup.device)), damping)
@@ -121,7 +132,12 @@ class State:
 
     @property
     def cost(self) -> float:
-        return self.misfit + self.violation + self.prior
+        return self.evidence + self.prior
+
+    @property
+    def evidence(self) -> float:
+        """The part of the cost by which equations are compared."""
+        return self.misfit + self.roughness + self.violation
 
     @property
     def moved_count(self) -> int:
@@ -169,7 +185,9 @@ class State:
         return objective.at(self.values._replace(jets=self.jets, rows=objective.terms.rows(self.jets)), self.damping)
 
     def unconstrained(self) -> State:
-        return replace(self.objective, equation=None).at(self.values, self.damping)
+        """The same surface, held by nothing but the samples and the prior on the weights."""
+        values = self.values._replace(ripples=self.values.ripples[:0])
+        return replace(self.objective, equation=None, roughness=None).at(values, self.damping)
 
     def with_noise(self, inverse_sigmas: Sequence[np.ndarray]) -> State:
         old = self.objective

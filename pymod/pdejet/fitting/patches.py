@@ -50,6 +50,7 @@ class Region:
     values: np.ndarray  # (fields, samples), and 0 where not measured
     given: np.ndarray  # like values: 1 / the given sigma, and 0 where not measured
     neighbours: np.ndarray  # (fields, samples, few): the nearest other samples of the same field, nearest first
+    coarse: np.ndarray  # bool (axes): those on which the whole experiment has few levels
 
     @property
     def pool(self) -> tuple[np.ndarray, float]:
@@ -132,12 +133,12 @@ def _piece(arrays: Sequence[np.ndarray], setup: Setup) -> tuple[int, Frame, Netw
 
 def _packed_rest(item: Fitted) -> list[np.ndarray]:
     patch, region = item.patch, item.patch.region
-    samples = region.inputs, region.values, region.given, region.neighbours
+    samples = region.inputs, region.values, region.given, region.neighbours, region.coarse
     return [*samples, patch.inverse_sigma, np.array([patch.decay, item.damping]), *(patch.collocation or ())]
 
 
 def _fitted(arrays: Sequence[np.ndarray], setup: Setup) -> Fitted:
     experiment, frame, network, weights = _piece(arrays, setup)
-    inverse_sigma, (decay, damping), *drawn = arrays[10:]
-    region, collocation = Region(experiment, frame, *arrays[6:10]), Collocation(*drawn) if drawn else None
+    inverse_sigma, (decay, damping), *drawn = arrays[11:]
+    region, collocation = Region(experiment, frame, *arrays[6:11]), Collocation(*drawn) if drawn else None
     return Fitted(Patch(region, network, inverse_sigma, float(decay), collocation), weights, float(damping))

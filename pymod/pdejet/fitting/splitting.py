@@ -50,7 +50,8 @@ def _part(whole: Fitted, chosen: np.ndarray) -> Fitted:
     values, given, inverse_sigma = (
         table.take(chosen, axis=1) for table in (old.values, old.given, patch.inverse_sigma)
     )
-    region = Region(old.experiment, frame, (inputs - centre) / half, values, given, _kept(old.neighbours, chosen))
+    neighbours = _kept(old.neighbours, chosen)
+    region = Region(old.experiment, frame, (inputs - centre) / half, values, given, neighbours, old.coarse)
     return Fitted(replace(patch, region=region, inverse_sigma=inverse_sigma, collocation=None), weights, whole.damping)
 
 
