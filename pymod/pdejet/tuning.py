@@ -40,7 +40,10 @@ class Tuning:
     coarse_levels: int = 24  # of an axis: between more, one network has too few weights to ripple
     rough_order: int = 3  # of the derivative that measures a ripple: three sensors still fix the parabola that is free
     rough_cost: float = 300  # of a ripple as large as the field: a tenth lets some in, and ten times buys false terms
+    free_rough_cost: float = 0.5  # more in the survey, for each sample: many would pay for ripples that fit their noise
     most_ripple: float = 0.75  # times the share of sensors that test an equation: with more, the data are aliased
+    fewest_sensors: int = 8  # or frames, in half a patch: twice what a fourth derivative takes for its boundaries
+    spaced_samples: int = 2000  # of long records, among which errors are compared: four for each weight
     rough_points: int = 512  # in a patch, for each field and coarse axis: about one for each weight
 
     # Noise

@@ -98,7 +98,7 @@ class Survey:
 
         The patches have nothing in common, so each rank fits its own alone, and each leaves the batch when it is done.
         """
-        setup, going = replace(self.setup, ranks=ALONE), dict(enumerate(starts))
+        setup, going = replace(self.setup, ranks=ALONE, is_survey=True), dict(enumerate(starts))
         rounds: list[list[Surveyed]] = [[] for _ in starts]
         state = None
         for _ in range(most or TUNING.rounds):
@@ -121,8 +121,10 @@ class Survey:
         frame = replace(frame, spread=np.maximum(frame.spread, TUNING.least_spread * self.setup.columns.scale.spread))
         given = np.ascontiguousarray(samples.relative().inverse_sigma.T, np.float32)
         inputs, values = frame.inputs(samples.points).numpy(), frame.outputs(samples.values).nan_to_num().numpy()
-        neighbours = noise.neighbours(inputs, given > 0)
-        return Region(experiment, frame, inputs, values, given, neighbours, coarse_axes(inputs))
+        coarse = coarse_axes(inputs)
+        are_records = coarse.any() and np.count_nonzero(~coarse) == 1
+        neighbours = (noise.spaced_neighbours if are_records else noise.neighbours)(inputs, given > 0)
+        return Region(experiment, frame, inputs, values, given, neighbours, coarse)
 
 
 def _started(region: Region, network: Network, weights: torch.Tensor) -> Fitted:

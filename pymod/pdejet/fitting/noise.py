@@ -45,6 +45,16 @@ def neighbours(inputs: np.ndarray, measured: np.ndarray) -> np.ndarray:
     return found
 
 
+def spaced_neighbours(inputs: np.ndarray, measured: np.ndarray) -> np.ndarray:
+    """The same within random groups, each about as dense as a few networks could follow.
+
+    A logger that samples faster than its sensors respond has errors that are alike from one sample to the next. At this
+    spacing they no longer are, while detail that the fit has missed still is.
+    """
+    groups = np.array_split(np.arange(len(inputs), dtype=np.int32), max(len(inputs) // TUNING.spaced_samples, 1))
+    return np.concatenate([group[neighbours(inputs[group], measured[:, group])] for group in groups], axis=1)
+
+
 def apart(state: State, edfs: Sequence[float]) -> list[np.ndarray]:
     """Each patch's 1 / σ, from its own errors. Its fit used up `edfs` degrees of freedom."""
 

@@ -34,6 +34,7 @@ class Setup:
     ranks: Ranks = ALONE
     # A user's network and its first weights. The prior draws it to those, not to 0, and it is never split.
     surrogate: tuple[Network, Tensor] | None = None
+    is_survey: bool = False  # whether no equation will fill the gaps between sensors
 
     def sent(self, tensor: Tensor) -> Tensor:
         """From the host. A blocking copy would wait for all that the device has queued."""
@@ -49,7 +50,7 @@ class Region:
     inputs: np.ndarray  # (samples, axes)
     values: np.ndarray  # (fields, samples), and 0 where not measured
     given: np.ndarray  # like values: 1 / the given sigma, and 0 where not measured
-    neighbours: np.ndarray  # (fields, samples, few): the nearest other samples of the same field, nearest first
+    neighbours: np.ndarray  # (fields, samples, few): near samples of the same field, nearest first
     coarse: np.ndarray  # bool (axes): those on which the whole experiment has few levels
 
     @property

@@ -21,10 +21,15 @@ from pdejet.surrogates.batch import Points
 from pdejet.tuning import TUNING
 
 
+def levels(points: np.ndarray) -> np.ndarray:
+    """How many values each coordinate takes."""
+    return np.array([len(np.unique(along)) for along in points.T])
+
+
 def coarse_axes(inputs: np.ndarray) -> np.ndarray:
     """For each axis, whether an experiment's samples lie on few levels of it. Time alone is never coarse."""
-    levels = _levels(inputs)
-    return (levels > 1) & (levels <= TUNING.coarse_levels) & (len(levels) > 1)
+    counts = levels(inputs)
+    return (counts > 1) & (counts <= TUNING.coarse_levels) & (len(counts) > 1)
 
 
 @dataclass(frozen=True)
@@ -48,12 +53,13 @@ class Roughness:
             own = region.pool[0][: TUNING.rough_points * fields * len(axes)]
             slope = np.zeros((fields, len(orders), len(own)), np.float32)
             if len(axes):
+                cost = TUNING.rough_cost + setup.is_survey * TUNING.free_rough_cost * len(region.inputs)
                 sizes = (_gaps(region.inputs[:, axes], own[:, axes]) / np.pi) ** TUNING.rough_order
                 # Successive points of the pool are evenly spread, and every other one is not.
                 for k, run in enumerate(np.array_split(np.arange(len(own)), fields * len(axes))):
                     field, which = divmod(k, len(axes))
                     channel = orders.index(tuple(highest[axes[which]]))
-                    slope[field, channel, run] = sizes[run, which] * (TUNING.rough_cost / len(run)) ** 0.5
+                    slope[field, channel, run] = sizes[run, which] * (cost / len(run)) ** 0.5
             inputs.append(own)
             slopes.append(slope)
         joined = torch.from_numpy(np.concatenate(slopes, axis=2)).to(setup.device)
@@ -75,17 +81,13 @@ def _conditions(region: Region) -> np.ndarray:
     """Across several coarse axes the boundary runs all round, and scattered sensors count as a lattice of as many."""
     shares, places = np.zeros(len(region.coarse)), np.unique(region.inputs[:, region.coarse], axis=0)
     if axes := places.shape[1]:
-        levels = _levels(places)
-        shares[region.coarse] = axes * (levels.prod() / len(places)) ** (1 / axes) / levels
+        counts = levels(places)
+        shares[region.coarse] = axes * (counts.prod() / len(places)) ** (1 / axes) / counts
     return shares
-
-
-def _levels(points: np.ndarray) -> np.ndarray:
-    return np.array([len(np.unique(along)) for along in points.T])
 
 
 def _gaps(samples: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The width of the gap that each point lies in, along each axis: the way from its nearest place to the next."""
     places = np.unique(samples, axis=0)
-    steps = np.ptp(places, axis=0) / (_levels(places) - 1)
+    steps = np.ptp(places, axis=0) / (levels(places) - 1)
     return KDTree(places / steps).query(points / steps, k=2)[0].sum(1, keepdims=True) * steps

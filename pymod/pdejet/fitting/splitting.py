@@ -9,6 +9,7 @@ import torch
 
 from pdejet import ops
 from pdejet.fitting.patches import Fitted, Region
+from pdejet.fitting.roughness import levels
 from pdejet.surrogates.flat import Compiled
 from pdejet.tuning import TUNING
 
@@ -23,17 +24,21 @@ def halves(whole: Fitted) -> list[Fitted]:
     orders = ops.closure(wanted)
     jets = patch.network.jets(torch.from_numpy(inputs[:LOOKED_AT]), torch.from_numpy(whole.weights), orders)
     bends = jets[:, [orders.index(order) for order in wanted]].abs().mean((0, 2))
+    # Each half of a coarse axis gives up sensors to boundary conditions of its own, so few are not parted.
+    fewest = np.where(
+        patch.region.coarse, np.minimum(levels(inputs[:LOOKED_AT]), TUNING.fewest_sensors), TUNING.fewest_levels
+    )
     for axis in bends.argsort(descending=True).tolist():
         for middle in (lambda _: 0.0, np.median):
             low = inputs[:, axis] < middle(inputs[:, axis]) + ON_THE_LINE
             sides = np.flatnonzero(low), np.flatnonzero(~low)
-            if all(_is_enough(inputs[side[:LOOKED_AT]]) for side in sides):
+            if all(_is_enough(inputs[side[:LOOKED_AT]], fewest) for side in sides):
                 return [_part(whole, side) for side in sides]
     return []
 
 
-def _is_enough(inputs: np.ndarray) -> bool:
-    return len(inputs) >= TUNING.fewest_samples and all(len(np.unique(a)) >= TUNING.fewest_levels for a in inputs.T)
+def _is_enough(inputs: np.ndarray, fewest: np.ndarray) -> bool:
+    return len(inputs) >= TUNING.fewest_samples and bool((levels(inputs) >= fewest).all())
 
 
 def _part(whole: Fitted, chosen: np.ndarray) -> Fitted:
