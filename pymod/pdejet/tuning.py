@@ -44,6 +44,8 @@ class Tuning:
     most_ripple: float = 0.75  # times the share of sensors that test an equation: with more, the data are aliased
     fewest_sensors: int = 8  # or frames, in half a patch: twice what a fourth derivative takes for its boundaries
     spaced_samples: int = 2000  # of long records, among which errors are compared: four for each weight
+    most_drift: float = 0.3  # larger errors may be detail that only many splits will catch
+    split_gain: float = 0.2  # the share of a smaller pattern that a split must remove; of noise it removes little
     rough_points: int = 512  # in a patch, for each field and coarse axis: about one for each weight
 
     # Noise

@@ -53,7 +53,7 @@ class Enforcer:
     def moved(self, origin: State, mask: Tensor, bound: float = math.inf) -> State:
         """To another equation, loosely at first if it is far.
 
-        Gives up once misfit and violation cannot get below `bound`; tightening would only raise them.
+        Gives up once `State.evidence` cannot get below `bound`; tightening would only raise it.
         """
         state = origin.under(self.equation(mask))
         distance = state.violation / (TUNING.far * state.objective.count + TUNING.strain_cap * origin.violation)
@@ -106,7 +106,7 @@ def is_strained(state: State) -> bool:
     return state.violation > TUNING.strain * state.objective.count
 
 
-def absorbed(state: State) -> float:
+def _absorbed(state: State) -> float:
     """`Roughness.absorbed` for the state's equation, over all ranks."""
     objective, columns = state.objective, state.objective.setup.columns
     used = [leaf for term in compress(columns.terms, objective.terms.used.tolist()) for leaf in leaves(term)]
@@ -119,7 +119,7 @@ def is_tested(state: State) -> bool:
     """Whether the sampling could have refuted the equation. Some sensors or frames must be left over from its boundary
     conditions, and the fewer there are, the less detail the surface may need between them."""
     ripple = (state.roughness / TUNING.rough_cost / state.objective.count) ** 0.5
-    return ripple < TUNING.most_ripple * (1 - absorbed(state))
+    return ripple < TUNING.most_ripple * (1 - _absorbed(state))
 
 
 def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enforcer]:

@@ -130,6 +130,7 @@ def _evidence(state: State) -> Evidence:
     setup = state.objective.setup
     volume = float(setup.ranks.sum(state.objective.quadrature.roots.square().sum()))
     fit = Fit(state, pieces(state.parts(), setup), volume, is_tested(state))
+    # Roughness is no more noise than the violation is: a false term can soak up some of either.
     numbers = state.objective.equation.mask, state.coefficients, state.misfit, state.violation + state.roughness
     return Evidence(*numbers, gram=state.whole_gram, strained=is_strained(state), fit=fit)
 

@@ -38,6 +38,7 @@ class Surveyed:
     explained: np.ndarray  # for each field, how much less its misfit is than a constant's
     has_missed: bool  # whether the errors hold a pattern that is worth more networks
     is_full: bool  # whether much of the network is in use
+    drift: float  # the misfit that neighbours share, if it may be the sensors' own; or else −inf
 
     @property
     def is_hard(self) -> bool:
@@ -72,9 +73,14 @@ class Survey:
         for _ in range(TUNING.deepest):
             split = threaded(lambda fit: halves(fit.part) if fit.has_missed else [], level)
             done += [fit for fit, parts in zip(level, split, strict=True) if not parts]
+            wholes = [fit for fit, parts in zip(level, split, strict=True) if parts]
             level = self._fit(
                 balanced([p._replace(damping=TUNING.first_damping) for ps in split for p in ps], self.setup)
             )
+            # A pattern that twice the networks hardly lessen is correlated noise.
+            due = sum(fit.score - TUNING.split_gain * fit.drift for fit in wholes)
+            if ranks.add(np.array([sum(fit.score for fit in level) - due], float))[0] > 0:
+                return done + wholes
         return done + level
 
     def _random_starts(self, region: Region) -> list[Fitted]:
@@ -145,14 +151,16 @@ def _surveyed(state: State, edfs: list[float]) -> list[Surveyed]:
     (alike, pairs), squares = noise.correlations(state), state.values.errors.square().cpu().numpy()
     is_pattern = alike > TUNING.least_correlation + TUNING.chance / np.sqrt(pairs)
     missed, found = is_pattern & (alike * noise.mean_squares(state) > TUNING.visible**2), []
-    for part, run, edf, has_missed in zip(
-        state.parts(), state.objective.measurements.points.runs, edfs, missed, strict=True
+    for part, run, edf, has_missed, shared in zip(
+        state.parts(), state.objective.measurements.points.runs, edfs, missed, alike, strict=True
     ):
         inverse_sigma, misfits = part.patch.inverse_sigma, squares[:, run].sum(1, dtype=float)
         logs = np.log(inverse_sigma[inverse_sigma > 0])
         score = misfits.sum() - 2 * logs.sum(dtype=float) + TUNING.edf_charge * edf / max(1 - edf / len(logs), 0.01)
         explained = np.square(part.patch.region.values * inverse_sigma).sum(1, dtype=float) - misfits
-        found.append(Surveyed(part, edf, score, explained, bool(has_missed), edf > TUNING.easy * state.moved_count))
+        may_drift = part.patch.region.coarse.any() and (misfits < TUNING.most_drift**2 * explained).all()
+        drift, is_full = shared * misfits.sum() if may_drift else -math.inf, edf > TUNING.easy * state.moved_count
+        found.append(Surveyed(part, edf, score, explained, bool(has_missed), is_full, drift))
     return found
 
 
