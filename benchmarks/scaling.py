@@ -1,7 +1,7 @@
 """How the networks' search gains from a second thread, and from a second one-thread rank. Needs Linux.
 
-The count of threads or ranks changes the rounding, and so the path of a search and its number of steps. Each ratio is
-therefore of the total times over several seeds.
+The count of threads or ranks changes the rounding, and so a search's path and its number of patches and steps. The
+ratio is therefore given both for the whole search and for one step of one patch.
 """
 
 from __future__ import annotations
@@ -10,9 +10,16 @@ import os
 import subprocess
 import sys
 import time
+from typing import Any
+from unittest.mock import patch
+
+import numpy as np
 
 import flows
 import pdejet
+from pdejet.fitting import solver
+from pdejet.fitting.objective import State
+from pdejet.ranks import Ranks
 
 CASES = {
     "ks-5": lambda: (pdejet.datasets.kuramoto_sivashinsky(25_000, 0.05), pdejet.Library(2, 4), None),
@@ -25,21 +32,31 @@ TWO_RANKS = "-m torch.distributed.run --rdzv-backend=c10d --rdzv-endpoint=127.0.
 def run(name: str, seeds: int) -> None:
     data, library, lhs = CASES[name]()
     pdejet.discover(pdejet.datasets.burgers(200, 0.1))  # Imports are not timed.
+    step, patches = solver.step, [0]
+
+    def counted(state: State, *rest: Any) -> solver.Step:
+        patches[0] += len(state.weights)
+        return step(state, *rest)
+
+    options = {"library": library, "lhs": lhs, "constraint": pdejet.LeastSquares(), "progress": False}  # the networks
     start = time.perf_counter()
-    statuses = {pdejet.discover(data, library=library, lhs=lhs, seed=seed).status for seed in range(seeds)}
-    if os.environ.get("RANK", "0") == "0":
-        print((time.perf_counter() - start) / seeds, *statuses)
+    with patch.object(solver, "step", counted):
+        statuses = {pdejet.discover(data, seed=seed, **options).status for seed in range(seeds)}
+    seconds, ranks = time.perf_counter() - start, Ranks.join()
+    steps = ranks.add(np.array(patches))[0]
+    if not ranks.rank:
+        print(seconds / seeds, seconds / steps, *statuses)
 
 
-def timed(name: str, seeds: int, threads: int = 1, ranks: int = 1) -> float:
+def timed(name: str, seeds: int, threads: int = 1, ranks: int = 1) -> np.ndarray:
     launcher = [*TWO_RANKS.split(), f"--nproc-per-node={ranks}"] * (ranks > 1)
     environment = os.environ | {"OMP_NUM_THREADS": str(threads), "GLOO_SOCKET_IFNAME": "lo"}
     output = subprocess.check_output(
         [sys.executable, *launcher, __file__, name, str(seeds)], env=environment, text=True
     )
-    seconds, *statuses = output.split()
-    print(f"{name}, {threads} threads, {ranks} ranks: {float(seconds):.1f} s, {' and '.join(statuses)}", flush=True)
-    return float(seconds)
+    whole, each, *statuses = output.split()
+    print(f"{name}, {threads} threads, {ranks} ranks: {float(whole):.1f} s, {' and '.join(statuses)}", flush=True)
+    return np.array([whole, each], float)
 
 
 if __name__ == "__main__":
@@ -49,7 +66,8 @@ if __name__ == "__main__":
         for case, count, second in (
             ("ks-5", 3, "threads"),
             ("navier-stokes", 1, "threads"),
-            ("ks-chaotic", 2, "ranks"),
+            ("ks-chaotic", 1, "ranks"),
         ):
             if case in (sys.argv[1:] or CASES):
-                print(f"  two {second}: {timed(case, count) / timed(case, count, **{second: 2}):.2f} times as fast")
+                search, each = timed(case, count) / timed(case, count, **{second: 2})
+                print(f"  two {second}: {search:.2f} times as fast for a search, {each:.2f} for a patch's step")

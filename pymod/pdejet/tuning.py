@@ -143,6 +143,7 @@ class Tuning:
     least_work: float = 2e8  # ... but at least a few milliseconds' worth ...
     most_work: float = 2e9  # ... and at most a twentieth of a second's
     most_windows: int = 64  # bounds the time; of more, an even spread is taken
+    whole_share: float = 0.95  # of the samples: if the windows hold fewer, the result says so
     uneven_cells: float = 0.1  # the share of cells whose noise must differ, before all get their own
     smoothing_mode: float = 1.5  # times the typical mode: faster ones are damped in the first choice of terms
     censored_share: float = 0.003  # of the readings at one extreme value, which marks a limit ...

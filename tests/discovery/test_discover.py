@@ -4,6 +4,7 @@ from scipy.integrate import solve_ivp
 
 from pdejet import Data, LeastSquares, Library, Paper, Ridge, datasets, discover
 from pdejet.discovery import condensing, drawing
+from pdejet.results.answer import Alternative
 
 LIBRARY = Library(2, 3)
 BURGERS = datasets.EQUATIONS["burgers"]["u_t"]
@@ -195,3 +196,21 @@ def test_values_that_do_not_fit_are_not_found():
         result = discover(data, **options)
         assert (result.status, list(result.coefficients["u_t"])) == ("ambiguous", list(BURGERS))
         assert "clearly better as u_t = -" in result.message
+
+
+def test_advice_fits_the_case():
+    t, x, _ = columns(800, 0)
+    u = np.exp(0.1 * t) * np.cos(x) + np.exp(0.4 * t) * np.sin(2 * x) + np.random.default_rng(0).normal(0, 0.02, t.size)
+    result = discover(Data({"t": t, "x": x}, {"u": u}), library=Library(0, 2))
+    assert_found(result, {"u_xx": -0.1}, 0.02)
+    assert "u_xx makes it ill-posed" in result.message
+    given = discover(datasets.burgers(500, 0.03), library=Library(terms=["u_xx"], keep=["u_xx"]))
+    assert (given.status, "larger library" in given.message, "ill-posed" in given.message) == (
+        "unexplained",
+        False,
+        False,
+    )
+
+
+def test_values_that_were_not_refitted_are_not_printed():
+    assert str(Alternative({"u_t": {"u": -0.65, "u_x": 2}}, 9, False)) == "u_t: u, u_x (not refitted)"

@@ -69,7 +69,7 @@ class Source(Protocol):
         """The part of the misfit that is not noise."""
 
 
-class Roughness(NamedTuple):
+class Leftover(NamedTuple):
     """Of a fit whose errors are not independent noise."""
 
     explained: float  # the least share of a left-hand side's mean square that its terms account for
@@ -91,7 +91,8 @@ class Estimate:
     pattern_size: float = 0.0  # its root mean square as a share of the fields' spread; 0 if it is the surface's own
     undefined: dict[int, float] = field(default_factory=dict)  # columns, and the share of the domain where they are
     stalled: bool = False
-    roughness: Roughness | None = None
+    is_tested: bool = True  # whether the sensors or frames could have refuted the equation
+    leftover: Leftover | None = None
 
 
 class Prices(NamedTuple):

@@ -51,7 +51,7 @@ def attempt(problem: Problem, lattices: Sequence[Lattice], device: torch.device)
         return failed
     # A faint pattern, or one with no cause, may be the integrals' own. The networks may yet find that there is none.
     is_plain = result.status == "approximate" or outcome.pattern > source.residual_count
-    stands = is_plain and estimate.roughness and estimate.roughness.causes
+    stands = is_plain and estimate.leftover and estimate.leftover.causes
     return Attempt(result, estimate.evidence.mask) if stands else failed
 
 
@@ -69,6 +69,9 @@ def _source(kind: type[Form], problem: Problem, lattices: Sequence[Lattice], nee
 def _reported(problem: Problem, source: WeakForm, search: Search, outcome: Outcome) -> tuple[Result, Estimate]:
     estimate = source.estimate(outcome.winner)
     result = report(problem, search, outcome, estimate, estimate.evidence.coefficients)
+    used = sum(window.noise.density * window.samples.numel() for window in source.windows) / source.count
+    if used < TUNING.whole_share:
+        result.message += f" This rests on {used:.0%} of the samples; crop the data to test another part."
     fitted = zip(source.windows, estimate.evidence.fit.fields, strict=True)
     noise = np.mean([window.errors(field) for window, field in fitted], axis=0) ** 0.5
     return replace(result, misfit=dict(zip(problem.names.fields, noise.tolist(), strict=True)), path="weak"), estimate

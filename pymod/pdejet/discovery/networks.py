@@ -112,8 +112,8 @@ class Networks:
             for b, row in zip(biases, evidence.mask, strict=True)
         ]
         dof = max(self.count - evidence.edf - evidence.size, 1)
-        unenforced = float(residuals.max()) if evidence.fit.is_tested else math.inf
-        return Estimate(evidence, covariance + torch.block_diag(*blocks), dof, residuals, unenforced)
+        widened = covariance + torch.block_diag(*blocks)
+        return Estimate(evidence, widened, dof, residuals, float(residuals.max()), is_tested=evidence.fit.is_tested)
 
     def rows(self, evidence: Evidence) -> list[Tensor]:
         """The rows of the library at the samples; at an even share of them if there are many."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import torch
 from scipy.special import stdtrit
@@ -14,15 +15,12 @@ from pdejet.discovery.proposals import regression
 from pdejet.discovery.search import Search
 from pdejet.discovery.verdict import Reason, are_twins, judge, rivals, undefined_terms
 from pdejet.library.problem import Problem
+from pdejet.library.terms import Derivative, leaves
 from pdejet.results.answer import Alternative, Status
 from pdejet.results.forms import as_text
 from pdejet.results.result import Result
 
 MOST_RUNNERS_UP = 3  # besides the best of each smaller size
-ADVICE = (
-    "Try a larger library (degree, order, extra), another left-hand side such as a second time derivative, or "
-    "measuring a missing input."
-)
 
 
 def without_signal(problem: Problem, silent: Sequence[int]) -> Result:
@@ -47,6 +45,7 @@ def report(problem: Problem, search: Search, outcome: Outcome, estimate: Estimat
     if unused := [k for k in estimate.undefined if not outcome.winner.mask[:, k].any()]:
         message += f" Where {_listed(problem, unused)} is undefined on the fitted surface, it was taken as 0."
     result = _result(problem, estimate, reported, status, message)
+    result.message += _ill_posed(result)
     return replace(result, alternatives=_alternatives(problem, search, outcome))
 
 
@@ -74,6 +73,28 @@ def _result(problem: Problem, estimate: Estimate, reported: Tensor, status: Stat
     )
 
 
+def _ill_posed(result: Result) -> str:
+    """A warning for each equation whose highest even derivative in space makes short waves grow without bound."""
+    names, warnings = result.names, ""
+    for field, axis, time_order in product(names.fields, names.axes[1:], (1, 2)):
+
+        def spelled(*axes: str, field: str = field) -> str:
+            return names.spell_factor(Derivative(field, axes))
+
+        terms = result.coefficients.get(spelled(*names.axes[:1] * time_order), {})
+        parts = [leaf for text in terms for leaf in leaves(names.parse(text)) if isinstance(leaf, Derivative)]
+        order = max((leaf.axes.count(axis) for leaf in parts), default=0)
+        is_alone = sum(leaf.axes.count(axis) == order for leaf in parts) == 1
+        if (
+            order
+            and order % 2 == 0
+            and is_alone
+            and terms.get(term := spelled(*[axis] * order), 0) * (-1) ** (order // 2) > 0
+        ):
+            warnings += f" The sign of {term} makes it ill-posed, as negative diffusion is: short waves would blow up."
+    return warnings
+
+
 def _listed(problem: Problem, columns: Sequence[int]) -> str:
     return " or ".join(problem.terms[column] for column in columns)
 
@@ -82,10 +103,14 @@ def _message(problem: Problem, outcome: Outcome, estimate: Estimate, reason: Rea
     def text(coefficients: Tensor, mask: Tensor) -> str:
         return "; ".join(as_text(problem.equations(coefficients, mask)))
 
-    explained, instability, causes, _ = estimate.roughness or (1, 0, [], 0)
+    explained, instability, causes, _ = estimate.leftover or (1, 0, [], 0)
+    wider = (
+        "Try a larger library (degree, order, extra)" if (problem.allowed & ~problem.keep).any() else "Try other terms"
+    )
+    advice = f"{wider}, another left-hand side such as a second time derivative, or measuring a missing input."
     match reason:
         case Reason.MINOR:
-            return f"The best equation accounts for only {explained:.0%} of the change. {ADVICE}"
+            return f"The best equation accounts for only {explained:.0%} of the change. {advice}"
         case Reason.UNSTABLE:
             return (
                 f"Different parts of the data give quite different values: one is uncertain by {instability:.0%}. Crop "
@@ -107,13 +132,18 @@ def _message(problem: Problem, outcome: Outcome, estimate: Estimate, reason: Rea
                 f"The best equation has {_listed(problem, undefined_terms(estimate))}, which is undefined on part of "
                 "the fitted surface. Rewrite it so that it is defined a little beyond the range of the data."
             )
+        case Reason.UNTESTED:
+            return (
+                "The sensors or frames are too few, or too far apart, to test the best equation: others would fit them "
+                "as well. Add some in between, or lower the library's order."
+            )
         case Reason.PATTERN:
             return (
                 f"The best equation leaves a pattern in the data, {estimate.pattern_size:.1%} of their spread, that is "
-                f"not independent noise. It may still be a useful model. {ADVICE}"
+                f"not independent noise. It may still be a useful model. {advice}"
             )
         case Reason.UNENFORCED:
-            return f"No fit of the data obeys the best equation to better than {estimate.unenforced:.0%}. {ADVICE}"
+            return f"No fit of the data obeys the best equation to better than {estimate.unenforced:.0%}. {advice}"
         case Reason.STILL:
             return "Nothing changes in time by more than the noise. Measure for longer, or away from rest."
         case Reason.RIVALS:

@@ -11,7 +11,7 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from pdejet.discovery.evidence import Estimate, Evidence, Roughness
+from pdejet.discovery.evidence import Estimate, Evidence, Leftover
 from pdejet.discovery.weak import WeakForm, spread
 from pdejet.fitting.equation import definite
 from pdejet.tuning import TUNING
@@ -99,7 +99,7 @@ class RoughForm(WeakForm):
             residuals=left.sqrt(),
             pattern_size=0.0,
             stalled=False,
-            roughness=Roughness(1 - float(left.max()), instability, causes, self._best_addition(winner) / chance),
+            leftover=Leftover(1 - float(left.max()), instability, causes, self._best_addition(winner) / chance),
         )
 
     def _best_addition(self, evidence: Evidence) -> float:

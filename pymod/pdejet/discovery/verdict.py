@@ -17,6 +17,7 @@ from pdejet.tuning import TUNING
 
 class Reason(Enum):
     UNDEFINED = auto()  # An active term is not finite on part of the surface.
+    UNTESTED = auto()  # The sensors or frames are too few or too far apart.
     PATTERN = auto()
     UNENFORCED = auto()
     STILL = auto()  # Nothing changes.
@@ -41,9 +42,10 @@ def judge(outcome: Outcome, estimate: Estimate, reported: Tensor, is_empty_still
     mask = estimate.evidence.mask
     off = (reported - estimate.evidence.coefficients)[mask]
     distance = float(off @ torch.linalg.solve(definite(estimate.covariance), off))
-    explained, instability, _, addition = estimate.roughness or (1, 0, (), 0)
+    explained, instability, _, addition = estimate.leftover or (1, 0, (), 0)
     checks: list[tuple[bool, Status, Reason]] = [
         (bool(undefined_terms(estimate)), "unexplained", Reason.UNDEFINED),
+        (not estimate.is_tested, "ambiguous", Reason.UNTESTED),
         (estimate.pattern_size > 0, "unexplained", Reason.PATTERN),
         (not estimate.unenforced <= TUNING.unenforced, "unexplained", Reason.UNENFORCED),
         (is_empty_still and not mask.any(), "unexplained", Reason.STILL),
@@ -54,7 +56,7 @@ def judge(outcome: Outcome, estimate: Estimate, reported: Tensor, is_empty_still
         (estimate.stalled, "ambiguous", Reason.STALLED),
         (not instability <= TUNING.unstable, "ambiguous", Reason.UNSTABLE),
         (not addition <= 1, "ambiguous", Reason.DOUBTFUL),
-        (estimate.roughness is not None, "approximate", Reason.ROUGH),
+        (estimate.leftover is not None, "approximate", Reason.ROUGH),
     ]
     return next((Verdict(status, reason) for fails, status, reason in checks if fails), Verdict("found", Reason.SOUND))
 

@@ -24,7 +24,8 @@ class Alternative:
     """A runner-up.
 
     gap: how much worse it scores than the winner, in χ² with a price on each term. Below about 6 is a tie.
-    refitted: whether the networks were trained under it. If not, its gap and coefficients are estimates.
+    refitted: whether the data were fitted under it. If not, its gap and coefficients are estimates, and the
+        coefficients are not printed.
     """
 
     coefficients: Equations
@@ -32,7 +33,12 @@ class Alternative:
     refitted: bool
 
     def __str__(self) -> str:
-        return "; ".join(as_text(self.coefficients))
+        if self.refitted:
+            return "; ".join(as_text(self.coefficients))
+        return (
+            "; ".join(f"{side}: {', '.join(terms) or 0}" for side, terms in self.coefficients.items())
+            + " (not refitted)"
+        )
 
 
 @dataclass
