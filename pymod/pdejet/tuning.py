@@ -176,6 +176,7 @@ class Tuning:
     rough_tests: int = 320  # in a window: their covariance is dense, and is inverted many times
     rough_total: int = 1500  # in all of an experiment's, which bounds the time
     rough_windows: int = 24
+    rough_band: float = 12  # times the typical mode: what is visible beyond it is taken for the errors' own
     rough_spline: float = 2500  # pieces in all, each of which is a mode of every error
     bandwidths: tuple[float, ...] = (0.8, 0.25)  # of smooth errors, as shares of the tests' own; sums fill the gaps
     rolloff: float = (

@@ -56,11 +56,10 @@ def windows(lattice: Lattice, needs: Needs, most: int) -> list[Window]:
     if (whole := _whole(lattice, needs)) is None:
         return []
     shape, spectrum = np.array(whole.values.shape[1:]), whole.spectrum
-    factors = np.where(shape > TUNING.longest_axis, shape // (TUNING.oversampling * spectrum.visible), 1).astype(int)
+    visible = np.minimum(spectrum.visible, TUNING.rough_band * spectrum.typical) if needs.is_rough else spectrum.visible
+    factors = np.where(shape > TUNING.longest_axis, shape // (TUNING.oversampling * visible), 1).astype(int)
     factors = np.clip(factors, 1, -(-shape // TUNING.longest_axis))
-    tiles = np.ceil(np.maximum(shape // factors / TUNING.longest_axis, spectrum.visible / TUNING.most_pieces)).astype(
-        int
-    )
+    tiles = np.ceil(np.maximum(shape // factors / TUNING.longest_axis, visible / TUNING.most_pieces)).astype(int)
     while _is_dear(
         np.maximum(_fewest(needs), TUNING.cells_per_typical * spectrum.typical / tiles), needs, TUNING.most_work
     ):
