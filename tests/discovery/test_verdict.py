@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
-from pdejet.discovery.evidence import Estimate, Evidence, Outcome, Prices
+from pdejet.discovery.evidence import Estimate, Evidence, Leftover, Outcome, Prices
 from pdejet.discovery.verdict import Reason, judge
 from pdejet.fitting.equation import Quadratic
 
@@ -36,6 +36,11 @@ def test_found(case):
     assert verdict(**case) == ("found", Reason.SOUND)
 
 
+@pytest.mark.parametrize("leftover", [Leftover(1.0, 0.0, []), Leftover(0.95, 0.1, ["flicker"])])
+def test_approximate(leftover):
+    assert verdict(leftover=leftover) == ("approximate", Reason.ROUGH)
+
+
 @pytest.mark.parametrize(
     ("case", "reason"),
     [
@@ -48,6 +53,11 @@ def test_found(case):
         ({"off": torch.nan}, Reason.OTHER_VALUES),
         ({"unfinished": True}, Reason.UNFINISHED),
         ({"stalled": True}, Reason.STALLED),
+        ({"is_tested": False}, Reason.UNTESTED),
+        ({"leftover": Leftover(0.99, 0.01, [], addition=1.5)}, Reason.DOUBTFUL),
+        ({"leftover": Leftover(0.99, 0.4, [])}, Reason.UNSTABLE),
+        ({"leftover": Leftover(0.99, torch.nan, [])}, Reason.UNSTABLE),
+        ({"leftover": Leftover(0.99, 0.01, []), "others": [evidence([0, 2], 1005)]}, Reason.RIVALS),
     ],
 )
 def test_ambiguous(case, reason):
@@ -62,6 +72,8 @@ def test_ambiguous(case, reason):
         ({"unenforced": torch.nan}, Reason.UNENFORCED),
         ({"terms": ()}, Reason.STILL),
         ({"undefined": {1: 0.2}}, Reason.UNDEFINED),
+        ({"leftover": Leftover(0.7, 0.4, []), "others": [evidence([0, 2], 1005)]}, Reason.MINOR),
+        ({"leftover": Leftover(torch.nan, 0.01, [])}, Reason.MINOR),
     ],
 )
 def test_unexplained(case, reason):
