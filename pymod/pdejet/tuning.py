@@ -145,6 +145,7 @@ class Tuning:
     most_windows: int = 64  # bounds the time; of more, an even spread is taken
     whole_share: float = 0.95  # of the samples: if the windows hold fewer, the result says so
     uneven_cells: float = 0.1  # the share of cells whose noise must differ, before all get their own
+    raised: float = 1.2  # times the cells' own estimate of the noise, beyond which the spectrum's holds a feature
     smoothing_mode: float = 1.5  # times the typical mode: faster ones are damped in the first choice of terms
     censored_share: float = 0.003  # of the readings at one extreme value, which marks a limit ...
     continuous_levels: int = 50  # ... if the others take more values than counts or steps do

@@ -22,7 +22,8 @@ from pdejet.results.result import Result
 from pdejet.tuning import TUNING
 from pdejet.weak.instrument import components
 from pdejet.weak.integrands import Integrands
-from pdejet.weak.tiling import Needs, windows
+from pdejet.weak.resolution import Needs
+from pdejet.weak.tiling import windows
 
 Form = TypeVar("Form", bound=WeakForm)
 
@@ -34,19 +35,19 @@ class Attempt(NamedTuple):
 
 def attempt(problem: Problem, lattices: Sequence[Lattice], device: torch.device) -> Attempt:
     """Under independent noise first. If that leaves a pattern, whole lattices are tried under rougher errors."""
-    columns, sparse = problem.columns, [own for own in lattices if np.isfinite(own.values).mean() < TUNING.sparse]
-    if any(own.count < TUNING.fewest_scattered for own in sparse):
-        return Attempt(None, problem.allowed)
+    columns, failed = problem.columns, Attempt(None, problem.allowed)
+    densities = [np.isfinite(own.values).mean() for own in lattices]
+    if any(d < TUNING.sparse and own.count < TUNING.fewest_scattered for d, own in zip(densities, lattices, strict=True)):
+        return failed
     needs = Needs(columns.scale, np.max(columns.orders, axis=0).tolist(), len(problem.lhs), device)
-    failed = Attempt(None, problem.allowed)
     try:
         source = _source(WeakForm, problem, lattices, needs)[0]
         search = Search(source, source.choices)
         if not (outcome := search.run()).pattern and (found := _ideal(problem, source, search, outcome)):
             return found
-        if any(np.isfinite(own.values).mean() < 1 - TUNING.sparse for own in lattices):
+        if min(densities) < 1 - TUNING.sparse:
             return failed
-        result, estimate = _rough(problem, lattices, needs._replace(is_rough=True))
+        result, estimate = _rough(problem, lattices, replace(needs, is_rough=True))
     except FloatingPointError:
         return failed
     # A faint pattern, or one with no cause, may be the integrals' own. The networks may yet find that there is none.

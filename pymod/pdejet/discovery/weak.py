@@ -19,7 +19,7 @@ from torch import Tensor
 
 from pdejet.discovery.evidence import Choices, Estimate, Evidence
 from pdejet.discovery.proposals import regression
-from pdejet.fitting.equation import Quadratic, definite
+from pdejet.fitting.equation import ROUNDING, Quadratic, definite
 from pdejet.tuning import TUNING
 from pdejet.weak.axis import along
 from pdejet.weak.covariance import Factor
@@ -60,15 +60,8 @@ class WeakForm:
         mix = choices.base - (coefficients := equation.solve(self.gram))
         left = (mix @ self.gram * mix).sum(1) + TUNING.noise_floor**2 / equation.stiffness
         quadratic = replace(equation, stiffness=share / left).quadratic(self.gram, coefficients, choices.allowed)
-        fit = Fit([window.measured for window in self.windows])
-        return Evidence(
-            choices.allowed,
-            coefficients,
-            TUNING.opening_cost * self.residual_count,
-            gram=self.gram,
-            quadratic=quadratic,
-            fit=fit,
-        )
+        cost, fit = TUNING.opening_cost * self.residual_count, Fit([window.measured for window in self.windows])
+        return Evidence(choices.allowed, coefficients, cost, gram=self.gram, quadratic=quadratic, fit=fit)
 
     def plain(self, mask: Tensor) -> Evidence:
         """Those terms by plain least squares, as a start."""
@@ -85,17 +78,13 @@ class WeakForm:
                 return replace(moved, quadratic=None)
             start = moved.coefficients
         else:
-            start = (
-                origin.coefficients if origin.fit.factors and mask.equal(origin.mask) else self.plain(mask).coefficients
-            )
+            start = (origin if origin.fit.factors and mask.equal(origin.mask) else self.plain(mask)).coefficients
         return self._solved(mask, start, origin.fit.fields, bound)
 
     def matured(self, evidence: Evidence) -> Evidence:
-        return (
-            evidence
-            if evidence.fit.settled
-            else self._solved(evidence.mask, evidence.coefficients, evidence.fit.fields)
-        )
+        if evidence.fit.settled:
+            return evidence
+        return self._solved(evidence.mask, evidence.coefficients, evidence.fit.fields)
 
     def pattern(self, evidence: Evidence) -> float:
         if not evidence.fit.factors:
@@ -156,34 +145,23 @@ class WeakForm:
                 ]
                 regressors = self._regressors(fields, factors, integrands, mask[:, used])
                 products, hessian = _products(regressors, rows), _products(regressors, regressors)
-                step = (
-                    step
-                    + torch.linalg.solve_ex(
-                        products[:, 1:] + 1e-9 * hessian.diagonal().diag(), products[:, 0] - products[:, 1:] @ step
-                    )[0]
-                )
+                square = products[:, 1:] + (ROUNDING * hessian.diagonal()).diag()
+                step = step + torch.linalg.solve_ex(square, products[:, 0] - products[:, 1:] @ step)[0]
             residuals = [own[:1] - step @ own[1:] for own in rows]
             misfit, moved = float(_products(residuals, residuals)), float(step @ hessian @ step)
             if not math.isfinite(misfit + moved):
                 raise FloatingPointError("The weak residuals' covariance is singular, or a term is not finite.")
             coefficients = coefficients + torch.zeros_like(coefficients).masked_scatter(mask, step.cpu())
             costs = (0.0, misfit) if self.is_clean else (misfit, 0.0)
+            evidence = Evidence(mask, coefficients, *costs, gram=self.gram, blur=self.blur, fit=Fit(fields, factors))
             if misfit > bound + self.blur + min(TUNING.hope * moved, misfit / 2) * (not done):
-                return Evidence(mask, coefficients, *costs, gram=self.gram, blur=self.blur, fit=Fit(fields, factors))
+                return evidence
             settled = done > 0 and moved < TUNING.settled_step
             if settled or (done and _beyond_chance(misfit / 2, self.residual_count)):
                 break
         regressors = self._regressors(fields, factors, self.integrands, self.choices.allowed)
         quadratic = Quadratic(_products(regressors, regressors).cpu(), _products(regressors, residuals)[:, 0].cpu())
-        return Evidence(
-            mask,
-            coefficients,
-            *costs,
-            gram=self.gram,
-            quadratic=quadratic,
-            blur=self.blur,
-            fit=Fit(fields, factors, settled),
-        )
+        return replace(evidence, quadratic=quadratic, fit=Fit(fields, factors, settled))
 
     def _regressors(
         self, fields: Sequence[Tensor], factors: Sequence[Factor], integrands: Integrands, mask: Tensor
@@ -214,18 +192,9 @@ def _moved(origin: Evidence, mask: Tensor, allowed: Tensor) -> Evidence:
     step = -origin.coefficients[allowed] * ~free
     step[free] = Quadratic(hessian[free][:, free], (descent - hessian @ step)[free]).minimiser()
     coefficients = (origin.coefficients + torch.zeros_like(origin.coefficients).masked_scatter(allowed, step)) * mask
-    misfit, quadratic = (
-        origin.misfit + float(step @ (hessian @ step - 2 * descent)),
-        Quadratic(hessian, descent - hessian @ step),
-    )
-    return replace(
-        origin,
-        mask=mask,
-        coefficients=coefficients,
-        misfit=misfit,
-        quadratic=quadratic,
-        fit=origin.fit._replace(settled=False),
-    )
+    misfit, fit = origin.misfit + float(step @ (hessian @ step - 2 * descent)), origin.fit._replace(settled=False)
+    quadratic = Quadratic(hessian, descent - hessian @ step)
+    return replace(origin, mask=mask, coefficients=coefficients, misfit=misfit, quadratic=quadratic, fit=fit)
 
 
 def _margin(count: int) -> float:

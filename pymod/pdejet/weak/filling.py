@@ -8,13 +8,22 @@ field. Its noise is that of the samples and of the guess, which falls as the gue
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.ndimage import minimum_filter, uniform_filter
 
 from pdejet.data.lattice import Lattice
 from pdejet.tuning import TUNING
-from pdejet.weak.spectrum import Modes, noise_variances
+from pdejet.weak.spectrum import Modes, Spectrum, noise_variances
+
+
+class Whole(NamedTuple):
+    """A lattice with a value in every cell, in scaled units."""
+
+    values: np.ndarray
+    holes: np.ndarray | None  # None if nothing had to be filled
+    spectrum: Spectrum
 
 
 def holes(weights: np.ndarray) -> np.ndarray:

@@ -18,22 +18,14 @@ from pdejet.weak.axis import Axis, along
 from pdejet.weak.covariance import Adjoint, Factor, Layout, Order
 from pdejet.weak.integrands import Integrands, unbiased, values
 from pdejet.weak.spectrum import CHI_SQUARE_MEDIAN
-
-
-class Noise(NamedTuple):
-    """Variances are of a lattice's values, in each test cell: (fields, *cells)."""
-
-    variances: Tensor
-    doubt: Tensor  # the same for weighting: with a floor, and large in holes
-    density: float  # samples in a value
-    is_pointwise: bool  # whether each value is a sample at its point, so that a flux of it is that point's flux
+from pdejet.weak.variances import Noise
 
 
 class Window:
     """A *field* here is the coefficients (fields, *functions) of a spline; `measured` is that of the `samples`."""
 
     def __init__(
-        self, axes: Sequence[Axis], samples: Tensor, noise: Noise, modes: Sequence[float], equations: int
+        self, axes: Sequence[Axis], samples: Tensor, noise: Noise, modes: np.ndarray, equations: int
     ) -> None:
         self.axes, self.layout, self.samples, self.noise = axes, Layout(axes, equations), samples, noise
         self.measured = along([axis.fit for axis in axes], samples)
