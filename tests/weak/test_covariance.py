@@ -59,3 +59,9 @@ def test_shaped_undoes_flattened(system):
     layout = system[0]
     residuals = torch.randn(3, 2, *layout.counts)
     assert torch.equal(layout.shaped(layout.flattened(residuals)), residuals)
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch):
+    """So that these few residuals still make several blocks."""
+    monkeypatch.setattr("pdejet.weak.covariance.LEAST_BLOCK", 1)

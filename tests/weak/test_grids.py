@@ -61,18 +61,13 @@ def test_shuffled_rows_give_the_grids_answer():
         {"t": np.delete(T, [7, 30, 31, 64, 80])},
         {"kept": lambda t, x: (t < 2) | (t > 2.6)},
         {"kept": lambda t, x: np.hypot(t - 3.5, x - 0.5) > 0.5},
+        {"kept": lambda t, x: np.hypot(t - 2.5, x - 1) > 0.5},
         {"kept": lambda t, x: np.random.default_rng(1).random(t.shape) < 0.7},
     ],
-    ids=["stretched", "jittered", "lost frames", "a pause", "a hole", "missing values"],
+    ids=["stretched", "jittered", "lost frames", "a pause", "a hole", "a hole at the front", "missing values"],
 )
 def test_imperfect_grids(options):
     assert_weak(discover(burgers(**options), library=LIBRARY), BURGERS, 0.015)
-
-
-def test_a_hole_that_cannot_be_filled_is_left_to_the_networks():
-    result = discover(burgers(kept=lambda t, x: np.hypot(t - 2.5, x - 1) > 0.5), library=LIBRARY)
-    assert (result.status, result.path) == ("found", "compiled")
-    assert result.coefficients["u_t"] == pytest.approx(BURGERS["u_t"], rel=0.015)
 
 
 def test_dense_scattered_samples():

@@ -37,7 +37,9 @@ def attempt(problem: Problem, lattices: Sequence[Lattice], device: torch.device)
     """Under independent noise first. If that leaves a pattern, whole lattices are tried under rougher errors."""
     columns, failed = problem.columns, Attempt(None, problem.allowed)
     densities = [np.isfinite(own.values).mean() for own in lattices]
-    if any(d < TUNING.sparse and own.count < TUNING.fewest_scattered for d, own in zip(densities, lattices, strict=True)):
+    if any(
+        d < TUNING.sparse and own.count < TUNING.fewest_scattered for d, own in zip(densities, lattices, strict=True)
+    ):
         return failed
     needs = Needs(columns.scale, np.max(columns.orders, axis=0).tolist(), len(problem.lhs), device)
     try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
@@ -16,7 +17,7 @@ from pdejet.discovery.weak import WeakForm, spread
 from pdejet.fitting.equation import definite
 from pdejet.tuning import TUNING
 from pdejet.weak.axis import along
-from pdejet.weak.instrument import WHITE, Component, Levels, RoughWindow, Source, estimated
+from pdejet.weak.instrument import CONSTANT, WHITE, Component, Levels, RoughWindow, Source, estimated
 
 
 class RoughForm(WeakForm):
@@ -83,12 +84,7 @@ class RoughForm(WeakForm):
             share**2 * size * torch.linalg.inv(definite(self.gram[row][:, row]))
             for share, size, row in zip(left, sizes, winner.mask, strict=True)
         ]
-        shares: dict[str, float] = {}
-        for component, share in zip(
-            self.components, torch.stack([own.shares for own in self.levels]).mean(0).tolist(), strict=True
-        ):
-            shares[str(component)] = shares.get(str(component), 0) + share * (not component.is_independent)
-        causes = [name for name in sorted(shares, key=lambda name: -shares[name]) if shares[name] > TUNING.named_share]
+        causes = self._causes()
         covariance = estimate.covariance * widening * widening[:, None] + torch.block_diag(*biases)
         chance = max(TUNING.doubtful, TUNING.variance_error * self.residual_count)
         instability = max((covariance.diagonal().sqrt() / values).tolist(), default=0)
@@ -101,6 +97,18 @@ class RoughForm(WeakForm):
             stalled=False,
             leftover=Leftover(1 - float(left.max()), instability, causes, self._best_addition(winner) / chance),
         )
+
+    def _causes(self) -> list[str]:
+        """The errors that account for much of the residuals that they can reach, the largest first."""
+        counts, shares = self.windows[0].layout.counts, torch.stack([own.shares for own in self.levels]).mean(0)
+        totals: dict[str, float] = defaultdict(float)
+        for component, share in zip(self.components, shares.tolist(), strict=True):
+            # An error that is constant along an axis reaches only one test along it.
+            reach = (
+                counts[0] if component.time == CONSTANT else math.prod(counts[1:]) if component.space == CONSTANT else 1
+            )
+            totals[str(component)] += share * reach * (not component.is_independent)
+        return sorted((name for name in totals if totals[name] > TUNING.named_share), key=lambda name: -totals[name])
 
     def _best_addition(self, evidence: Evidence) -> float:
         """The most that one more term would gain."""

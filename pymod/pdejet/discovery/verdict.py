@@ -48,7 +48,7 @@ def judge(outcome: Outcome, estimate: Estimate, reported: Tensor, is_empty_still
         (not estimate.is_tested, "ambiguous", Reason.UNTESTED),
         (estimate.pattern_size > 0, "unexplained", Reason.PATTERN),
         (not estimate.unenforced <= TUNING.unenforced, "unexplained", Reason.UNENFORCED),
-        (is_empty_still and not mask.any(), "unexplained", Reason.STILL),
+        (is_empty_still and not mask.any() and not estimate.leftover, "unexplained", Reason.STILL),
         (not explained >= TUNING.explained, "unexplained", Reason.MINOR),
         (bool(rivals(outcome)), "ambiguous", Reason.RIVALS),
         (not distance <= TUNING.other_values + len(off), "ambiguous", Reason.OTHER_VALUES),

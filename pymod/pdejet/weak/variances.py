@@ -31,7 +31,12 @@ class Noise(NamedTuple):
         variances = _local(whole, axes, np.isfinite(lattice.values).mean())
         doubt = variances + TUNING.noise_floor**2
         if whole.holes is not None:  # A hole's error is shared by all its cells, and does not average out.
-            doubt += _cell_means(whole.holes.astype(float), axes, 0)[0] * whole.holes.size / doubt.size * TUNING.hole_variance
+            doubt += (
+                _cell_means(whole.holes.astype(float), axes, 0)[0]
+                * whole.holes.size
+                / doubt.size
+                * TUNING.hole_variance
+            )
         is_pointwise = whole.holes is None and not any(blur.any() for blur in lattice.blur)
         tables = (torch.from_numpy(table).to(axes[0].points.device) for table in (variances, doubt))
         return Noise(next(tables), next(tables), lattice.count / whole.values.size, is_pointwise)

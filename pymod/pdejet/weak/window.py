@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -24,9 +23,7 @@ from pdejet.weak.variances import Noise
 class Window:
     """A *field* here is the coefficients (fields, *functions) of a spline; `measured` is that of the `samples`."""
 
-    def __init__(
-        self, axes: Sequence[Axis], samples: Tensor, noise: Noise, modes: np.ndarray, equations: int
-    ) -> None:
+    def __init__(self, axes: Sequence[Axis], samples: Tensor, noise: Noise, modes: np.ndarray, equations: int) -> None:
         self.axes, self.layout, self.samples, self.noise = axes, Layout(axes, equations), samples, noise
         self.measured = along([axis.fit for axis in axes], samples)
         self.shape, cells = [len(axis.points) for axis in axes], [axis.cell for axis in axes]
