@@ -187,7 +187,8 @@ class Tuning:
     level_change: float = 0.02  # ... until the covariance changes by less than this
     projected: float = 0.4  # of the residuals, that the library may take up before only the active terms are left out
     least_level: float = 1e-3  # a share of the residuals below which a component is left out
-    named_share: float = 0.1  # the same, above which it is named
+    named: float = 0.1  # the share of those that it can reach, above which the largest is named ...
+    also_named: float = 0.6  # ... and the others: white noise alone leaks up to half into the widest band
     rough_rounds: int = 2  # of a refit: the levels move the covariance more than a third would
     spare_terms: int = 2  # in the equation that gives the first estimate of the errors
     calibrations: int = 3  # searches at most, each under the errors that the last one's winner left
@@ -196,7 +197,7 @@ class Tuning:
     slabs: int = 5  # that the jackknife leaves out in turn: thicker than the errors' reach
     rough_dof: float = 10  # of a variance that rests on those slabs and on the estimated levels
     explained: float = 0.9  # the share of the change that counts as most
-    unstable: float = 0.25  # a relative standard error at which a term could be absent
+    unstable: float = 0.15  # a relative standard error beyond which a term may only stand in for a missing one
 
     # The search. Distances from the best score are in term prices.
     term_price: float = 1.5  # times the logarithm of the sample count: Schwarz's 1, and more for trying many terms

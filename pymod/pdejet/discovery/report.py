@@ -125,7 +125,7 @@ def _message(problem: Problem, outcome: Outcome, estimate: Estimate, reason: Rea
             return (
                 f"This equation accounts for {min(explained, 0.999):.1%} of the change, and comes back from different "
                 f"parts of the data. What it leaves is not independent noise{', but looks like ' * bool(causes)}"
-                f"{' and '.join(causes[:2])}. The intervals allow for that."
+                f"{' and '.join(causes)}. The intervals allow for that."
             )
         case Reason.UNDEFINED:
             return (

@@ -108,7 +108,8 @@ class RoughForm(WeakForm):
                 counts[0] if component.time == CONSTANT else math.prod(counts[1:]) if component.space == CONSTANT else 1
             )
             totals[str(component)] += share * reach * (not component.is_independent)
-        return sorted((name for name in totals if totals[name] > TUNING.named_share), key=lambda name: -totals[name])
+        first, *others = sorted(totals, key=lambda name: -totals[name])
+        return [first, *(name for name in others if totals[name] > TUNING.also_named)] * (totals[first] > TUNING.named)
 
     def _best_addition(self, evidence: Evidence) -> float:
         """The most that one more term would gain."""
