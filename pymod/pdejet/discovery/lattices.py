@@ -111,5 +111,7 @@ def _rough(problem: Problem, lattices: Sequence[Lattice], needs: Needs) -> tuple
         outcome = search.run(start=winner)
         if (fit := (winner := outcome.winner)).mask.equal(before):
             break
+    if WeakForm.pattern(source, winner) > source.residual_count:
+        raise FloatingPointError("The estimate of the errors broke down: it leaves a gross pattern itself.")
     outcome = outcome._replace(unfinished=outcome.unfinished or not winner.mask.equal(before))
     return _reported(problem, source, search, outcome)
