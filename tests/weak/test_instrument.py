@@ -92,6 +92,14 @@ def test_a_covariance_is_that_of_errors_put_into_the_samples(linearised, compone
     assert (model - exact)[inner][:, inner].norm() < 0.08 * exact[inner][:, inner].norm()
 
 
+def test_an_equation_that_is_blind_to_offsets_gives_them_no_covariance(linearised):
+    window = linearised[0]
+    only_u_t = {(0, (1, 0)): {0: torch.ones(window.shape).double()}}
+    white, offsets = window.covariances(only_u_t, [Component(ADDED, WHITE, WHITE), Component(ADDED, CONSTANT, WHITE)])
+    assert white.diagonal().min() > 0
+    assert not offsets.any()
+
+
 def test_a_field_that_is_corrected_loses_its_offsets_but_keeps_a_push(linearised):
     window, adjoint, moved = linearised
     offsets = 0.1 * torch.from_numpy(np.cos(3 * X) + 0 * T)

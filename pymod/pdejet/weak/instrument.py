@@ -158,9 +158,16 @@ class RoughWindow(Window):
         return self.measured - self._refitted(errors)
 
     def covariances(self, adjoint: Adjoint, components: Sequence[Component]) -> Tensor:
-        """Of each component at level 1, as lower triangles."""
+        """Of each component at level 1, as lower triangles.
+
+        One that the equation is blind to, as `u_t = 1` is to offsets, gets none: its level would be fitted to rounding.
+        """
         loadings = {source: self.loadings(adjoint, source) for source in {c.source for c in components}}
-        return torch.stack([_square(loadings[c.source], self.spectrum(c)) for c in components])
+        reach = {source: own.square().sum(0) for source, own in loadings.items()}
+        spectra = [(c.source, self.spectrum(c)) for c in components]
+        return torch.stack(
+            [_square(loadings[s], own) * (reach[s] @ own > NEGLIGIBLE**2 * reach[s].sum()) for s, own in spectra]
+        )
 
 
 def _square(loadings: Tensor, variances: Tensor) -> Tensor:
