@@ -153,9 +153,11 @@ class Search:
             return
         self._followed.add(evidence)
         own = self._key(evidence.mask)
-        for change, mask in self.proposals(evidence):
+        if proposals := self.proposals(evidence):
+            self._leads = {key: lead for key, lead in self._leads.items() if key & own != own}
+        for change, mask in proposals:
             known = self._leads.get(key := self._key(mask))
-            if known is None or evidence.cost + change < known.cost or key & own == own:
+            if known is None or evidence.cost + change < known.cost:
                 self._leads[key] = Lead(mask, evidence, evidence.cost + change)
 
     def _next(self, best: Evidence) -> Lead | None:
