@@ -50,7 +50,8 @@ void cholesky_one(const T* lower, const T* diagonal, int size, T* factor) {
       for (int i = 0; i < height * vectors; ++i) corner[i] -= known[i];
     }
     for (int k = 0; k < height; ++k) {
-      const T pivot = entry(k, k), inverse = pivot > 0 && __builtin_isfinite(pivot) ? T(1 / __builtin_sqrt(pivot)) : T(__builtin_nan(""));
+      const T pivot = entry(k, k),
+              inverse = pivot > 0 && __builtin_isfinite(pivot) ? T(1 / __builtin_sqrt(pivot)) : T(__builtin_nan(""));
       for (int v = 0; v < vectors; ++v) corner[k * vectors + v] *= inverse;
       for (int column = k + 1; column < height; ++column) {
         const T share = entry(column, k);
