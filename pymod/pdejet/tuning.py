@@ -79,7 +79,7 @@ class Tuning:
     fewest_samples: int = 100  # in half a patch, ...
     fewest_levels: int = 4  # ... at so many values of each coordinate
     signal_per_edf: float = 2.5  # what a fit of pure noise may gain for each degree of freedom, ...
-    least_signal: float = 10  # ... and besides
+    least_signal: float = 75  # ... and besides: networks seek out the luckiest bumps, and gain a further -6 ± 12
 
     # Enforcing an equation. At tightness 1, a residual of 1% of the left side costs as much as an error of 1%.
     tightnesses: tuple[float, ...] = (0.003, 0.03, 0.3, 3.0)  # by steps that a few iterations can follow
@@ -168,6 +168,9 @@ class Tuning:
     variance_error: float = 0.03  # of the covariance, from its quadrature and the noise's own estimate
     slow_modes: int = 64  # that are tested for a pattern by themselves
     sharp: float = 0.04  # the standard error of every coefficient, relative to it, at which the answer stands
+    few_windows: int = (
+        2  # to an experiment: the networks fit so much in seconds, and tell rivals apart better
+    )
     seeding: float = 0.2  # the same, within which the networks need only tell its close rivals apart
     fewest_values: int = 2500  # on fewer, the networks are about as quick, and never worse
     fewest_scattered: int = 15_000  # the same, where ...

@@ -94,6 +94,13 @@ def test_data_without_dynamics_are_unexplained(field, words):
     assert words in result.message
 
 
+@pytest.mark.parametrize("seed", [31, 33, 39, 67])
+def test_the_luckiest_noise_is_no_signal(seed):
+    (t, x), u = np.random.default_rng(seed).uniform(size=(2, 2000)), np.random.default_rng(seed).normal(size=6000)
+    result = discover(Data({"t": t, "x": x}, {"u": u[4000:]}))
+    assert (result.status, result.coefficients) == ("unexplained", {"u_t": {}})
+
+
 def test_library_without_the_true_term_is_unexplained():
     result = discover(datasets.burgers(1000, 0.03), library=Library(terms=["u", "u_x", "u_xx"]))
     assert result.status == "unexplained"

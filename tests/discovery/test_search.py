@@ -1,6 +1,7 @@
 """The search against a fake: a linear regression with unit noise, whose best subset can be found by trying all."""
 
 import math
+from dataclasses import replace
 from itertools import product
 
 import pytest
@@ -57,6 +58,14 @@ def test_it_finds_the_best_of_all_subsets_in_few_refits(seed):
     assert terms(outcome.winner.mask) == terms(min(every, key=outcome.prices.score).mask) == [1, 4, 6]
     assert len(source.calls) < 10
     assert (rivals(outcome), outcome.unfinished) == ([], False)
+
+
+def test_an_opening_that_promises_too_much_does_not_use_up_the_refits():
+    source = Regression(*drawn(0))
+    source.opening = replace(source.opening, cost=source.opening.cost - 200)
+    outcome = Search(source, source.choices).run()
+    assert terms(outcome.winner.mask) == [1, 4, 6]
+    assert not [mask for mask in source.calls if len(mask) > 4 and {1, 4, 6} < set(mask)]
 
 
 def test_kept_terms_stay_and_a_chooser_is_obeyed():

@@ -87,7 +87,8 @@ def _ideal(problem: Problem, source: WeakForm, search: Search, outcome: Outcome)
     if estimate.pattern:
         return None
     errors = estimate.covariance.diagonal().sqrt() / estimate.evidence.coefficients[mask].abs()
-    if (result.status == "found" or len(source.windows) > len(problem.frames)) and (errors < TUNING.sharp).all():
+    is_rich = len(source.windows) > TUNING.few_windows * len(problem.frames)
+    if (result.status == "found" or is_rich) and (errors < TUNING.sharp).all():
         return Attempt(result, mask)
     if result.status == "unexplained" or estimate.stalled or not (errors < TUNING.seeding).all():
         return Attempt(None, problem.allowed)

@@ -148,16 +148,19 @@ class Search:
             self._systematic = min(self._systematic, self._pattern(evidence) + evidence.violation)
 
     def _follow(self, evidence: Evidence) -> None:
-        """Note the equations that look good from this one. Its word on adding terms to itself replaces any other."""
+        """Note the equations that look good from this one. Its word on adding terms to itself replaces any other.
+
+        So does the best fit's silence: an early fit may promise too much of every long equation.
+        """
         if evidence in self._followed:
             return
         self._followed.add(evidence)
         own = self._key(evidence.mask)
-        if proposals := self.proposals(evidence):
+        if self.tried and evidence is self.best:
             self._leads = {key: lead for key, lead in self._leads.items() if key & own != own}
-        for change, mask in proposals:
+        for change, mask in self.proposals(evidence):
             known = self._leads.get(key := self._key(mask))
-            if known is None or evidence.cost + change < known.cost:
+            if known is None or evidence.cost + change < known.cost or key & own == own:
                 self._leads[key] = Lead(mask, evidence, evidence.cost + change)
 
     def _next(self, best: Evidence) -> Lead | None:
