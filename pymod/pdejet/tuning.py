@@ -168,9 +168,7 @@ class Tuning:
     variance_error: float = 0.03  # of the covariance, from its quadrature and the noise's own estimate
     slow_modes: int = 64  # that are tested for a pattern by themselves
     sharp: float = 0.04  # the standard error of every coefficient, relative to it, at which the answer stands
-    few_windows: int = (
-        2  # to an experiment: the networks fit so much in seconds, and tell rivals apart better
-    )
+    few_windows: int = 2  # to an experiment: the networks fit so much in seconds, and tell rivals apart better
     seeding: float = 0.2  # the same, within which the networks need only tell its close rivals apart
     fewest_values: int = 2500  # on fewer, the networks are about as quick, and never worse
     fewest_scattered: int = 15_000  # the same, where ...
@@ -183,9 +181,7 @@ class Tuning:
     rough_band: float = 12  # times the typical mode: what is visible beyond it is taken for the errors' own
     rough_spline: float = 2500  # pieces in all, each of which is a mode of every error
     bandwidths: tuple[float, ...] = (0.8, 0.25)  # of smooth errors, as shares of the tests' own; sums fill the gaps
-    rolloff: float = (
-        3  # their spectra fall as a power of this: a Gaussian tail would let a huge level pass for a wider one
-    )
+    rolloff: float = 3  # the power by which their spectra fall: with a Gaussian tail, a huge level passes for width
     level_rounds: int = 30  # of their estimate, at most, ...
     level_change: float = 0.02  # ... until the covariance changes by less than this
     projected: float = 0.4  # of the residuals, that the library may take up before only the active terms are left out

@@ -62,7 +62,7 @@ def test_it_finds_the_best_of_all_subsets_in_few_refits(seed):
 
 def test_an_opening_that_promises_too_much_does_not_use_up_the_refits():
     source = Regression(*drawn(0))
-    source.opening = replace(source.opening, cost=source.opening.cost - 200)
+    source.opening = replace(source.opening, misfit=source.opening.misfit - 200)
     outcome = Search(source, source.choices).run()
     assert terms(outcome.winner.mask) == [1, 4, 6]
     assert not [mask for mask in source.calls if len(mask) > 4 and {1, 4, 6} < set(mask)]
