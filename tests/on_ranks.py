@@ -1,5 +1,6 @@
 """What tests/test_ranks.py runs on each rank: on_ranks.py JOB FOLDER."""
 
+import atexit
 import json
 import os
 import signal
@@ -66,5 +67,12 @@ def everything():
     return {"gradients": gradients(), "discoveries": discoveries(), "weak": weak(), "resumable": resumable()}
 
 
+def require_no_threads():
+    """One that outlives the interpreter aborts the process now and then."""
+    if any("gloo" in path.read_text() for path in Path("/proc/self/task").glob("*/comm")):
+        os._exit(3)
+
+
 if __name__ == "__main__":
+    atexit.register(require_no_threads)
     (Path(sys.argv[2]) / f"{RANK}.json").write_text(json.dumps(globals()[sys.argv[1]]()))

@@ -41,6 +41,10 @@ class Ranks:
         if not dist.is_available() or not (dist.is_initialized() or launched()[1] > 1):
             return ALONE
         if not dist.is_initialized():
+            # Optimisers import this, and its default arguments would then keep the group and its threads alive past
+            # the interpreter's end, where they can abort the process.
+            import torch.distributed.nn
+
             on_gpu = str(device).startswith("cuda")
             if on_gpu:
                 index = torch.device(str(device)).index

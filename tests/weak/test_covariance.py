@@ -9,7 +9,7 @@ from pdejet.weak.axis import Axis
 from pdejet.weak.covariance import Factor, Layout
 
 # The test cells and the highest derivative along each axis. Each axis leads in one, and some take several chunks.
-SHAPES = [((26, 5), (1, 2)), ((5, 17), (1, 3)), ((2, 7, 3), (1, 1, 2)), ((2, 2, 9), (1, 0, 1))]
+SHAPES = [((26, 5), (1, 2)), ((5, 24), (1, 3)), ((2, 14, 3), (1, 1, 2)), ((2, 2, 9), (1, 0, 1))]
 
 
 @pytest.fixture(scope="module", params=SHAPES, ids=str)
