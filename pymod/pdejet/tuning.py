@@ -168,7 +168,7 @@ class Tuning:
     variance_error: float = 0.03  # of the covariance, from its quadrature and the noise's own estimate
     slow_modes: int = 64  # that are tested for a pattern by themselves
     sharp: float = 0.04  # the standard error of every coefficient, relative to it, at which the answer stands
-    few_windows: int = 2  # to an experiment: the networks fit so much in seconds, and tell rivals apart better
+    few_windows: int = 2  # of a record in time: the networks fit so much in seconds, and tell rivals apart better
     seeding: float = 0.2  # the same, within which the networks need only tell its close rivals apart
     fewest_values: int = 2500  # on fewer, the networks are about as quick, and never worse
     fewest_scattered: int = 15_000  # the same, where ...

@@ -87,7 +87,8 @@ def _ideal(problem: Problem, source: WeakForm, search: Search, outcome: Outcome)
     if estimate.pattern:
         return None
     errors = estimate.covariance.diagonal().sqrt() / estimate.evidence.coefficients[mask].abs()
-    is_rich = len(source.windows) > TUNING.few_windows * len(problem.frames)
+    few = TUNING.few_windows if len(problem.names.axes) == 1 else 1  # Networks would buy false terms for a shock.
+    is_rich = len(source.windows) > few * len(problem.frames)
     if (result.status == "found" or is_rich) and (errors < TUNING.sharp).all():
         return Attempt(result, mask)
     if result.status == "unexplained" or estimate.stalled or not (errors < TUNING.seeding).all():
