@@ -47,6 +47,8 @@ def attempt(problem: Problem, lattices: Sequence[Lattice], device: torch.device)
         search = Search(source, source.choices)
         if not (outcome := search.run()).pattern and (found := _ideal(problem, source, search, outcome)):
             return found
+        if source.is_clean and not outcome.pattern:  # A term that the coarser networks added would fit their error.
+            failed = Attempt(None, outcome.winner.mask)
         if min(densities) < 1 - TUNING.sparse:
             return failed
         result, estimate = _rough(problem, lattices, replace(needs, is_rough=True))
