@@ -70,7 +70,7 @@ class Tuning:
     decay_range: tuple[float, float] = (0.05, 2.0)  # for its estimate, which is rough while a fit is young
     least_spread: float = 0.1  # of all experiments': a quiet one is not scaled up without bound
     rounds: int = 8  # at most, between which noise and prior are estimated anew
-    round_steps: int = 3
+    round_steps: int = 3  # in each: few, so that noise and prior keep up with the fit
     round_gain: float = 5  # a round that gains less is not worth another
     edf_charge: float = 3  # for a degree of freedom: above Akaike's 2, since derivatives suffer most from overfitting
     easy: float = 0.18  # the share of a network's weights in use, below which no stronger fit is tried
@@ -122,7 +122,7 @@ class Tuning:
     atypical: float = 0.05  # of that energy, which a long tail may hold without moving the typical mode
     cells_per_mode: float = 1.2  # of the test functions, for each strong mode ...
     cells_per_typical: float = 1.5  # ... and at least for each typical one, or else the window is cut
-    fewest_cells: int = 5
+    fewest_cells: int = 5  # along an axis of a window: a floor for fields that are smooth along it
     samples_per_cell: float = 2.5  # at least, along each axis: sums then equal integrals
     test_smoothness: int = 2  # their degree, above the highest derivative that they take
     spline_degree: int = 7  # of the field: at six samples a wave it errs by a few millionths
@@ -150,12 +150,12 @@ class Tuning:
     censored_share: float = 0.003  # of the readings at one extreme value, which marks a limit ...
     continuous_levels: int = 50  # ... if the others take more values than counts or steps do
     censored_box: float = 25  # readings whose mean is the local level there, to a fifth of the noise
-    censoring_rounds: int = 4
+    censoring_rounds: int = 4  # of Fisher's scoring, each from the last one's local level
     least_information: float = 0.3  # of an uncensored reading's, below which the place counts as a hole
     hole_samples: float = 16  # an empty box in which so many were due is a hole
     hole_variance: float = 30  # of the error in a hole, to the field's: so large that the hole has no say
     density_samples: float = 200  # in the box that gives the local density of samples, to 7%
-    filling_rounds: int = 40
+    filling_rounds: int = 40  # of the Wiener filter, which bounds its time on large gaps
     filling_gain: float = 0.01  # a round that lowers the noise by less is the last
     pooled_modes: float = 25  # whose mean power sets the filter, to 30% ...
     passed_power: float = 2  # ... if it is above this, which noise seldom is
@@ -163,7 +163,7 @@ class Tuning:
     opening_cost: float = 3  # in χ² a residual: the unweighted choices are tried only while refits are worse
     squared_noise: float = 0.05  # noise below this has a square too small to count in the covariance
     weak_patience: float = 2  # refits that may fail to halve a pattern, before the weak form gives up
-    weak_rounds: int = 6
+    weak_rounds: int = 6  # of a refit, at most: it stops once the coefficients settle
     settled_step: float = 2  # in χ²: the round after a step this small would move a tenth as far
     variance_error: float = 0.03  # of the covariance, from its quadrature and the noise's own estimate
     slow_modes: int = 64  # that are tested for a pattern by themselves
@@ -177,7 +177,7 @@ class Tuning:
     # The weak form, where the errors are not independent noise
     rough_tests: int = 320  # in a window: their covariance is dense, and is inverted many times
     rough_total: int = 1500  # in all of an experiment's, which bounds the time
-    rough_windows: int = 24
+    rough_windows: int = 24  # at most, since each has a dense covariance for every component
     rough_band: float = 12  # times the typical mode: what is visible beyond it is taken for the errors' own
     rough_spline: float = 2500  # pieces in all, each of which is a mode of every error
     bandwidths: tuple[float, ...] = (0.8, 0.25)  # of smooth errors, as shares of the tests' own; sums fill the gaps
@@ -208,7 +208,7 @@ class Tuning:
     work: float = 40  # refits of one patch of 500 weights ...
     fewest_refits: int = 10  # ... but at least so many
     scout_work: float = 12  # the same for shorter equations; none if that is less than three
-    scouts_a_size: int = 4
+    scouts_a_size: int = 4  # equations of one length, so that the other lengths get their turn
     most_choices: int = 5  # that a user's estimator gets to settle
     first_terms: int = 12  # at most, in an equation's first proposal; later ones can grow past it ...
     growth: int = 3  # ... by so many
