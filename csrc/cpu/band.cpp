@@ -12,12 +12,13 @@ inline void add(double* __restrict to, double times, const double* __restrict fr
 }
 
 // band (size, width) holds H[i, i + k] at [i, k]. It becomes Lᵀ of H = L D Lᵀ, with 1 / D in place of its ones.
+// An unknown whose pivot is lost to rounding is held at zero, since dividing by that pivot would spoil all later ones.
 void factorise(double* band, std::int64_t size, int width, double ridge) {
   const Scratch<double> least(1, size);
-  for (std::int64_t i = 0; i < size; ++i) least[0][i] = kLeastPivot * band[i * width] + ridge;
+  for (std::int64_t i = 0; i < size; ++i) least[0][i] = kLeastPivot * band[i * width];
   for (std::int64_t i = 0; i < size; ++i) {
     double* row = band + i * width;
-    const double inverse = row[0] = 1 / (row[0] + ridge > least[0][i] ? row[0] + ridge : least[0][i]);
+    const double inverse = row[0] = row[0] + ridge > least[0][i] ? 1 / (row[0] + ridge) : 0;
     for (int k = 1; k < width && i + k < size; ++k)
       if (row[k] != 0) add(row + k * width, -row[k] * inverse, row + k, width - k);
     for (int k = 1; k < width; ++k) row[k] *= inverse;

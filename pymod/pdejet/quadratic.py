@@ -14,6 +14,16 @@ from pdejet import ops
 ROUNDING = 1e-10  # of a float64 Gram matrix's eigenvalues, once its diagonal is 1
 
 
+class DivergenceError(FloatingPointError):
+    """A fit has left the range of floating point."""
+
+    def __str__(self) -> str:
+        return (
+            "The fit diverged from every start, so the equation seems to have no solution near the data. Check the "
+            "data for mistyped values and the equation for terms that overflow, or give a guess or bounds."
+        )
+
+
 class Quadratic(NamedTuple):
     """A cost that changes by x·hessian·x − 2 descent·x when the coefficients move by x."""
 
@@ -34,6 +44,8 @@ class Quadratic(NamedTuple):
 
 def definite(matrix: Tensor) -> Tensor:
     """The symmetric matrix with the damage of rounding undone: no eigenvalue is zero or negative."""
+    if not matrix.isfinite().all():
+        raise DivergenceError
     size = matrix.diagonal().abs().sqrt().clamp(min=1e-30)
     values, vectors = torch.linalg.eigh(matrix / size / size[:, None])
     return (vectors * values.abs().clamp(min=ROUNDING)) @ vectors.T * size * size[:, None]

@@ -61,7 +61,7 @@ class Enforcer:
         """
         state = origin.under(self.equation(mask))
         distance = state.violation / (TUNING.far * state.objective.count + TUNING.strain_cap * origin.violation)
-        decades = min(math.ceil(math.log10(max(distance, 1.0))), TUNING.most_decades)
+        decades = sum(distance > 10**decade for decade in range(TUNING.most_decades))
         state = replace(state, damping=state.damping.clamp(min=TUNING.steady_damping * 10**decades))
         for decade in range(decades, 0, -1):
             looser = replace(self, tightness=self.tightness / 10**decade).equation(mask)

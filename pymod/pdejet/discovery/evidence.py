@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -56,6 +56,13 @@ class Evidence:
     @cached_property
     def size(self) -> int:
         return int(self.mask.sum())
+
+    def checked(self) -> Evidence:
+        """As an abandoned refit that can never win, if it has diverged."""
+        numbers = (self.coefficients, *(self.quadratic or ()))
+        if math.isfinite(self.cost) and all(array.isfinite().all() for array in numbers):
+            return self
+        return replace(self, misfit=math.inf, violation=0.0, extra=0.0, quadratic=None)
 
 
 class Source(Protocol):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 
+import numpy as np
 import torch
 from scipy.special import stdtrit
 from torch import Tensor
@@ -17,6 +18,7 @@ from pdejet.discovery.unknowns.values import described, unknowns_of
 from pdejet.discovery.verdict import Reason, are_twins, judge, rivals, undefined_terms
 from pdejet.library.problem import Problem
 from pdejet.library.terms import Derivative, leaves
+from pdejet.quadratic import DivergenceError
 from pdejet.results.answer import Alternative, Status
 from pdejet.results.forms import as_text
 from pdejet.results.result import Result
@@ -42,6 +44,8 @@ def no_signal(problem: Problem, silent: Sequence[int]) -> str:
 
 def report(problem: Problem, search: Search, outcome: Outcome, estimate: Estimate, reported: Tensor) -> Result:
     """`reported` are the coefficients to give, which a user's constraint or training may have set."""
+    if not (reported.isfinite().all() and (not estimate.unknowns or np.isfinite(estimate.unknowns.values).all())):
+        raise DivergenceError
     status, reason = judge(
         outcome, estimate, reported, problem.is_first_order and not (problem.known.any() or problem.is_stated)
     )

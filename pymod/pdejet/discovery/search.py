@@ -15,6 +15,7 @@ from torch import Tensor
 from pdejet.discovery.evidence import Choices, Estimate, Evidence, Outcome, Prices, Source
 from pdejet.discovery.proposals import lookalikes, propose
 from pdejet.discovery.verdict import are_twins, rivals
+from pdejet.quadratic import DivergenceError
 from pdejet.tuning import TUNING
 
 
@@ -67,7 +68,9 @@ class Search:
 
     @property
     def best(self) -> Evidence:
-        return self.tried[min((key for key, evidence in self.tried.items() if evidence.quadratic), key=self._score)]
+        if not (finished := [key for key, evidence in self.tried.items() if evidence.quadratic]):
+            raise DivergenceError
+        return self.tried[min(finished, key=self._score)]
 
     def outcome(self, winner: Evidence) -> Outcome:
         others = [other for other in self.tried.values() if other is not winner]
@@ -247,9 +250,9 @@ class Search:
         return evidence.size < best.size and -self.price < behind < evidence.violation - self.price
 
     def _try(self, lead: Lead, bound: float = math.inf) -> Evidence:
-        key, evidence = self._key(lead.mask), self.source.refit(lead.origin, lead.mask, bound)
+        key, evidence = self._key(lead.mask), self.source.refit(lead.origin, lead.mask, bound).checked()
         if self._is_immature(evidence):
-            evidence = self.source.matured(evidence)
+            evidence = self.source.matured(evidence).checked()
         if not evidence.quadratic:
             evidence = replace(evidence, edf=self.best.edf)
         self._leads.pop(key, None)

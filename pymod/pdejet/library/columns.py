@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import reduce
@@ -32,6 +32,7 @@ from pdejet.expressions.tree import (
 )
 from pdejet.library.terms import Call, Coordinate, Custom, Derivative, Factor, Functions, Names, Term, leaves
 
+AS_POWERS = {"sqrt": 0.5, "log": 0}
 TINY = 1e-100  # keeps a logarithm, and so its slope, finite
 
 
@@ -71,7 +72,8 @@ class Columns:
     Rows are in the units of `scale`, without its shifts: shifting a field or a coordinate would change which terms an
     equation has. `units[k]` is what a 1 in column k is in raw units. The jets have at least the given `orders`.
     In the identity frame every unit is 1. `typical` has the values of the unknowns that set the units, and `values`
-    those that are used.
+    those that are used. The `nonnegative` fields have no negative sample. Their fits may still dip below zero, so
+    there a root is taken as zero, and a logarithm as that of their size.
     """
 
     def __init__(
@@ -82,7 +84,9 @@ class Columns:
         scale: Frame,
         orders: Sequence[tuple[int, ...]] = (),
         typical: Mapping[str, float] | None = None,
+        nonnegative: Collection[str] = (),
     ) -> None:
+        self.nonnegative = nonnegative
         self.terms, self.names, self.functions, self.scale = list(terms), names, functions, scale
         self.typical = self.values = typical or {}
         self._arguments = {name: _arguments(name, function, names) for name, function in functions.items()}
@@ -110,7 +114,8 @@ class Columns:
         self.factors = self.factors_and_fields[: len(terms)]
         last = torch.full((len(terms), 1), len(self._jet_units) + len(self._computed), dtype=torch.int32)
         self.weighted_factors = torch.cat([self.factors, last], dim=1)  # Every term times one more row.
-        self.units = np.array([math.prod(self._unit(factor) ** power for factor, power in term) for term in terms])
+        with np.errstate(all="ignore"):  # `Problem` refuses units that overflow.
+            self.units = np.array([math.prod(np.power(self._unit(f), p) for f, p in term) for term in terms], float)
 
     @property
     def is_computed(self) -> bool:
@@ -121,14 +126,15 @@ class Columns:
         """Those terms alone, from the same jets."""
         if indices not in self._subsets:
             terms = [self.terms[k] for k in indices]
-            self._subsets[indices] = Columns(terms, self.names, self.functions, self.scale, self.orders, self.typical)
+            shared = self.names, self.functions, self.scale, self.orders, self.typical, self.nonnegative
+            self._subsets[indices] = Columns(terms, *shared)
         return self._subsets[indices].at(self.values)
 
     def of(self, terms: Sequence[Term]) -> Columns:
         """Other terms, from no more jets than they need."""
         keys = {leaf.key for term in terms for leaf in leaves(term) if isinstance(leaf, Custom)}
         functions = {key: self.functions[key] for key in keys}
-        return Columns(terms, self.names, functions, self.scale, typical=self.typical).at(self.values)
+        return Columns(terms, self.names, functions, self.scale, (), self.typical, self.nonnegative).at(self.values)
 
     def at(self, values: Mapping[str, float]) -> Columns:
         """With these values of the unknowns."""
@@ -170,7 +176,7 @@ class Columns:
         raw.update({**fixed, **(delayed or {})})  # type: ignore[dict-item]
 
         def row(factor: Factor, power: float) -> Tensor:
-            own = raw[factor] if (unit := self._unit(factor)) == 1 else raw[factor] / unit
+            own = raw.base(factor, power) if (unit := self._unit(factor)) == 1 else raw.base(factor, power) / unit
             return (own if power == 1 else own**power).expand(rows.shape[1]).to(rows.dtype)
 
         computed = [fixed[item] if item in fixed else row(*item) for item in self._computed]
@@ -262,8 +268,19 @@ class _Raw(dict[Factor, Tensor]):
     def __missing__(self, factor: Factor) -> Tensor:
         return self.setdefault(factor, self._factor(factor))
 
+    def base(self, factor: Factor, power: float) -> Tensor:
+        """The value to raise to a power, where 0 stands for a logarithm."""
+        if (power and power % 1 == 0) or factor not in map(Derivative, self.columns.nonnegative):
+            return self[factor]
+        return (self[factor] if power > 0 else self[factor].abs()).clamp(min=TINY)
+
     def _factor(self, factor: Factor) -> Tensor:
         columns = self.columns
+        if isinstance(factor, Delay):  # Only a caller that holds the past can give it.
+            raise ValueError(
+                f"{columns.names.spell_factor(factor)} needs the default search on data in time alone. Leave out "
+                "surrogate, constraint, estimator and training, or take the delay out of the library."
+            )
         if isinstance(factor, Derivative):
             return self.rows[columns._row(factor)].double() * columns._unit(factor)
         if isinstance(factor, Coordinate):
@@ -277,7 +294,7 @@ class _Raw(dict[Factor, Tensor]):
             logarithm = (base := self[factor.base]).clamp(min=TINY).log()
             return torch.where(base > 0, (logarithm * self[factor.exponent]).exp() * logarithm**factor.logs, 0)
         if not isinstance(factor, Custom):
-            total = self._sum(inside(factor))
+            total = self._sum(inside(factor), AS_POWERS.get(factor.function, 1) if isinstance(factor, Call) else 1)
             if self.is_ordered and isinstance(factor, Call) and factor.function == "sign" and len(total) > 1:
                 return (2 * total / (torch.gradient(total.detach())[0].abs() + 1e-300)).clamp(-1, 1)
             return getattr(torch, factor.function)(total) if isinstance(factor, Call) else total
@@ -287,11 +304,12 @@ class _Raw(dict[Factor, Tensor]):
             raise TypeError(f"The function {factor.name!r} must return a torch tensor shaped like its inputs.")
         return value
 
-    def _sum(self, parts: Parts) -> Tensor:
-        """It has one entry if it is constant."""
+    def _sum(self, parts: Parts, outer: float = 1) -> Tensor:
+        """It has one entry if it is constant. `outer` is the power that it will be raised to."""
         total = None
         for term, weight in parts:
-            powers = [self[f] if p == 1 else self[f] ** p for f, p in self.columns._ordered(term)]
+            bases = [(self.base(f, p * outer if len(parts) == 1 else p), p) for f, p in self.columns._ordered(term)]
+            powers = [base if p == 1 else base**p for base, p in bases]
             own = reduce(mul, powers) if powers else self.rows.new_ones(1, dtype=torch.float64)
             total = (own if weight == 1 else own * weight) if total is None else torch.add(total, own, alpha=weight)
         return self.rows.new_zeros(1, dtype=torch.float64) if total is None else total

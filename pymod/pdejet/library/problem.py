@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
@@ -26,6 +27,7 @@ from pdejet.library.terms import Custom, Derivative, Equations, Functions, Names
 from pdejet.quadratic import FREE, Free
 
 MOST_UNKNOWNS = 1500
+MOST_DECADES = 100  # of the size of a field: an unknown may be as large, and its variance must fit in float64
 Libraries = Library | Mapping[str, Library] | None
 
 
@@ -137,6 +139,12 @@ class Problem:
         self.frames, pooled = [self._frame(summary, scale) for summary in summaries], self._frame(whole, scale)
         self.scale = replace(pooled, half=np.max([frame.half for frame in self.frames], axis=0))
         self.ranges = {name: (own.min, own.max) for name, own in whole.items()}
+        for name in whole.keys() & self.names.fields:
+            if (size := max(map(abs, self.ranges[name]))) and abs(math.log10(size)) > MOST_DECADES:
+                raise ValueError(
+                    f"Field {name!r} has size {size:.0e}; the limits are 1e-{MOST_DECADES} and "
+                    f"1e+{MOST_DECADES}. Give it in a unit in which it is nearer to 1."
+                )
 
     def _lay_out(
         self,
@@ -163,7 +171,8 @@ class Problem:
             )
         terms = list(dict.fromkeys([*shown, *(term for row in rows for term in row)]))
         self.terms, self.is_shown = [names.spell(term) for term in terms], torch.arange(len(terms)) < len(shown)
-        self.columns = Columns(terms, names, functions, self.scale, typical=unknowns.typical if unknowns else None)
+        nonnegative = {name for name, (low, _) in self.ranges.items() if low >= 0}
+        self.columns = Columns(terms, names, functions, self.scale, (), unknowns and unknowns.typical, nonnegative)
         place = {term: k for k, term in enumerate(terms)}
         self.targets = torch.tensor([place[side] for side in sides])
         self.lhs_fields = [names.fields.index(subject(side, names.axes[0])) for side in sides]
@@ -171,8 +180,11 @@ class Problem:
         self.is_first_order = all(side in _left_sides(names, None) for side in sides)
         units = torch.from_numpy(self.columns.units)
         self.to_raw = units[self.targets, None] / units
-        if not (self.to_raw.isfinite() & (self.to_raw > 0)).all():
-            raise ValueError("Some coefficients would overflow float64 in these units. Rescale the data.")
+        if not (is_sound := self.to_raw.log().isfinite().all(0)).all():
+            raise ValueError(
+                f"The coefficient of {self.terms[int(is_sound.int().argmin())]} would overflow float64 in these units. "
+                "Give the fields and coordinates in units in which they are nearer to 1."
+            )
         self.known = torch.zeros_like(self.to_raw)
         self.allowed = torch.zeros_like(self.known, dtype=torch.bool)
         self.keep = torch.zeros_like(self.allowed)

@@ -94,7 +94,7 @@ def typical(sums: Sequence[Parts], names: Names, frame: Frame, guess: Mapping[st
     rows += [FAINT * (logs[name] - measured * one) for name in names.fields if name in logs]
     table = np.array([0 * one, *rows])
     return dict(
-        zip(wanted, np.exp(np.linalg.lstsq(table[:, 1:], -table[:, 0])[0].clip(-200, 200)).tolist(), strict=True)
+        zip(wanted, np.exp(np.linalg.lstsq(table[:, 1:], -table[:, 0])[0].clip(-300, 300)).tolist(), strict=True)
     )
 
 

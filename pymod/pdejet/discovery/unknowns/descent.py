@@ -47,9 +47,7 @@ def settled(
     )
     for _ in range(TUNING.unknown_steps):
         limit = best.cost + TUNING.tie + best.blur if best and not is_guess else math.inf
-        fit = refitted(source, problem, best or origin, trial, mask, limit)
-        if not (fit.quadratic and math.isfinite(fit.cost) and fit.quadratic.bordered().isfinite().all()):
-            fit = replace(fit, quadratic=None)
+        fit = refitted(source, problem, best or origin, trial, mask, limit).checked()
         if fit.quadratic:
             own = Local(form, trial, mask, fit.coefficients, fit.quadratic)
             solution, price = own.smoothed(own.minimum(trial, 0)[0] if form.shapes and not form.is_linear else trial)

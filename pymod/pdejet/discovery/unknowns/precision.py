@@ -35,9 +35,11 @@ def fitted(problem: Problem, estimate: Estimate) -> Fitted:
     unseen = np.eye(len(names)) - reading @ ties.basis[fit.mask].numpy()
     unseen[np.abs(unseen) < FAINT] = 0
     spreads = np.hstack([UNSEEN * unseen, *([trades(problem, ties.basis, fit)] if problem.is_stated else [])])
-    covariance = (reading @ estimate.covariance.numpy() @ reading.T + spreads @ spreads.T) * np.outer(
-        form.typical, form.typical
-    )
+    # The scale of a hidden field has no curvature but rounding. Its variance must be bounded, or the rounding of its
+    # direction would pass a part of that variance on to all other unknowns.
+    seen = reading @ estimate.covariance.numpy() @ reading.T
+    seen = np.linalg.solve(np.eye(len(names)) + seen * ties.damping.numpy(), seen)
+    covariance = (seen + spreads @ spreads.T) * np.outer(form.typical, form.typical)
     errors = np.sqrt(np.abs(covariance.diagonal()))
 
     shares = _shares(form, values, covariance, _mattering(problem, ties, fit) * form.typical)
