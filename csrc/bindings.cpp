@@ -5,6 +5,7 @@
 
 #include "arguments.h"
 #include "cpu/dispatch.h"
+#include "cpu/sleepers.h"
 #include "subsets.h"
 
 namespace py = pybind11;
@@ -217,6 +218,7 @@ PYBIND11_MODULE(_core, module) {
                 at<double>(solutions), at<double>(residuals), at<double>(leverages));
           },
           py::call_guard<py::gil_scoped_release>());
+  py::class_<Sleepers>(module, "Sleepers").def(py::init());
   module.def("best_subsets", &best_subsets);
   module.def("cpu_backends", &cpu_backends, py::return_value_policy::reference);
   // For the tests, which build the CUDA kernels for the host.

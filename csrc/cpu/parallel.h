@@ -15,10 +15,11 @@ namespace pdejet::PDEJET_TARGET {
 struct Partition {
   static constexpr int kRunsPerWorker = 8;
   std::int64_t items;
-  int workers, parts;
+  int team, workers, parts;
 
   Partition(std::int64_t count, int threads, std::int64_t grain, std::int64_t run = INT64_MAX)
       : items(count),
+        team(threads),
         workers(between_one_and(threads, count / grain)),
         parts(workers * between_one_and(workers > 1 ? kRunsPerWorker : 1, count / workers / run)) {}
 
@@ -31,7 +32,8 @@ struct Partition {
         f(worker, part, items * part / parts, items * (part + 1) / parts);
     };
 #ifdef _OPENMP
-#pragma omp parallel for schedule(static, 1) num_threads(workers) if (workers > 1)
+    // The team is always torch's whole one, since libgomp ends and starts threads whenever the size changes.
+#pragma omp parallel for schedule(dynamic) num_threads(team) if (workers > 1)
     for (int worker = 0; worker < workers; ++worker) work(worker);
 #else
     run_on_team(workers, [](const void* own, int worker) { (*static_cast<decltype(&work)>(own))(worker); }, &work);

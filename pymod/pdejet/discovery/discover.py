@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from pdejet import ops
 from pdejet.checkpoint import Checkpoint, of_rank
 from pdejet.constraints import Constraint, checked_constraint
 from pdejet.data.container import Data
@@ -29,6 +30,7 @@ from pdejet.training.paper import Paper
 
 
 @torch.inference_mode(False)
+@ops.sharing_cores()
 def discover(
     data: Data | Sequence[Data],
     *,

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from pdejet import ops
 from pdejet.data.container import Data
 from pdejet.discovery.job import Job
 from pdejet.library.problem import experiments
@@ -16,6 +17,7 @@ from pdejet.results.result import Result
 
 
 @torch.inference_mode(False)
+@ops.sharing_cores()
 def fit(
     data: Data | Sequence[Data],
     model: str | Sequence[str] | Alternative,

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pdejet import ops
 from pdejet.constraints import Constraint, LeastSquares
 from pdejet.data.container import Data
 from pdejet.data.lattice import Lattice, lattice_of
@@ -257,6 +258,7 @@ class Pipeline:
 
 
 @torch.inference_mode(False)
+@ops.sharing_cores()
 @torch.no_grad()
 def _surfaces(problem: Problem, drawn: list[Samples], kept: list[Samples], setup: Setup) -> list[Surface]:
     """Networks under the problem's terms, fitted by this rank alone."""

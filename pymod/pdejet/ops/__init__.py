@@ -8,6 +8,7 @@ from pdejet.ops._library import combine, combine_backward, factor_table, gram, t
 from pdejet.ops._patches import Perceptrons, patch_backward, patch_curvature, patch_jets
 from pdejet.ops._solve import solve
 from pdejet.ops._square import lower_square
+from pdejet.ops._threads import sharing_cores
 
 __all__ = [
     "Perceptrons",
@@ -29,6 +30,7 @@ __all__ = [
     "patch_backward",
     "patch_curvature",
     "patch_jets",
+    "sharing_cores",
     "solve",
     "solve_banded",
     "substitute",

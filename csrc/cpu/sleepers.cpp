@@ -1,0 +1,27 @@
+#include "sleepers.h"
+
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
+namespace pdejet {
+
+Sleepers::Sleepers() {
+#ifdef _OPENMP
+  // A thread's team lives as long as that thread does.
+  leader_ = std::thread([dismissal = dismissed_.get_future()] {
+#pragma omp parallel num_threads(omp_get_num_procs() + 1)
+    {
+#pragma omp barrier
+    }
+    dismissal.wait();
+  });
+#endif
+}
+
+Sleepers::~Sleepers() {
+  dismissed_.set_value();
+  if (leader_.joinable()) leader_.join();
+}
+
+}  // namespace pdejet
