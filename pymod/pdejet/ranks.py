@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import atexit
+import math
 import os
 import struct
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -19,25 +21,90 @@ if TYPE_CHECKING:
     from torch import Tensor
 
 
+JOIN_WAIT = timedelta(minutes=1)  # for ranks that were started by hand. torch would wait for half an hour, in silence.
+_ADVICE = "Start the job with torchrun, or unset WORLD_SIZE to run alone."
+
+
+@dataclass
+class _Group:
+    """What pdejet has done about the default process group."""
+
+    is_started: bool = False
+    gpu: int | None = None  # that this rank has taken since
+
+
+_GROUP = _Group()
+
+
 def launched() -> tuple[int, int]:
-    """This process's rank and the number of ranks, as the launcher set them."""
-    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    """This process's rank and the number of ranks. It counts as alone unless a launcher has described a whole job."""
+    try:
+        return _described()
+    except ValueError:  # `Ranks.join` says what is wrong, unless the script has started the group in its own way.
+        return 0, 1
 
 
-def _take_gpu(index: int | None) -> None:
-    """Make this rank's GPU current. NCCL needs one for each rank."""
-    cuda, own = sys.modules["torch"].cuda, int(os.environ.get("LOCAL_RANK", 0))
-    if index not in (None, own) and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1:
+def _described() -> tuple[int, int]:
+    """The same, but a job of several ranks that the environment describes only in part is an error."""
+    if not os.environ.get("WORLD_SIZE") or (size := _number("WORLD_SIZE", 1)) == 1:
+        return 0, 1
+    if missing := [name for name in ("RANK", "MASTER_ADDR", "MASTER_PORT") if not os.environ.get(name)]:
+        raise ValueError(f"WORLD_SIZE is {size}, but the environment lacks {', '.join(missing)}. {_ADVICE}")
+    _number("MASTER_PORT", 0, 65535)
+    return _number("RANK", 0, size - 1), size
+
+
+def _number(name: str, least: int, most: float = math.inf) -> int:
+    """The value of one of a launcher's variables, or `least` if it is not set."""
+    text = os.environ.get(name) or str(least)
+    if not (text.strip().isdecimal() and least <= int(text) <= most):
+        allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise ValueError(f"The environment has {name}={text!r}, but it must be a whole number {allowed}. {_ADVICE}")
+    return int(text)
+
+
+def _start(backend: str) -> None:
+    """Start the default process group. Only the wait for the other ranks has a shorter limit than torch's."""
+    import torch.distributed as dist
+
+    # Optimisers import this, and its default arguments would then keep the group and its threads alive past the
+    # interpreter's end, where they can abort the process.
+    import torch.distributed.nn  # noqa: F401
+
+    try:
+        store, rank, size = next(dist.rendezvous("env://", timeout=JOIN_WAIT))
+    except dist.DistError as error:
+        address = f"{os.environ['MASTER_ADDR']}:{os.environ['MASTER_PORT']}"
+        raise ConnectionError(
+            f"WORLD_SIZE is {launched()[1]}, but the ranks did not all meet at {address}. {_ADVICE} torch says: "
+            f"{str(error).splitlines()[0]}"
+        ) from error
+    store.set_timeout(dist.default_pg_timeout)
+    dist.init_process_group(backend, store=dist.PrefixStore("default_pg", store), rank=rank, world_size=size)
+    atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+    _GROUP.is_started = True
+
+
+def _take_gpu(index: int | None) -> int:
+    """Make this rank's GPU current, and return its index. NCCL needs one for each rank."""
+    cuda, local = sys.modules["torch"].cuda, _number("LOCAL_RANK", 0)
+    if index is None and not os.environ.get("LOCAL_RANK") and cuda.device_count() > 1:
         raise ValueError(
-            f"Local rank {own} was given cuda:{index}, but each rank needs its own GPU. Pass the device 'cuda', and "
+            f"torch sees {cuda.device_count()} GPUs, but no LOCAL_RANK says which is this rank's. Start the job with "
+            "torchrun, or pass each rank its device as 'cuda:N'."
+        )
+    if index not in (None, local) and _number("LOCAL_WORLD_SIZE", 1) > 1:
+        raise ValueError(
+            f"Local rank {local} was given cuda:{index}, but each rank needs its own GPU. Pass the device 'cuda', and "
             "choose the GPUs with CUDA_VISIBLE_DEVICES."
         )
-    if index is None and own >= cuda.device_count():
+    if index is None and local >= cuda.device_count():
         raise ValueError(
-            f"Local rank {own} has no GPU of its own, since torch sees {cuda.device_count()}. Start one rank for each "
-            "GPU, with --nproc-per-node gpu."
+            f"Local rank {local} has no GPU of its own, since torch sees {cuda.device_count()}. Start one rank for "
+            "each GPU, with --nproc-per-node gpu."
         )
-    cuda.set_device(own if index is None else index)
+    cuda.set_device(index := local if index is None else index)
+    return index
 
 
 @dataclass(frozen=True)
@@ -50,32 +117,32 @@ class Ranks:
 
     @staticmethod
     def join(device: object = "cpu") -> Ranks:
-        """The default process group. It is started if a launcher made this process and nothing has started it yet."""
+        """The default process group. It is started if a launcher made this process and nothing has started it yet.
+
+        Whichever backend the group has, work on a GPU gets this rank's own.
+        """
         import torch
         import torch.distributed as dist
 
-        if not dist.is_available() or not (dist.is_initialized() or launched()[1] > 1):
+        is_new = not (dist.is_available() and dist.is_initialized())
+        if is_new and _described()[1] == 1:
             return ALONE
+        if not dist.is_available():
+            raise ValueError("This build of torch cannot join several ranks. Unset WORLD_SIZE to run alone.")
         wanted = torch.device(str(device))
         on_gpu = wanted.type == "cuda"
         index = wanted.index if on_gpu else None
-        if not dist.is_initialized():
-            # Optimisers import this, and its default arguments would then keep the group and its threads alive past
-            # the interpreter's end, where they can abort the process.
-            import torch.distributed.nn
-
-            if on_gpu:
-                _take_gpu(index)
-            dist.init_process_group("nccl" if on_gpu else "gloo")
-            atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+        if on_gpu and (is_new or _GROUP.is_started):
+            index = _GROUP.gpu = _take_gpu(_GROUP.gpu if index is None else index)
+        if is_new:
+            _start("nccl" if on_gpu else "gloo")
         # get_backend() is "undefined" for a group that was started without one.
         backends = dict(pair.split(":") for pair in dist.get_backend_config().split(","))
-        if backends.get("cuda") != "nccl" or ("cpu" in backends and not on_gpu):
-            return Ranks(dist.get_rank(), dist.get_world_size())
-        if index is None and not torch.cuda.is_initialized():  # Otherwise the script has chosen its GPU.
-            _take_gpu(None)
-        index = torch.cuda.current_device() if index is None else index
-        return Ranks(dist.get_rank(), dist.get_world_size(), f"cuda:{index}")
+        by_gpu = backends.get("cuda") == "nccl" and (on_gpu or "cpu" not in backends)
+        if (on_gpu or by_gpu) and index is None:
+            has_chosen = torch.cuda.is_initialized() or dist.get_world_size() == 1
+            index = torch.cuda.current_device() if has_chosen else _take_gpu(None)
+        return Ranks(dist.get_rank(), dist.get_world_size(), f"cuda:{index}" if by_gpu else "cpu")
 
     def sum(self, tensor: Tensor) -> Tensor:
         """The sum over ranks. The gradient reaches this rank's own part."""

@@ -88,10 +88,12 @@ def _answer(options: Namespace, folder: Folder | None, job: Callable[[], Any]) -
     """Run, print, and save. Printing comes first, and a failure of either does not stop the other."""
 
     def deliver(result: Any, save: Callable[[Folder, Any], None]) -> None:
+        if launched()[0]:  # Rank 0 has the same result.
+            return
         try:
             output(options, result.to_dict(), str(result))
         finally:
-            if folder and launched()[0] == 0:
+            if folder:
                 save(folder, result)
 
     try:
