@@ -4,8 +4,9 @@ import torch
 from torch import nn
 
 from pdejet import MLP, Data, Library, Model, Paper, Result, datasets, discover, ops
+from pdejet.surrogates.batch import Batch, Fused, Points
 from pdejet.surrogates.derivatives import compiled_form
-from pdejet.surrogates.flat import Autograd, flatten
+from pdejet.surrogates.flat import Autograd, Compiled, flatten
 
 
 class Wrapped(nn.Module):
@@ -87,6 +88,17 @@ def test_frozen_absent_and_tied_weights_have_the_same_jacobian_on_both_paths():
     case = torch.randn(9, 2), weights + 0.1, orders, torch.randn(2, len(orders), 9)
     torch.testing.assert_close(Autograd(network).jacobian(*case), compiled.jacobian(*case))
     torch.testing.assert_close(Autograd(network).backward(*case), compiled.backward(*case))
+
+
+@pytest.mark.parametrize("bias", [True, False])
+def test_a_float64_curvature_has_float64_digits_off_the_fused_path(bias):
+    module = nn.Sequential(nn.Linear(2, 5), nn.Tanh(), nn.Linear(5, 1, bias))
+    (network, weights), whole = flatten(module), compiled_form(module)[0].detach()
+    points = Points(torch.randn(9, 2), [0, 9], ops.closure([(1, 0), (0, 2)]))
+    rest = torch.randn(1, 1, len(points.orders), 9), torch.randn(2, 9, dtype=torch.float64), None, None
+    lower, coupling = Fused([Compiled([2, 5, 1], "tanh")]).curvature(points, whole[None], *rest)
+    wanted = lower[:, : len(weights), : len(weights)], coupling[..., : len(weights)]
+    torch.testing.assert_close(Batch([network], 1).curvature(points, weights[None], *rest), wanted, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("training", [None, Paper()], ids=["search", "paper"])

@@ -88,7 +88,7 @@ def _piece(entry: dict[str, Any], key: str, arrays: Arrays) -> Piece:
 def _revived(piece: Piece, surrogate: nn.Module) -> Piece:
     if not isinstance(piece.network, Saved):
         return piece
-    module, trained = deepcopy(surrogate), piece.network.trained
+    module, trained = deepcopy(surrogate).cpu(), piece.network.trained
     if isinstance(module, Perceptron) and not module.widths:
         module.build(len(piece.frame.centre), len(piece.frame.shift), torch.Generator())
     for name, parameter in module.named_parameters():

@@ -48,9 +48,10 @@ class Piece:
 
     @staticmethod
     def on_cpu(frame: Frame, network: Network, weights: Tensor) -> Piece:
+        network, weights = network.cpu(), weights.cpu()
         if isinstance(network, Restricted):
-            weights, network = network.filled(weights), network.inner
-        return Piece(frame, network.cpu(), weights.cpu())
+            return Piece(frame, network.inner, network.filled(weights))
+        return Piece(frame, network, weights)
 
 
 @dataclass(frozen=True)

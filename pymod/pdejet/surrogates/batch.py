@@ -78,6 +78,7 @@ class Batch:
         moved: Tensor | None,
     ) -> tuple[Tensor, Tensor]:
         """By the weights that `moved` (patches, few) lists, or by all; in the dtype of `columns`."""
+        inputs, weights, slopes = (tensor.to(columns.dtype) for tensor in (points.inputs, weights, slopes))
         size = (weights if moved is None else moved).shape[1]
         lower = columns.new_zeros(len(weights), size, size) if start is None else start.clone()
         coupling = columns.new_zeros(len(weights), len(slopes), len(columns), size)
@@ -86,8 +87,8 @@ class Batch:
             for first in range(run.start, run.stop, most):
                 part = slice(first, min(first + most, run.stop))
                 for r, own in enumerate(slopes[..., part]):
-                    jacobian = network.jacobian(points.inputs[part], weights[p], points.orders, own.contiguous())
-                    jacobian = (jacobian if moved is None else jacobian[moved[p]]).to(columns.dtype)
+                    jacobian = network.jacobian(inputs[part], weights[p], points.orders, own.contiguous())
+                    jacobian = jacobian if moved is None else jacobian[moved[p]]
                     lower[p] += ops.lower_square(jacobian)
                     coupling[p, r] += columns[:, part] @ jacobian.T
         return lower, coupling

@@ -19,7 +19,7 @@ Orders = Sequence[Sequence[int]]
 
 
 class Network(Protocol):
-    """As the ops of the same names. All tensors are float32."""
+    """As the ops of the same names. All tensors are float32, but those of `jacobian` may all be float64."""
 
     def jets(self, points: Tensor, weights: Tensor, orders: Orders) -> Tensor: ...
 
@@ -62,7 +62,7 @@ class Restricted:
 
     def filled(self, weights: Tensor) -> Tensor:
         """The inner network's weights."""
-        return self.fixed.index_copy(0, self.places, weights[self.sources])
+        return self.fixed.to(weights.dtype).index_copy(0, self.places, weights[self.sources])
 
     def _own(self, slopes: Tensor, weights: Tensor) -> Tensor:
         return slopes.new_zeros(len(weights), *slopes.shape[1:]).index_add_(0, self.sources, slopes[self.places])
@@ -104,10 +104,13 @@ class Autograd:
             return torch.autograd.grad(self.jets(points, weights, orders), weights, cotangent)[0]
 
     def jacobian(self, points: Tensor, weights: Tensor, orders: Orders, cotangent: Tensor) -> Tensor:
+        """In float32 on every device, since a module may hold or make float32 tensors that no cast reaches."""
+
         def share(flat: Tensor, point: Tensor, cotangent: Tensor) -> Tensor:
             return (_at_point(lambda x: self._call(flat, x[None])[0], point, orders) * cotangent).sum()
 
-        return torch.func.vmap(torch.func.grad(share), (None, 0, 2))(weights, points, cotangent).T.contiguous()
+        by_point = torch.func.vmap(torch.func.grad(share), (None, 0, 2))
+        return by_point(weights.float(), points.float(), cotangent.float()).T.contiguous().to(weights.dtype)
 
 
 def _at_point(function: Callable[[Tensor], Tensor], point: Tensor, orders: Orders) -> Tensor:
