@@ -114,6 +114,12 @@ def test_half_a_job_is_refused(environment, variables, message, capsys):
     assert launched() == (0, 1)
 
 
+def test_a_command_that_shares_no_work_prints_on_any_rank(environment, capsys):
+    environment(f"WORLD_SIZE=2 RANK=1 {MASTER}")
+    assert main(["info"]) == 0
+    assert pdejet.__version__ in capsys.readouterr().out
+
+
 def test_a_rank_does_not_wait_for_ever(environment, monkeypatch, capsys):
     monkeypatch.setattr("pdejet.ranks.JOIN_WAIT", timedelta(seconds=0.2))
     with socket.socket() as reserved:  # Nothing listens on this port, and nothing else can take it.

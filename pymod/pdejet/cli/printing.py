@@ -9,19 +9,17 @@ from argparse import Namespace
 from typing import Any
 
 from pdejet.files import writing
-from pdejet.ranks import launched
 
 
 def output(options: Namespace, content: dict[str, Any], text: str) -> None:
     """One or the other, by `--json`. Letters that the terminal lacks, as in mm², become question marks."""
-    if launched()[0] == 0:
-        encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-        with writing("to standard output"):
-            try:
-                print(
-                    json.dumps(content) if options.json else text.encode(encoding, "replace").decode(encoding),
-                    flush=True,
-                )
-            except OSError:  # Python would try again as it exits, and fail with another code.
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-                raise
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    with writing("to standard output"):
+        try:
+            print(
+                json.dumps(content) if options.json else text.encode(encoding, "replace").decode(encoding),
+                flush=True,
+            )
+        except OSError:  # Python would try again as it exits, and fail with another code.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise

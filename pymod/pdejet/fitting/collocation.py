@@ -44,8 +44,9 @@ def redrawn(state: State, normal: Elimination) -> State:
 
 
 def _generator(state: State) -> np.random.Generator:
-    """It depends on the state alone, and not on what was drawn before."""
-    return np.random.default_rng([state.objective.setup.seed, abs(hash(state.cost))])
+    """It depends on how often the state's points were drawn, and so neither on rounding nor on other states' draws."""
+    draws = max((patch.collocation.draws for patch in state.objective.patches if patch.collocation), default=0)
+    return np.random.default_rng([state.objective.setup.seed, draws])
 
 
 def _drawn(state: State, measures: list[Tensor]) -> list[Patch]:
@@ -61,5 +62,6 @@ def _drawn(state: State, measures: list[Tensor]) -> list[Patch]:
             chances = np.minimum(chances * count / chances.sum(), 1) if count < len(need) else np.ones_like(need)
         # The pool's first points are themselves evenly spread, so a threshold that rises along it keeps that evenness.
         chosen = np.flatnonzero(chances > np.roll(np.arange(len(need)) / len(need), -round(phase * len(need))))
-        patches.append(replace(patch, collocation=Collocation(chosen, chances[chosen], need)))
+        draws = patch.collocation.draws + 1 if patch.collocation else 1
+        patches.append(replace(patch, collocation=Collocation(chosen, chances[chosen], need, draws)))
     return patches

@@ -90,7 +90,7 @@ class Linearisation:
 def _moved(state: State) -> Tensor | None:
     if state.moved_count == state.weights.shape[1]:
         return None
-    generator = torch.Generator().manual_seed(abs(hash(state.cost)))  # So a fit repeats, and each step differs.
+    generator = torch.Generator().manual_seed(state.objective.setup.counter.steps)
     order = torch.rand(state.weights.shape, generator=generator).argsort(1)
     return state.objective.setup.sent(order[:, : state.moved_count])
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -23,6 +23,11 @@ B = TypeVar("B")
 CPU = torch.device("cpu")
 
 
+@dataclass
+class Counter:
+    steps: int = 0
+
+
 @dataclass(frozen=True)
 class Setup:
     """What all patches of a problem share."""
@@ -35,6 +40,7 @@ class Setup:
     # A user's network and its first weights. The prior draws it to those, not to 0, and it is never split.
     surrogate: tuple[Network, Tensor] | None = None
     is_survey: bool = False  # whether no equation will fill the gaps between sensors
+    counter: Counter = field(default_factory=Counter)  # of the solver's steps, which seeds the draws in each
 
     def sent(self, tensor: Tensor) -> Tensor:
         """From the host. A blocking copy would wait for all that the device has queued."""
@@ -70,6 +76,7 @@ class Collocation(NamedTuple):
     chosen: np.ndarray
     chances: np.ndarray  # with which each was drawn
     need: np.ndarray  # of every point of the pool, averaged over the draws so far
+    draws: int = 1  # how many there have been
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,11 +142,12 @@ def _piece(arrays: Sequence[np.ndarray], setup: Setup) -> tuple[int, Frame, Netw
 def _packed_rest(item: Fitted) -> list[np.ndarray]:
     patch, region = item.patch, item.patch.region
     samples = region.inputs, region.values, region.given, region.neighbours, region.coarse
-    return [*samples, patch.inverse_sigma, np.array([patch.decay, item.damping]), *(patch.collocation or ())]
+    return [*samples, patch.inverse_sigma, np.array([patch.decay, item.damping]), *map(np.asarray, patch.collocation or ())]
 
 
 def _fitted(arrays: Sequence[np.ndarray], setup: Setup) -> Fitted:
     experiment, frame, network, weights = _piece(arrays, setup)
     inverse_sigma, (decay, damping), *drawn = arrays[11:]
-    region, collocation = Region(experiment, frame, *arrays[6:11]), Collocation(*drawn) if drawn else None
+    region = Region(experiment, frame, *arrays[6:11])
+    collocation = Collocation(drawn[0], drawn[1], drawn[2], int(drawn[3])) if drawn else None
     return Fitted(Patch(region, network, inverse_sigma, float(decay), collocation), weights, float(damping))

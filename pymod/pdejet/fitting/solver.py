@@ -69,6 +69,7 @@ class Solver:
 
     def _advance(self, state: State, tolerance: float) -> Step:
         """A step, retried with more damping while it fails and promises enough."""
+        state.objective.setup.counter.steps += 1
         if self.journal and (last := _recalled(self.journal, state)):
             return last
         first = last = step(state)
