@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from itertools import islice
-
 from pdejet.expressions.spelling import Symbols
 from pdejet.expressions.tree import (
     ONE,
@@ -20,9 +18,9 @@ from pdejet.expressions.tree import (
     Sum,
     Unknown,
     alone,
-    factors_in,
     inside,
     leaves,
+    length,
     merged,
     product,
     times,
@@ -53,7 +51,7 @@ def differential(inner: Parts, along: tuple[tuple[str, ...], ...], symbols: Symb
         own = inner
         for axis in axes:
             own = differentiate(own, axis, symbols)
-            if next(islice(factors_in(own), MOST_FACTORS, None), None):
+            if length(own) > MOST_FACTORS:
                 raise NoDerivative(f"its derivative has more than {MOST_FACTORS} factors; lower the order")
         parts += own
     return Differential(Sum(inner), along, merged(parts))

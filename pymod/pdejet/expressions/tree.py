@@ -175,11 +175,30 @@ def inside(factor: Factor) -> Parts:
 
 
 def factors_in(parts: Parts) -> Iterator[Factor]:
-    """At every depth."""
-    for term, _ in parts:
-        for factor, _ in term:
-            yield factor
-            yield from factors_in(inside(factor))
+    """At every depth, and each once. The chain rule repeats whole sums, which are so walked only once."""
+    seen: set[Factor] = set()
+
+    def walk(parts: Parts) -> Iterator[Factor]:
+        for term, _ in parts:
+            for factor, _ in term:
+                if factor not in seen:
+                    seen.add(factor)
+                    yield factor
+                    yield from walk(inside(factor))
+
+    return walk(parts)
+
+
+def length(parts: Parts) -> int:
+    """How many factors it has when written out, at every depth and with every repeat."""
+    lengths: dict[Factor, int] = {}
+
+    def total(parts: Parts) -> int:
+        for factor in (factor for term, _ in parts for factor, _ in term if factor not in lengths):
+            lengths[factor] = 1 + total(inside(factor))
+        return sum(lengths[factor] for term, _ in parts for factor, _ in term)
+
+    return total(parts)
 
 
 def leaves(term: Term) -> Iterator[Factor]:

@@ -6,6 +6,7 @@ is the column's own times the unknown's change. So near any values, all unknowns
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -17,13 +18,14 @@ from torch import Tensor
 
 from pdejet.expressions.calculus import differentiate
 from pdejet.expressions.curves import Basis
-from pdejet.expressions.tree import Factor, Sum, Term, Unknown, alone, unknowns_in
+from pdejet.expressions.tree import Factor, Sum, Term, Unknown, alone, length, unknowns_in
 from pdejet.library.columns import Columns
 from pdejet.library.terms import Names
 from pdejet.quadratic import Ties
 from pdejet.tuning import TUNING
 
 Span = tuple[float, float]
+MOST_IN_TANGENTS = 100_000  # factors, of one column: half again those of d(f(u)^k, x)
 AT_BOUND = 1e-6  # of an unknown's size: the solver stays just inside its bounds
 
 
@@ -75,8 +77,17 @@ class Solution(NamedTuple):
 
 
 def tangents(column: Term, names: Names) -> dict[str, Term]:
-    slopes = {name: differentiate(((column, 1),), Unknown(name), names) for name in unknowns_in(column)}
-    return {name: alone(Sum(parts)) for name, parts in slopes.items() if parts}
+    found, total = {}, 0
+    for name in unknowns_in(column):
+        if parts := differentiate(((column, 1),), Unknown(name), names):
+            found[name] = alone(Sum(parts))
+        if (total := total + length(parts)) > MOST_IN_TANGENTS:
+            held = dict.fromkeys(re.split(r"[#\[]", name)[0] for name in unknowns_in(column))
+            raise ValueError(
+                f"A term nests {', '.join(held)} too deeply: its derivatives by them have over {MOST_IN_TANGENTS:,} "
+                "factors. Simplify it; an unknown function can take in its own power, as g(u) does for f(u)^k."
+            )
+    return found
 
 
 class Monomials:

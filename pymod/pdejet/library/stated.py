@@ -27,10 +27,12 @@ from pdejet.expressions.tree import (
     Term,
     Unknown,
     alone,
+    factors_in,
     grouped,
     is_constant,
     is_plain,
     leaves,
+    length,
     product,
     times,
     unknowns_in,
@@ -40,6 +42,9 @@ from pdejet.library.entries import basis_for
 from pdejet.library.form import Entry, Shape, Span, Unknowns
 from pdejet.library.problem import Problem, subject
 from pdejet.library.terms import Names
+
+MOST_FUNCTIONS = 12  # Choosing their smoothness costs the fourth power of their number, and models have two or three.
+MOST_WEIGHT = 300_000  # factors times unknowns, over all columns: five like exp(f(x, t)), which take a second each
 
 
 class Stated(Problem):
@@ -62,6 +67,11 @@ class Stated(Problem):
     ) -> None:
         given = Names(tuple(data[0].coords), tuple(data[0].fields))
         self.texts, (self.names, sides) = list(texts), read(texts, given, {*each, *bounds, *guess})
+        if (count := len(self.names.curves)) > MOST_FUNCTIONS:
+            raise ValueError(
+                f"The equations have {count} unknown functions; the limit is {MOST_FUNCTIONS}. Join those that add up, "
+                "or write out the ones whose form you know."
+            )
         self._measure(summaries, True)
         names, sums = self.names, [left + times(right, ONE, -1) for left, right in sides]
         unknowns = self._unknowns(sums, each, bounds, guess)
@@ -94,6 +104,7 @@ class Stated(Problem):
         candidates = [
             list(dict.fromkeys(own.column for own in entries if own.equation == e)) for e in range(len(leads))
         ]
+        _check_weight([column for row in candidates for column in row])
         self._lay_out(leads, candidates, {}, entries, unknowns)
         self.lhs = [names.spell(lead) for lead in self.public[0]]
         self.keep, self.base = self.allowed, torch.nn.functional.one_hot(self.targets, len(self.terms)).double()
@@ -179,7 +190,7 @@ def _guessed(name: str, value: Any, count: int, limits: Mapping[str, Span]) -> l
 
 def _arguments(name: str, parts: Parts) -> list[tuple[str, ...]]:
     """Those of each use of a function."""
-    uses = [own for own in scales.factors_in(parts) if isinstance(own, Applied) and own.name == name]
+    uses = [own for own in factors_in(parts) if isinstance(own, Applied) and own.name == name]
     found = [tuple(own.name if isinstance(own, Coordinate) else own.field for own in use.arguments) for use in uses]
     if not found:
         raise ValueError(f"The unknown {name!r} cancels out of the equations. Leave it out.")
@@ -211,6 +222,16 @@ def _solved(sums: Sequence[Parts], is_first: Any, names: Names, texts: Sequence[
         entries += [Entry(e, -w / size, product([*first, *over]), own) for first, own, w in separated if own != lead]
         leads.append(lead)
     return leads, entries
+
+
+def _check_weight(columns: Sequence[Term]) -> None:
+    """A column is differentiated by each unknown inside it, and each such derivative is about as long as it is."""
+    weight = sum(length(((column, 1),)) * len(unknowns_in(column)) for column in columns)
+    if weight > MOST_WEIGHT:
+        raise ValueError(
+            f"Too many unknowns stand inside long terms: their derivatives would have about {weight:,} factors, and "
+            f"the limit is {MOST_WEIGHT:,}. Let an unknown function take in what is around it, as g(u) does exp(f(u))."
+        )
 
 
 def _check_hidden(sums: Sequence[Parts], leads: Sequence[Term], names: Names, measured: int) -> None:
