@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Iterable
 
+from pdejet.expressions.letters import GREEK, latex_text
 from pdejet.expressions.spelling import Symbols, signed
 from pdejet.expressions.tree import (
     ONE,
@@ -30,32 +30,6 @@ from pdejet.expressions.tree import (
     sole,
     times,
 )
-
-GREEK = re.compile(
-    "alpha|beta|[gG]amma|[dD]elta|epsilon|zeta|eta|[tT]heta|kappa|[lL]ambda|mu|nu|xi|rho|[sS]igma|tau|[pP]hi|chi|"
-    "[pP]si|[oO]mega"
-)
-
-_ESCAPES = {own: f"\\{own}" for own in "#$%&_{} "} | {own: f"{{{own}}}" for own in "<>=*"}
-_ESCAPES |= {
-    "\\": r"\backslash{}",
-    "^": r"{\wedge}",
-    "~": r"{\sim}",
-    "°": r"{{}^{\circ}}",
-    "·": r"{\cdot}",
-    "µ": r"{\mu}",
-}
-
-
-def latex_text(text: str) -> str:
-    """Any text, upright in math mode. Nothing in it is taken for a command, or for a tag of HTML."""
-
-    def escaped(letter: str) -> str:
-        greek = re.fullmatch(r"GREEK (SMALL|CAPITAL) LETTER (\w+)", unicodedata.name(letter, "").replace("MDA", "MBDA"))
-        name = "" if not greek else greek[2].lower() if greek[1] == "SMALL" else greek[2].title()
-        return f"{{\\{name}}}" if GREEK.fullmatch(name) or name == "pi" else _ESCAPES.get(letter, letter)
-
-    return rf"\mathrm{{{''.join(map(escaped, text))}}}"
 
 
 def latex_number(value: float, digits: int = 4) -> str:
@@ -90,7 +64,7 @@ def latex_unknown(name: str) -> str:
     """`k1` and `D_eff` get a subscript, and `alpha` its letter."""
     head = re.split(r"(?<=.)(?:_.+|\d+)$", name)[0]
     tail = name[len(head) :].removeprefix("_")
-    return ("{\\" + head + "}" if GREEK.fullmatch(head) else _name(head)) + (f"_{{{_name(tail)}}}" if tail else "")
+    return ("{\\" + head + "}" if head in GREEK.values() else _name(head)) + (f"_{{{_name(tail)}}}" if tail else "")
 
 
 def latex_call(name: str, arguments: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pdejet.prediction.grid import distinct, mesh
+from pdejet.prediction.labels import plain
 
 FRAMES = 4  # times at which profiles are drawn: more would hide each other
 SENSORS = 8  # up to so many places are drawn as traces through time
@@ -23,8 +24,7 @@ def overlay(check: Any) -> Figure:
     rows = figure.subplots(len(check.errors), columns, squeeze=False, width_ratios=ratios)
 
     def label(name: str) -> str:
-        unit = check.units.get(name, "").replace("$", r"\$")
-        return f"{name} ({unit})" if unit else name
+        return plain(f"{name} ({unit})" if (unit := check.units.get(name)) else name)
 
     for row, (name, error) in zip(rows, check.errors.items(), strict=True):
         points, data, residuals = check.points[name], check.measured[name], check.residuals[name]
@@ -41,7 +41,7 @@ def overlay(check: Any) -> Figure:
             sizes = [100 * np.sqrt(np.mean(residuals[own] ** 2)) / (data.std() or 1) for own in slices]
             row[-1].plot([points[own, 0].mean() for own in slices], sizes)
         row[-1].set(xlabel=labels[0] + " since a restart" * bool(check.horizons), ylabel="RMS error, % of the spread")
-        row[-1].set(ylim=(0, None), title=f"{name}: error {error:.2%}" if error < np.inf else f"{name}: blew up")
+        row[-1].set(ylim=(0, None), title=plain(name) + (f": error {error:.2%}" if error < np.inf else ": blew up"))
     return figure
 
 

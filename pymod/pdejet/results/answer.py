@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import json
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -15,6 +14,7 @@ import numpy as np
 from pdejet.data.units import Powers, factors, spelled
 from pdejet.expressions.curves import Curve
 from pdejet.expressions.latex import latex_digits
+from pdejet.expressions.letters import portable
 from pdejet.expressions.parsing import is_sum
 from pdejet.expressions.tree import Parts, Sum, alone
 from pdejet.library.terms import Equations, Functions, Names, scoped
@@ -187,7 +187,7 @@ class Answer:
             )
             for name, *numbers, _ in self._rows()
         ]
-        return f"\\[ {self.to_latex()} \\]\n" + f"\n{tables.as_tabular(cells)}\n" * bool(cells)
+        return f"\\[ {self.to_latex()} \\]\n" + f"\n{portable(tables.as_tabular(cells))}\n" * bool(cells)
 
     def __str__(self) -> str:
         lines = [*self.lines(), "", f"{self.status}: {self.message}"]
@@ -210,10 +210,14 @@ class Answer:
         return "\n".join(lines)
 
     def _repr_markdown_(self) -> str:
-        return f"$${self.to_latex()}$$\n\n**{self.status}:** <code>{html.escape(self.message)}</code>"
+        return f"$${self._latex()}$$\n\n**{self.status}:** {forms.as_code_span(self.message)}"
 
     def to_latex(self) -> str:
         """The equations and the values of their unknown numbers, in math mode, without dollar signs."""
+        return portable(self._latex())
+
+    def _latex(self) -> str:
+        """With the letters that only a browser can set."""
         coefficients = tables.supported(self.coefficients, self.intervals)
         lines = forms.model_as_latex(self.model, self.names) or forms.as_latex(
             coefficients, self.names, self._labels(), self._powers

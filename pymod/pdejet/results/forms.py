@@ -9,7 +9,8 @@ from typing import Any
 
 from pdejet.data.units import Powers, spelled
 from pdejet.expressions.curves import Curve
-from pdejet.expressions.latex import latex_call, latex_number, latex_sum, latex_term, latex_text, latex_unknown
+from pdejet.expressions.latex import latex_call, latex_number, latex_sum, latex_term, latex_unknown
+from pdejet.expressions.letters import latex_text
 from pdejet.expressions.parsing import Parser, is_sum
 from pdejet.expressions.spelling import signed
 from pdejet.expressions.symbolic import sympy_term
@@ -87,6 +88,12 @@ def _quantity_as_latex(number: str, powers: Powers | None) -> str:
 
 def _quantity(number: str, powers: Powers | None) -> str:
     return f"{number} {spelled(powers)}" if powers else number
+
+
+def as_code_span(text: str) -> str:
+    """Markdown that shows the text as it is. Only a run of as many backticks ends it, and a blank line would."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    return f"{fence} {' '.join(text.split())} {fence}"
 
 
 def as_sympy(equations: Sequence[tuple[Parts, Parts]], names: Names) -> list[Any]:

@@ -16,6 +16,9 @@ from pdejet.expressions.curves import Curve
 
 COLUMNS = ["name", "value", "low", "high", "unit"]
 PLACES = (5, 3, 2)  # along each argument, at which a function of one, two or three is listed
+# Where a spreadsheet may begin a cell, if a formula's first sign follows. One that splits at semicolons or tabs does
+# not see our quotes, since they then stand inside its cells.
+FORMULA = re.compile(r'(?:^|(?<=[;\t\n\v\f\r\x85\u2028\u2029]))(?=[\s\0-\x1f"]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 
 
 def rounded(value: float, low: float, high: float) -> list[Decimal]:
@@ -56,12 +59,12 @@ def listed(label: str, value: float | Curve, interval: Any) -> Iterator[tuple[st
 
 
 def as_csv(header: Sequence[str], lines: Iterable[Sequence[Any]]) -> str:
-    """A text that a spreadsheet would take for a formula gets an apostrophe before it."""
+    """Any part of a text that a spreadsheet could take for a formula gets an apostrophe before it."""
 
     def cell(own: Any) -> Any:
         if isinstance(own, Decimal):
             return digits(own)
-        return f"'{own}" if isinstance(own, str) and re.match(r"\s*[-=+@]", own) else own
+        return FORMULA.sub("'", own) if isinstance(own, str) else own
 
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(cell, line) for line in (header, *lines))
     return text.getvalue()

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
+from pdejet.prediction.labels import plain
 from pdejet.results.answer import Answer
 
 BLUE, ORANGE, INK, GREY = "#2a78d6", "#d9480f", "#222222", "#707070"
@@ -51,11 +52,6 @@ def note(text: str) -> Block:
     wrapped = textwrap.fill(text, SMALL_PRINT)
     style = {"ha": "center", "va": "center", "fontsize": 9, "color": ORANGE}
     return Block(LINE * len(wrapped.splitlines()), lambda strip: strip.text(0.5, 0.5, plain(wrapped), **style))
-
-
-def plain(text: str) -> str:
-    """As it must be given to matplotlib, which reads what stands between dollar signs as mathematics."""
-    return text.replace("$", r"\$")
 
 
 def unit(result: Answer, label: str) -> str:
