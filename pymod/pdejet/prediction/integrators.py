@@ -14,7 +14,7 @@ from scipy.integrate import LSODA, RK45, OdeSolver, Radau
 
 from pdejet.prediction.conditions import Conditions
 from pdejet.prediction.grid import Grid
-from pdejet.prediction.rates import NUDGE, Lines
+from pdejet.prediction.rates import NUDGE, Lines, factorable
 from pdejet.prediction.system import System
 
 STIFF = {1: 300, 2: 3e4, 3: 1e6}  # by dimension, the fastest rate times the span at which factoring a matrix pays
@@ -22,6 +22,7 @@ DAMPING = 0.25  # of the fastest rate: enough to absorb the two-cell waves of od
 BLOW_UP = 1e3  # times what its start, edges and inputs account for: a field past that, and rough, has blown up
 CALL = 500  # what a rate costs besides its nodes, in nodes. Work is counted in those, and not timed, to be repeatable.
 FACTORING = {0: 0, 1: 20, 2: 500, 3: 5000}  # by dimension, what factoring a matrix costs, in rates
+USUAL_SIZE = 100  # products in the formulas, past which a rate's cost is counted in proportion to them
 MOST_WORK = 1.5e9  # of one solve, about a minute's: past that it has stalled
 POWER_STEPS = 12  # they give the fastest rate to within a factor that the thresholds do not mind
 DEADLINE = ContextVar("deadline", default=math.inf)  # on the monotonic clock, for callers that cannot wait
@@ -56,7 +57,7 @@ def solve(system: System, setting: Conditions, level: Level, moments: np.ndarray
     vector = setting.started(begin, grid.places).take(lines.free)
     early = np.count_nonzero(moments <= begin)
     states = list(setting.started(moments[:early], grid.places)) if early else []
-    work, end, scale = 0, None, sizes.repeat(len(grid.places))[lines.free]
+    work, end, scale = 0.0, None, sizes.repeat(len(grid.places))[lines.free]
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "lsoda")  # The status says so too.
         if len(states) < len(moments):
@@ -68,7 +69,8 @@ def solve(system: System, setting: Conditions, level: Level, moments: np.ndarray
             if solver is None or work > MOST_WORK or not _advanced(solver, lines, scale, limit):
                 end = solver.t if solver else begin
                 break
-            work = (solver.nfev + FACTORING[len(grid.axes)] * solver.nlu) * (len(vector) + CALL)
+            rates = solver.nfev * max(1, system.size / USUAL_SIZE)
+            work = (rates + FACTORING[len(grid.axes)] * solver.nlu) * (len(vector) + CALL)
             if system.lags:
                 lines.past[0].append(solver.t)
                 lines.past[1].append(solver.dense_output())
@@ -101,7 +103,8 @@ def _solver(
     system.widths = {f: level.width * float(np.abs(of(moved) - of(values)).max()) for f, of in system.switches.items()}
     if not np.isfinite(lines.rate(begin, vector)).all():
         return None
-    pulses = [own.briefest(grid.places, begin, last) for own in lines.setting.inputs.values()]
+    inputs = lines.setting.inputs.items()
+    pulses = [signal.briefest(grid.places, begin, last, system.highest(0, name)) for name, signal in inputs]
     lags = [lag for own, lag in system.lags.items() if lag and own.jet.field in system.fields]
     longest = min(span / level.strides, *pulses, *lags, np.inf)
     options = {"rtol": level.tolerance, "atol": level.tolerance * scale, "max_step": longest}
@@ -112,7 +115,10 @@ def _solver(
         lines.damping = DAMPING * fastest / len(odd) * sum(map(grid.damping, odd))
     if fastest * span < STIFF[len(grid.axes)] or not lines.is_local:
         return RK45(lines.rate, begin, vector, last, **options)
-    return Radau(lines.rate, begin, vector, last, jac=lines.jacobian, **options)
+    solver = Radau(lines.rate, begin, vector, last, jac=lines.jacobian, **options)
+    factor = solver.lu  # Radau hands its matrices to SuperLU unchecked.
+    solver.lu = lambda matrix: factor(factorable(matrix))
+    return solver
 
 
 def _fastest(lines: Lines, time: float, vector: np.ndarray, scale: np.ndarray) -> float:

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 from scipy.optimize import least_squares
 from scipy.spatial import KDTree
 
@@ -18,8 +16,9 @@ from pdejet.prediction.conditions import Conditions, Run
 from pdejet.prediction.grid import distinct, even, mesh
 from pdejet.prediction.holes import PROBES, holes
 from pdejet.prediction.integrators import solve
+from pdejet.prediction.logged import Logged
 from pdejet.prediction.refinement import FIRST_IN_TIME
-from pdejet.prediction.signals import Orders, Signal, given
+from pdejet.prediction.signals import Signal, given
 from pdejet.prediction.smoothing import smooth
 from pdejet.prediction.system import System
 
@@ -34,12 +33,16 @@ ROUGHLY = 1e-3  # of a field's spread: a start needs no more, and the solver giv
 
 @dataclass
 class Measured:
-    """samples: with a column for each of the equation's fields. fitted: the run that starts the hidden ones."""
+    """samples: with a column for each of the equation's fields. fitted: the run that starts the hidden ones.
+
+    logs: in time alone, the inputs of the whole run, of which `samples` may be a stretch.
+    """
 
     system: System
     samples: Samples
     box: np.ndarray
     fitted: Run
+    logs: dict[str, Logged]
 
     def column(self, field: str) -> tuple[np.ndarray, np.ndarray]:
         values = self.samples.values[:, self.system.names.fields.index(field)]
@@ -51,8 +54,7 @@ class Measured:
             own, shift = self.fitted.signal(field, part), self.fitted.box[0] - self.box[0]
             return Signal(lambda at, orders: own.values(at + shift, orders), first, last)
         if part == "input":
-            curve = smooth(points, values, None) if len(self.box.T) > 1 else _logged(points, values)
-            return Signal(curve, first, last, len(values))
+            return self.logs.get(field) or Signal(smooth(points, values, None), first, last)
         axis: int | None
         if part == "start":
             lead = max(self.system.lags.values(), default=0)
@@ -125,14 +127,3 @@ def _near(points: np.ndarray, distances: np.ndarray, axis: int | None, needs_slo
     if np.count_nonzero(distances == layers[0]) < DENSE * lines:
         return near
     return distances <= layers[: max(LAYERS, int(NEAR * len(layers))) if needs_slope else 1][-1]
-
-
-def _logged(points: np.ndarray, values: np.ndarray) -> Callable[[np.ndarray, Orders], np.ndarray]:
-    """An input as it was logged. One that mostly holds its value steps midway between samples."""
-    times, first = np.unique(points[:, 0], return_index=True)
-    values = values[first]
-    if len(times) > 1 and np.mean(np.diff(values) == 0) < 0.5:
-        curve = CubicSpline(times, values)
-        return lambda at, orders: curve(at[:, 0].clip(times[0], times[-1]), orders[0])
-    middles = (times[1:] + times[:-1]) / 2
-    return lambda at, orders: values[np.searchsorted(middles, at[:, 0])] * (not orders[0])

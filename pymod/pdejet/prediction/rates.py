@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import structural_rank
 from scipy.sparse.linalg import splu
 
 from pdejet.expressions.tree import Coordinate, Delay, Derivative, Factor
@@ -21,6 +22,16 @@ NEWTON_TOLERANCE = 1e-9  # below any tolerance of the solvers
 NUDGE = 1e-7  # relative step of a difference quotient: near the root of the rounding error
 PUSHES = 7  # times at which edges and inputs are looked at, to see how far they may drive a field
 Reader = Callable[[float, Any], Any]  # of the time, and the rows of the state followed by those of the tops
+
+
+def factorable(matrix: Any) -> Any:
+    """The matrix as SuperLU takes it. One in which some column can have no pivot would corrupt SuperLU's memory."""
+    found = sparse.csc_array(matrix, copy=True)
+    found.eliminate_zeros()
+    found.indices, found.indptr = sparse.safely_cast_index_arrays(found)
+    if not np.isfinite(found.data).all() or structural_rank(found.T) < found.shape[0]:
+        raise np.linalg.LinAlgError("The matrix is singular, or not finite.")
+    return found
 
 
 class Lines:
@@ -178,7 +189,7 @@ class Lines:
         if not self.grid.axes:
             return np.linalg.inv(slopes).dot
         is_free = 1.0 * self.is_free[self.count :].ravel()
-        return splu(sparse.csc_array(sparse.diags_array(is_free) @ slopes + sparse.diags_array(1 - is_free))).solve
+        return splu(factorable(sparse.diags_array(is_free) @ slopes + sparse.diags_array(1 - is_free))).solve
 
     def _slopes(self, values: list[Any], left: np.ndarray, leaves: list[int]) -> Any:
         """Of the formulas by the rows, through those leaves. Differences are taken of each leaf, which rounds least."""

@@ -65,6 +65,12 @@ def refine(
         if changes.max() < enough or (is_costly and np.isfinite(changes).all()):
             break
         sizes = np.where((seen := _sizes(own.states)) > 0, seen, sizes)
+    if own.end == setting.box[0, 0] and not system.is_solved:
+        raise FloatingPointError(
+            f"At the start, the equations cannot be solved for {', '.join(map(system.names.spell_factor, system.tops))}"
+            ". They may depend on each other, lose that derivative where its factor is 0, or be undefined there. "
+            "Rewrite them, or give another start or boundary."
+        )
     if own.end is not None:
         raise FloatingPointError(
             f"The simulation blew up or stalled near {system.time} = {own.end:g}, and refining did not help. The "

@@ -14,7 +14,6 @@ from scipy.interpolate import CubicSpline
 Orders = tuple[int, ...]  # of a derivative, along each axis
 KNOTS, FEWEST_KNOTS = 513, 17  # times at which a field in space is tabulated: as many as a fit can resolve, if they fit
 KNOTS_IN_TIME = 1 << 16  # the same for a record, which may be stepped or rough, and is cheap to tabulate
-PER_PIECE = 4  # knots for each sample of a longer record, so that a step stays between its two samples
 MOST_TABULATED = 1 << 21  # values in one table, which bounds its memory and time
 JUMP = 0.1  # of a signal's range, between neighbouring knots: a step, which the solver must not stride over
 NUDGE = 1e-3  # of the box: the step of a user's function's differences, which keeps rounding small to fourth order
@@ -22,15 +21,11 @@ NUDGE = 1e-3  # of the box: the step of a user's function's differences, which k
 
 @dataclass(frozen=True)
 class Signal:
-    """values(points, orders) has a value for each row of points. It is known from `first` to `last` in time.
-
-    pieces: how many a record's curve has, if that is known.
-    """
+    """values(points, orders) has a value for each row of points. It is known from `first` to `last` in time."""
 
     values: Callable[[np.ndarray, Orders], np.ndarray]
     first: float
     last: float
-    pieces: int = 0
 
     def on(self, moments: Any, places: np.ndarray, orders: Orders) -> np.ndarray:
         """As (moments, places)."""
@@ -41,7 +36,7 @@ class Signal:
     def follow(self, places: np.ndarray, orders: Orders) -> Callable[[float], Any]:
         """A quick function of time. Beyond its span the signal is steady."""
         first, last, is_rate = self.first, self.last, orders[0] > 0
-        count = KNOTS if places.size else max(KNOTS_IN_TIME, PER_PIECE * self.pieces)
+        count = KNOTS if places.size else KNOTS_IN_TIME
         count = min(count, max(FEWEST_KNOTS, MOST_TABULATED // len(places)))
         knots = np.linspace(first, last, count)
         table, pace = self.on(knots, places, orders), (count - 1) / (last - first)
@@ -77,8 +72,8 @@ class Signal:
 
         return replace(self, values=values)
 
-    def briefest(self, places: np.ndarray, begin: float, end: float) -> float:
-        """The shortest time between two of its steps."""
+    def briefest(self, places: np.ndarray, begin: float, end: float, order: int) -> float:
+        """The shortest time between two of its steps, for an equation that differentiates it so often in time."""
         count = KNOTS if places.size else KNOTS_IN_TIME // 4
         knots = np.linspace(begin, end, count).clip(self.first, self.last)
         table = self.on(knots, places[:: len(places) // 16 + 1], (0,) * (places.shape[1] + 1))

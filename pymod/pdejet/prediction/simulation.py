@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.interpolate import PPoly
 
 from pdejet.data.container import Data
 from pdejet.data.samples import Samples
@@ -17,6 +18,7 @@ from pdejet.prediction.band import neighbours
 from pdejet.prediction.conditions import SLACK, conditions
 from pdejet.prediction.grid import even, mesh
 from pdejet.prediction.integrators import Solution, solve
+from pdejet.prediction.logged import Logged
 from pdejet.prediction.refinement import refine
 from pdejet.prediction.signals import Orders, Signal
 from pdejet.prediction.system import System
@@ -61,13 +63,18 @@ class Fitted:
 
     def signal(self, field: str, part: str | tuple[int, int]) -> Signal:
         names, surface = self.result.names, self.result.surface(self.experiment)
+        if splines := getattr(surface.pieces[0].network, "curves", ()):
+            frame, f = surface.pieces[0].frame, names.fields.index(field)
+            powers = np.arange(len(splines[f].c))[::-1, None]
+            coefficients = splines[f].c * frame.spread[f] / frame.half[0] ** powers + frame.shift[f] * (powers == 0)
+            curve = PPoly(coefficients, frame.centre[0] + frame.half[0] * splines[f].x)
+            return Logged.along(curve, self.samples.points[:, 0])
 
         def values(points: np.ndarray, orders: Orders) -> np.ndarray:
             jet = Derivative(field).along(*(axis for axis, n in zip(names.axes, orders, strict=True) for _ in range(n)))
             return surface.evaluate(points.clip(*self.box), raw_columns([alone(jet)], names, {}))[0]
 
-        splines = getattr(surface.pieces[0].network, "curves", ())
-        return Signal(values, self.box[0, 0], self.box[1, 0], max((len(own.x) for own in splines), default=0))
+        return Signal(values, self.box[0, 0], self.box[1, 0])
 
 
 def system_of(result: Any, experiment: int) -> System:

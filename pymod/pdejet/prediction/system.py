@@ -8,6 +8,7 @@ from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from pdejet.expressions.tree import (
     ONE,
@@ -36,12 +37,14 @@ class System:
     tops: those highest derivatives, one for each equation.
     leaves: the coordinates, jets and delays that the formulas read, in the order of their values.
     formulas: give the tops if `is_solved`, and otherwise what is left of each equation.
+    size: how many products the formulas compute.
     switches: the argument of each `sign`. It turns over its entry in `widths`, so that a solver can follow sticking.
     """
 
     def __init__(self, equations: list[tuple[Parts, Parts]], names: Names, functions: Functions) -> None:
         self.names, self.functions, self.time = names, functions, names.axes[0]
         self.leaves: list[Factor] = []
+        self._shared: dict[Factor, Formula] = {}
         self.switches: dict[Factor, Formula] = {}
         self.widths: dict[Factor, float] = {}
         whole = [merged(left + times(right, ONE, -1)) for left, right in equations]
@@ -53,6 +56,7 @@ class System:
         solved = [self._solved(parts, top) for parts, top in zip(whole, self.tops, strict=True)]
         self.is_solved = None not in solved
         self.formulas = [self._sum(parts or ()) for parts in (solved if self.is_solved else whole)]
+        self.size = sum(map(len, whole)) + sum(len(inside(factor)) for factor in self._shared)
         self.lags = {own: float(self._sum(own.lag.parts)([])) for own in self.leaves if isinstance(own, Delay)}
         jets = [own.jet if isinstance(own, Delay) else own for own in self.leaves if not isinstance(own, Coordinate)]
         self.jets = [own for own in jets if isinstance(own, Derivative)]
@@ -73,21 +77,29 @@ class System:
         return max((self.orders(jet)[axis] for jet in self.jets if jet.field in fields), default=0)
 
     def _tops(self, lefts: list[Parts], whole: list[Parts]) -> list[Derivative]:
-        """An equation belongs to the free field with the highest derivative in time, on its left side if any is."""
-        tops: list[Derivative] = []
-        every = [self.in_time(jet) for parts in whole for jet in _jets(parts)]
-        for left, parts in zip(lefts, whole, strict=True):
-            free = {jet.field for jet in every if jet.axes} - {top.field for top in tops}
-            own = [self.in_time(jet) for jet in _jets(left) if jet.field in free]
-            own = own or [self.in_time(jet) for jet in _jets(parts) if jet.field in free and self.time in jet.axes]
-            if not own:
+        """Each equation gets a field of its own that it differentiates in time, and must hold that field's highest.
+
+        Fields on its left side are preferred, and then higher derivatives. The other fields are inputs.
+        """
+        fields = sorted(self.names.fields)
+
+        def orders(parts: Parts) -> list[int]:
+            """The highest in time of each field, or −1 for one that is absent."""
+            jets = _jets(parts)
+            return [max((jet.axes.count(self.time) for jet in jets if jet.field == f), default=-1) for f in fields]
+
+        held, on_left = np.array(list(map(orders, whole))), np.array(list(map(orders, lefts)))
+        ranks = np.stack(np.broadcast_arrays(held > 0, on_left + 1, held + 1, np.arange(len(fields))))
+        scores = np.ravel_multi_index(tuple(ranks), (len(whole) * ranks.max() + 1,) * len(ranks)) * (held > 0)
+        chosen = dict(zip(*linear_sum_assignment(scores, maximize=True), strict=True))
+        for e, left in enumerate(lefts):
+            if e not in chosen or held[e, chosen[e]] < max(1, held[:, chosen[e]].max()):
                 raise ValueError(
                     f"Only time derivatives can be integrated, and the equation of "
-                    f"{self.names.spell(grouped(left)[0])[:80]} has none of a field of its own. Use predict instead."
+                    f"{self.names.spell(grouped(left)[0])[:80]} is a constraint: it lacks the highest time derivative "
+                    "of a field of its own. Use predict instead, or fit the other equations without it."
                 )
-            field = max(own, key=lambda jet: (len(jet.axes), jet.field)).field
-            tops.append(max((jet for jet in every if jet.field == field), key=lambda jet: len(jet.axes)))
-        return tops
+        return [Derivative(fields[f], (self.time,) * held[e, f]) for e, f in chosen.items()]
 
     def _solved(self, parts: Parts, top: Derivative) -> Parts | None:
         """What the top equals, if it stands alone and no other is in the equation."""
@@ -97,7 +109,7 @@ class System:
         return times(rest, ONE, -1 / weight) if is_alone else None
 
     def _sum(self, parts: Parts) -> Formula:
-        terms = [(w, [(self._factor(f), p) for f, p in self.names.ordered(term)]) for term, w in parts]
+        terms = [(w, [(self._formula(f), p) for f, p in self.names.ordered(term)]) for term, w in parts]
 
         def total(values: list[Any]) -> Any:
             found: Any = np.float64(0)
@@ -108,6 +120,13 @@ class System:
             return found
 
         return total
+
+    def _formula(self, factor: Factor) -> Formula:
+        """One for each factor, however often the chain rule repeats it."""
+        if factor not in self._shared:
+            formula = self._factor(factor)
+            self._shared[factor] = _remembering(formula) if inside(factor) else formula
+        return self._shared[factor]
 
     def _factor(self, factor: Factor) -> Formula:
         if isinstance(factor, Coordinate | Derivative | Delay):
@@ -155,6 +174,18 @@ class System:
             return found.detach().numpy().reshape(given[0].shape)[()]
 
         return call
+
+
+def _remembering(formula: Formula) -> Formula:
+    """It is computed once for each list of values."""
+    last: list[Any] = [None, None]
+
+    def remembered(values: list[Any]) -> Any:
+        if last[0] is not values:
+            last[:] = values, formula(values)
+        return last[1]
+
+    return remembered
 
 
 def _jets(parts: Parts) -> list[Derivative]:

@@ -17,6 +17,7 @@ from pdejet.prediction.check import Check, Course
 from pdejet.prediction.conditions import Conditions, conditions
 from pdejet.prediction.holes import gaps
 from pdejet.prediction.integrators import Solution, solve
+from pdejet.prediction.logged import Logged
 from pdejet.prediction.measured import Measured
 from pdejet.prediction.refinement import refine
 from pdejet.prediction.signals import Signal
@@ -62,7 +63,11 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
     system = system_of(result, experiment or 0)
     samples = _samples(system, other, result, options["inputs"])
     box = np.array([samples.points.min(0), samples.points.max(0)])
-    run = Measured(system, samples, box, Fitted(result, experiment or 0))
+    run = Measured(system, samples, box, Fitted(result, experiment or 0), {})
+    for name in system.inputs if len(box.T) == 1 else ():
+        points, values = run.column(name)
+        if len(np.unique(points)) > 1:
+            run.logs[name] = Logged.through(points[:, 0], values)
     data = samples.values[:, [system.names.fields.index(name) for name in system.fields]]
     scored = {name: k for k, name in enumerate(system.fields) if not np.isnan(data[:, k]).all()}
     spreads = {name: np.nanstd(data[:, k]) or np.nanmax(np.abs(data[:, k])) or 1.0 for name, k in scored.items()}
