@@ -22,6 +22,7 @@ from pdejet.expressions.tree import (
     Term,
     Unknown,
     alone,
+    factors_in,
     inside,
     is_constant,
     sole,
@@ -79,8 +80,9 @@ def typical(sums: Sequence[Parts], names: Names, frame: Frame, guess: Mapping[st
                 rows.append(total(lag.parts) - (lengths[names.axes[0]] + math.log(TUNING.usual_lag)) * one)
                 return size(jet)
             case Power(base, exponent):
-                rows.extend([size(exponent) - math.log(TUNING.usual_power) * one, size(base) * (not is_constant(base))])
-                return TUNING.usual_power * size(base)
+                of_exponent, of_base = size(exponent), size(base)
+                rows.extend([of_exponent - math.log(TUNING.usual_power) * one, of_base * (not is_constant(base))])
+                return TUNING.usual_power * of_base
             case Call(function):
                 argument = total(inside(factor))
                 rows.append(argument * (function not in DEGREES))
@@ -96,13 +98,6 @@ def typical(sums: Sequence[Parts], names: Names, frame: Frame, guess: Mapping[st
     return dict(
         zip(wanted, np.exp(np.linalg.lstsq(table[:, 1:], -table[:, 0])[0].clip(-300, 300)).tolist(), strict=True)
     )
-
-
-def factors_in(parts: Parts) -> Iterator[Factor]:
-    for term, _ in parts:
-        for factor, _ in term:
-            yield factor
-            yield from factors_in(inside(factor))
 
 
 def _variable(term: Term) -> str | None:

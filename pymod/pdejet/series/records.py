@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.polynomial.legendre import legvander
-from scipy.interpolate import Akima1DInterpolator, PPoly
+from scipy.interpolate import PPoly
 from scipy.ndimage import uniform_filter1d
 
+from pdejet.data.between import curve_through, steps_of
 from pdejet.data.means import Lattice
 from pdejet.library.columns import Frame
 from pdejet.tuning import TUNING
@@ -59,17 +60,11 @@ class Record:
 
     @cached_property
     def steps(self) -> np.ndarray | None:
-        """Midway between unequal samples, if it mostly holds its value, as a set point does."""
-        changes = np.diff(self.values) != 0
-        return None if changes.mean() > TUNING.stepped else (self.clock[1:] + self.clock[:-1])[changes] / 2
+        return steps_of(self.clock, self.values)
 
     @cached_property
     def curve(self) -> PPoly:
-        """Through the samples. It follows a smooth input closely, and a jump without ringing."""
-        if self.steps is None:
-            return Akima1DInterpolator(self.clock, self.values, method="makima", extrapolate=True)
-        edges = np.r_[self.clock[0], self.steps, self.clock[-1]]
-        return PPoly(self.values[None, np.searchsorted(self.clock, edges[:-1])], edges)
+        return curve_through(self.clock, self.values)
 
     def thinned(self) -> Record:
         """With each run of equal readings weighted as one. A coarse converter repeats its error until its next step."""
