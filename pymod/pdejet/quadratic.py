@@ -66,7 +66,7 @@ class Free:
         """The covariance."""
         return torch.linalg.inv(definite(hessian))
 
-    def cost(self, coefficients: Tensor) -> float:
+    def cost(self, coefficients: Tensor, is_damped: bool = False) -> float:
         return 0.0
 
 
@@ -104,10 +104,12 @@ class Ties(Free):
         sizes = self.basis.flatten(0, 1).norm(dim=0).clamp(min=1e-150)
         return torch.linalg.pinv(self.basis.flatten(0, 1) / sizes, rtol=ROUNDING) / sizes[:, None]
 
-    def cost(self, coefficients: Tensor) -> float:
-        if not self.precision.any():
+    def cost(self, coefficients: Tensor, is_damped: bool = False) -> float:
+        if not (self.precision.any() or (is_damped and self.damping.any())):
             return 0.0
-        return float(self.precision @ (self.reading @ (coefficients - self.origin).flatten() - self.centre).square())
+        changes = self.reading @ (coefficients - self.origin).flatten()
+        cost = float(self.precision @ (changes - self.centre).square())
+        return cost + float(self.damping @ changes.square()) if is_damped else cost
 
 
 def _solved(matrix: Tensor, side: Tensor) -> Tensor:

@@ -257,6 +257,7 @@ class Tuning:
     series_gain: float = 0.3  # a change of the score that ends it, which must resolve a tie of 6, ...
     freedom_share: float = 0.01  # ... and so much more for each degree of freedom of the forces
     longest_step: float = 1  # of a state, within which its linearisation says something
+    settled_length: float = 0.03  # a step of a state whose square is far below any noise that can move it so far
     level_tries: int = 4  # solves of one linearisation, ...
     level_jump: float = 4  # ... while a force's level grows by more than this
     level_fall: float = 10  # it shrinks by at most the square of this in a step, so that the states can follow

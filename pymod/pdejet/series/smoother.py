@@ -22,6 +22,7 @@ from pdejet.series.system import Linear, System
 from pdejet.tuning import TUNING
 
 STIFFEST = 1e10  # an equation's curvature over the samples': float64 then keeps six digits of theirs
+PENALTY_MARGIN = 1.2  # on the multipliers: with anything above 1, a step that meets the equations lowers the merit
 RIDGE = 1e-8  # holds still the unknowns that nothing depends on
 
 
@@ -49,6 +50,39 @@ class Solved(NamedTuple):
     grams: Tensor  # of each state's rows, and then of each equation's
     leverages: Tensor  # summed over the same
     quadratic: Quadratic
+    sizes: Tensor  # as `Smoother.sizes`
+
+
+class Point(NamedTuple):
+    """What the merit needs to know of one value of the states and coefficients."""
+
+    misfits: Tensor  # (states)
+    residuals: Tensor  # (equations, pieces): the length of each one's integrals
+    prior: float
+
+
+class Merit(NamedTuple):
+    """The cost, but with Powell's exact penalty on the residuals where the equations hold tightly.
+
+    The cost itself would forbid any step along a curved set of solutions. All but `noise` are (equations, pieces).
+    """
+
+    noise: Tensor
+    variances: Tensor
+    multipliers: Tensor  # half of Lagrange's: what a residual would gain in misfit, to first order
+    sizes: Tensor  # as `Smoother.sizes`
+
+    def __call__(self, point: Point) -> float:
+        squares = point.residuals.square()
+        exact = 2 * PENALTY_MARGIN * self.multipliers * point.residuals + squares / self.sizes
+        return float((point.misfits / self.noise).sum() + (squares / self.variances).minimum(exact).sum()) + point.prior
+
+
+class Step(NamedTuple):
+    after: Fit
+    length: float  # the largest change of a state, over its spread or, if it is hidden, its size
+    merit: Merit
+    expected: float  # of the merit after the step
 
 
 class Smoother:
@@ -94,8 +128,8 @@ class Smoother:
 
     def solved(self, linear: Linear, fit: Fit, free: Tensor) -> Solved:
         mesh, by_noise = self.system.mesh, fit.noise.rsqrt()[:, None, None, None]
-        by_force = (fit.force[:, None] + self.sizes(linear, fit.noise) / STIFFEST).rsqrt()[..., None, None]
-        errors = self.rows @ mesh.local(fit.unknowns)[..., None] - self.targets[..., None]
+        sizes, errors = self.sizes(linear, fit.noise), self._errors(fit.unknowns)
+        by_force = (fit.force[:, None] + sizes / STIFFEST).rsqrt()[..., None, None]
         sides = (
             torch.nn.functional.pad(errors * by_noise, (0, linear.integrals.shape[3] - 1)),
             linear.integrals * by_force,
@@ -115,57 +149,89 @@ class Smoother:
         gram, now = grams.sum(0), fit.coefficients[free]
         precision = self.shrinkage[free] / (1 + self.shrinkage[free] * now.square() / TUNING.shrinkage_dof)
         quadratic = Quadratic(gram[1:, 1:] + precision.diag(), gram[0, 1:] - precision * now)
-        return Solved(steps[back:], samples, equations, grams, torch.cat(sums), quadratic)
+        return Solved(steps[back:], samples, equations, grams, torch.cat(sums), quadratic, sizes)
 
     def fitted(self, fit: Fit, mask: Tensor, bound: float = math.inf) -> Fit:
-        """Step until the score settles, or cannot get below `bound`."""
-        share, gains = 1.0, [math.inf]
+        """Step until the score settles, or cannot get below `bound`.
+
+        The score of a step is what its linearisation predicts. A fit that has not settled is charged what its last
+        step still promised, so that it never looks better than a solution of its equations is.
+        """
+        linear, last_score = self.linearised(fit, mask), math.inf
+        visited = [self._point(fit, linear)]
         for done in range(TUNING.series_steps):
-            before, linear = fit, self.linearised(fit, mask)
             ceiling = linear.scatter + (math.inf if fit.is_pushed else 0)
             fit = replace(fit, force=fit.force.minimum(ceiling))
             for _ in range(TUNING.level_tries):  # A step under too small a force would drag the states off the samples.
-                after, moved = self._stepped(self.solved(linear, fit, mask), fit, mask, share)
-                after = replace(after, force=after.force.minimum(ceiling))
+                step = self._step(linear, fit, mask)
+                after = replace(step.after, force=step.after.force.minimum(ceiling))
                 if not (after.force > TUNING.level_jump * fit.force).any():
                     break
                 fit = replace(fit, force=after.force, noise=after.noise)
-            if not math.isfinite(after.score + moved):
-                return replace(before, score=math.inf, is_settled=False)
-            fit, change = after, abs(before.score - after.score)
-            if done and fit.score - TUNING.hope * change > bound:
+            merits = list(map(step.merit, visited[-2:]))
+            promised, change = max(merits[-1] - step.expected, 0), abs(last_score - after.score)
+            if not math.isfinite(after.score + promised):
+                return replace(fit, score=math.inf, is_settled=False)
+            tolerance = TUNING.series_gain + TUNING.freedom_share * after.freedom
+            if max(change, promised / TUNING.hope) < tolerance and step.length < TUNING.settled_length:
+                return replace(after, is_settled=True)
+            unsettled, last_score = replace(fit, score=after.score + promised, is_settled=False), after.score
+            if done and after.score - TUNING.hope * change > bound:
+                return replace(after, is_settled=False)
+            # The merit may rise for one step, as it does along a curved valley. The first step is taken on trust,
+            # since the start need not obey the ties.
+            share = min(1, TUNING.longest_step / (step.length + 1e-300))
+            for _ in range(TUNING.retries):
+                trial = replace(
+                    after,
+                    unknowns=fit.unknowns.lerp(after.unknowns, share),
+                    coefficients=fit.coefficients.lerp(after.coefficients, share),
+                )
+                point = self._point(trial, linear := self.linearised(trial, mask))
+                if not done or step.merit(point) < max(merits) + tolerance:
+                    break
+                share /= TUNING.retry_damping
+            else:
                 break
-            if done and max(change, moved / TUNING.hope) < TUNING.series_gain + TUNING.freedom_share * fit.freedom:
-                return replace(fit, is_settled=True)
-            share = share / 2 if moved > max(gains[-2:]) and fit.score > before.score - 1 else min(2 * share, 1)
-            gains.append(moved)
-        return replace(fit, score=max(fit.score, before.score if done else -math.inf), is_settled=False)
+            fit, visited = trial, [visited[-1], point]
+        return replace(unsettled, freedom=after.freedom)
 
-    def _stepped(self, solved: Solved, fit: Fit, mask: Tensor, share: float) -> tuple[Fit, float]:
-        """That share of a step, with new levels; and how far the whole step moves the fit, in χ²."""
-        quadratic, states = Quadratic(*(own.nan_to_num() for own in solved.quadratic)), len(self.rows)
+    def _errors(self, unknowns: Tensor) -> Tensor:
+        return self.rows @ self.system.mesh.local(unknowns)[..., None] - self.targets[..., None]
+
+    def _prior(self, coefficients: Tensor) -> float:
+        shrunk = (self.shrinkage * coefficients.square() / TUNING.shrinkage_dof).log1p().sum()
+        return TUNING.shrinkage_dof * float(shrunk)
+
+    def _point(self, fit: Fit, linear: Linear) -> Point:
+        misfits = self._errors(fit.unknowns).square().sum((1, 2, 3))
+        prior = self._prior(fit.coefficients) + self.ties.cost(fit.coefficients, is_damped=True)
+        return Point(misfits, linear.integrals[..., 0].norm(dim=2), prior)
+
+    def _step(self, linear: Linear, fit: Fit, mask: Tensor) -> Step:
+        """The whole Gauss-Newton step, and the levels that it suggests."""
+        solved, states, mesh = self.solved(linear, fit, mask), len(self.rows), self.system.mesh
+        quadratic = Quadratic(*(array.nan_to_num(0.0, 0.0, 0.0) for array in solved.quadratic))
         inverse = self.ties.inverse(quadratic.hessian, mask)
         change = inverse @ quadratic.descent if self.ties is FREE else self.ties.step(quadratic, fit.coefficients, mask)
         mix = torch.cat([change.new_ones(1), -change])
         step, squares = solved.steps @ mix, solved.grams @ mix @ mix
         leverages = solved.leverages + (solved.grams[:, 1:, 1:] * inverse).sum((1, 2))
-        local = self.system.mesh.local(step)
-        moved = float((self.rows @ local[..., None]).square().sum((1, 2, 3)) @ (1 / fit.noise))
-        moved += float(change @ quadratic.hessian @ change)
-        share = min(
-            share,
-            TUNING.longest_step / (float((local * self.system.mesh.scales * self.system.live).abs().max()) + 1e-300),
-        )
-        coefficients = fit.coefficients + torch.zeros_like(fit.coefficients).masked_scatter(mask, share * change)
+        coefficients = fit.coefficients + torch.zeros_like(fit.coefficients).masked_scatter(mask, change)
 
         misfits, spare = squares[:states] * fit.noise + self.rest, (self.counts - leverages[:states]).clamp(min=1)
         noise, edf = (misfits / spare).maximum(self.colour + TUNING.series_floor**2), solved.leverages[:states]
         freedom = (self.tests - leverages[states:]).clamp(min=TUNING.least_freedom)
         ratio = (squares[states:] / freedom).clamp(min=1 / TUNING.level_fall)
-        prior = TUNING.shrinkage_dof * (self.shrinkage * coefficients.square() / TUNING.shrinkage_dof).log1p().sum()
+        prior = self._prior(coefficients)
         score = (self.counts * (noise.log() + 2 * edf / spare) + misfits / noise).sum() + squares[states:].sum() + prior
         force = fit.force * ratio * ratio.clamp(max=1)
-        after = Fit(
-            fit.unknowns - share * step, coefficients, noise, force, fit.is_pushed, float(score), float(freedom.sum())
-        )
-        return after, moved
+        after = Fit(fit.unknowns - step, coefficients, noise, force, fit.is_pushed, float(score), float(freedom.sum()))
+
+        moved, sizes = ((mesh.jets(x)[:, 0] * self.system.live).abs().amax((1, 2)) for x in (step, fit.unknowns))
+        length = float((moved / sizes.clamp(min=1).where(self.system.is_hidden, 1)).max())
+        variances = fit.force[:, None] + solved.sizes / STIFFEST
+        multipliers = (solved.equations @ mix).norm(dim=2) / variances.sqrt()
+        merit = Merit(fit.noise, variances, multipliers, solved.sizes)
+        expected = float(squares.sum()) + prior + self.ties.cost(coefficients, is_damped=True)
+        return Step(after, length, merit, expected)
