@@ -13,7 +13,6 @@ from pdejet.data.source import Source
 
 Attributes = dict[str, Any]
 PACKING = ("scale_factor", "add_offset")
-DECODED = (*PACKING, "_FillValue", "missing_value", "_Unsigned")  # what xarray acts on
 # What NetCDF leaves in unwritten records. Every byte is taken as a value, as its guide advises.
 DEFAULT_FILL = {
     **dict.fromkeys(("f4", "f8"), 9.969209968386869e36),
@@ -25,6 +24,7 @@ _STANDARD_NAMES = {
     "y": "latitude grid_latitude projection_y_coordinate",
     "z": "depth height altitude air_pressure model_level_number",
 }
+_UNSIGNED = {"true": "u", "false": "i"}  # the kind of integer that each value of the attribute stands for
 _DEGREES = {"x": ("east", "e"), "y": ("north", "n")}
 
 
@@ -38,6 +38,12 @@ def attributes(raw: Mapping[str, Any]) -> Attributes:
     return {key: plain(value) for key, value in raw.items()}
 
 
+def with_default_fill(attrs: Attributes, dtype: np.dtype) -> Attributes:
+    """The attributes of a NetCDF variable, which has a fill value even if it states none."""
+    fill = DEFAULT_FILL.get(dtype.str[1:])
+    return attrs if fill is None else {"_FillValue": dtype.type(fill)} | attrs
+
+
 def described(source: Source, attrs: Mapping[str, Attributes], coordinates: set[str]) -> Source:
     """Decode a source's arrays, and note what their attributes say. `coordinates` are known to be such."""
 
@@ -49,8 +55,11 @@ def described(source: Source, attrs: Mapping[str, Attributes], coordinates: set[
     source.aside |= named("bounds") | named("climatology") | named("edges")
     for label, array in source.arrays.items():
         own = attrs.get(label, {})
-        if array.dtype.kind in "iuf":
-            source.arrays[label] = decoded(array, own)
+        if array.dtype.kind in "iufc":
+            try:
+                source.arrays[label] = _decoded(array, own)
+            except ValueError as error:
+                source.faults[label] = f"{label!r} cannot be unpacked: {error}. Correct the attribute."
         if isinstance(unit := own.get("units", own.get("unit")), str) and unit.strip():
             source.units[label] = unit.strip()
         is_coordinate = label in coordinates or source.dims.get(label) == (label.rpartition("/")[2],)
@@ -72,45 +81,58 @@ def _role(attrs: Attributes, is_coordinate: bool, rank: int) -> str:
     return next(roles, "z" if "positive" in attrs else "") if is_coordinate else ""
 
 
-def decoded(array: Any, attrs: Attributes) -> Any:
-    """Unpacked, with NaN for fill values and outside the valid range. xarray knows no range or default fill."""
-    coding = {key: attrs[key] for key in DECODED if key in attrs and not (key != "_Unsigned" and _is_text(attrs[key]))}
-    fill = None if "_FillValue" in coding else DEFAULT_FILL.get(array.dtype.str[1:])
-    if np.isnan(coding.get("_FillValue", 0)):  # xarray's own mark, which needs no decoding.
-        del coding["_FillValue"]
-    pair: Any = attrs.get("valid_range")
-    limits = pair if np.shape(pair) == (2,) else (attrs.get("valid_min"), attrs.get("valid_max"))
+def _decoded(array: Any, attrs: Attributes) -> Any:
+    """Unpacked, with NaN for fill values and outside the valid range.
 
-    def unpacked(raw: Any) -> np.ndarray:
-        if not coding:
-            return raw
-        import xarray
+    xarray is not used, since it unpacks into the type of `scale_factor`, which may be an integer or too narrow.
+    """
+    scale, offset = _packing(attrs, "scale_factor", 1), _packing(attrs, "add_offset", 0)
+    is_packed = (scale, offset) != (1, 0)
+    stored = array.dtype.newbyteorder("=")
+    dtype = stored if stored.kind in "fc" and not is_packed else np.result_type(stored, float)
+    if stored.kind in "iu" and (kind := _UNSIGNED.get(str(attrs.get("_Unsigned")).lower())):
+        stored = np.dtype(f"{kind}{stored.itemsize}")
 
-        stored = xarray.Dataset({"v": ([f"d{d}" for d in range(raw.ndim)], raw, coding)})
-        return xarray.decode_cf(stored, decode_times=False, decode_coords=False)["v"].values
+    def as_stored(numbers: np.ndarray) -> np.ndarray:
+        """An attribute is rounded as the data were, and changes its sign as they do."""
+        changes_sign = stored.kind != array.dtype.kind and numbers.dtype.kind in "iu"
+        with np.errstate(over="ignore"):
+            return numbers.astype(stored) if stored.kind in "fc" or changes_sign else numbers
+
+    marks = [mark for key in ("_FillValue", "missing_value") for mark in as_stored(_numbers(attrs.get(key)))]
+    marks = [mark for mark in marks if not np.isnan(mark)]  # xarray's own mark needs no search.
+    pair = _numbers(attrs.get("valid_range"))
+    ends = np.split(pair, 2) if len(pair) == 2 else [_numbers(attrs.get(key))[:1] for key in ("valid_min", "valid_max")]
+    limits = [(beyond, end) for beyond, end in zip((np.less, np.greater), ends, strict=True) if len(end)]
 
     def decode(raw: np.ndarray) -> np.ndarray:
-        values = unpacked(raw)
-        gaps = np.zeros((), bool) if fill is None else raw == raw.dtype.type(fill)
-        for limit, beyond in zip(limits, (np.less, np.greater), strict=True):
-            if limit is not None and not _is_text(limit):
-                gaps = gaps | beyond(*_comparable(np.asarray(limit), raw, values, coding))
-        values = values.astype(dtype, copy=False)
+        raw = raw.astype(stored, copy=False)
+        values = raw.astype(dtype) * scale + offset if is_packed else raw.astype(dtype, copy=False)
+        gaps = np.zeros((), bool)
+        for mark in marks:
+            gaps = gaps | (raw == mark)
+        for beyond, end in limits:
+            if is_packed and end.dtype.kind == "f" and stored.kind in "iu":  # Its type shows that it is unpacked.
+                gaps = gaps | beyond(values.astype(end.dtype), end[0])
+            else:
+                gaps = gaps | beyond(raw, as_stored(end)[0])
         return np.where(gaps, np.nan, values) if gaps.any() else values
 
-    dtype = unpacked(np.zeros(1, array.dtype)).dtype
-    dtype = dtype.newbyteorder("=") if dtype.kind == "f" else np.dtype(float)
     return replace(lazy.mapped(decode, array), dtype=dtype)
 
 
-def _comparable(limit: np.ndarray, raw: np.ndarray, values: np.ndarray, coding: Attributes) -> tuple[Any, Any]:
-    """A limit holds for the stored numbers, unless it is a fraction's type and they are integers."""
-    if limit.dtype.kind == "f" and raw.dtype.kind != "f":
-        return values, limit
-    if str(coding.get("_Unsigned")).lower() == "true" and raw.dtype.kind == "i":
-        return raw.astype(unsigned := f"u{raw.itemsize}"), limit.astype(unsigned)
-    return raw, limit.astype(raw.dtype) if raw.dtype.kind == "f" else limit
+def _packing(attrs: Attributes, key: str, default: float) -> float:
+    numbers = _numbers(attrs.get(key, default))
+    if len(numbers) != 1 or not np.isfinite(numbers[0]):
+        raise ValueError(f"its {key} is {attrs[key]}, but must be one finite number")
+    return float(numbers[0])
 
 
-def _is_text(value: Any) -> bool:
-    return np.asarray(value).dtype.kind in "OSU"
+def _numbers(value: Any) -> np.ndarray:
+    """An attribute's numbers as a vector, which is empty if it has none. Some programs write them as text."""
+    if (numbers := np.ravel(value)).dtype.kind in "iuf":
+        return numbers
+    try:
+        return numbers.astype(str).astype(float)
+    except ValueError:
+        return np.empty(0)

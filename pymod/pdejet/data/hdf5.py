@@ -15,6 +15,7 @@ from pdejet.data.source import Source
 # Batches cut across chunks, which would be inflated again for each. The cache fills only as far as it is needed.
 CHUNK_CACHE = {"rdcc_nbytes": 1 << 27, "rdcc_nslots": 10_007}
 BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
+NETCDF_MARKS = {"_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates"}  # its library's attributes
 
 
 def read_hdf5(path: Path) -> Source:
@@ -30,6 +31,9 @@ def read_hdf5(path: Path) -> Source:
                 datasets[label] = item
 
     file.visititems(visit)
+    has_bare_dimension = len(datasets) < len(attrs)
+    if has_bare_dimension or any(NETCDF_MARKS.intersection(names) for names in (file.attrs, *attrs.values())):
+        attrs |= {label: cf.with_default_fill(attrs[label], dataset.dtype) for label, dataset in datasets.items()}
     source = nested(datasets)
     for label, dataset in datasets.items():
         if dataset.is_scale and dataset.ndim == 1:

@@ -49,7 +49,20 @@ def _source(groups: Mapping[str, Any], stored: Mapping[str, Any]) -> Source:
                 source.dims[label] = tuple(map(str, variable.dims[: len(values.shape)]))
             if name in dataset.coords or (name == "Times" and values.dtype.kind == "M"):
                 coordinates.add(label)
+            if _is_truncated(variable):
+                source.faults[label] = (
+                    f"xarray has unpacked {label!r} into {variable.dtype}, the type of its scale_factor, which may "
+                    "not hold its values. Pass the file's path, or open it with mask_and_scale=False."
+                )
     return cf.described(source, attrs, coordinates)
+
+
+def _is_truncated(variable: Any) -> bool:
+    """Whether xarray has unpacked a variable into integers that may have lost its fractions, or overflowed."""
+    encoding, dtype = variable.encoding, variable.dtype
+    if dtype.kind not in "iu" or "scale_factor" not in encoding:
+        return False
+    return not np.can_cast(encoding.get("dtype", dtype), dtype) or (encoding["scale_factor"] != 1 and dtype != np.int64)
 
 
 def _attributes(variable: Any) -> cf.Attributes:
@@ -61,7 +74,8 @@ def _attributes(variable: Any) -> cf.Attributes:
             if np.asarray(attrs.get(key)).dtype.kind in "iu":  # Half a step wider, for the rounding in unpacking.
                 margin = {"valid_range": np.array([-0.5, 0.5]), "valid_min": -0.5, "valid_max": 0.5}[key]
                 attrs[key] = (attrs[key] + margin) * encoding.get("scale_factor", 1) + encoding.get("add_offset", 0)
-    return attrs
+    is_from_file = "dtype" in encoding  # One that was built in memory has no unwritten records.
+    return cf.with_default_fill(attrs, variable.dtype) if is_from_file else attrs
 
 
 def _values(variable: Any, is_wrf_time: bool) -> Any:
