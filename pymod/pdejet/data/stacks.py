@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -10,14 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from pdejet.data import lazy, naming, times
+from pdejet.data import lazy, naming, numbering, times
 from pdejet.data.choices import Choices
 from pdejet.data.experiment import Experiment
 from pdejet.data.joining import joined
 from pdejet.data.source import listed
 
 NAMES = "names"  # as a coordinate's source: the numbers in the files' names
-_NUMBER = re.compile(r"((?:(?<![^_= ])-)?\d+(?:\.\d+)?)")  # A hyphen after a letter or digit is no sign.
 
 
 def in_folder(folder: Path, suffixes: Collection[str]) -> list[Path]:
@@ -25,16 +23,16 @@ def in_folder(folder: Path, suffixes: Collection[str]) -> list[Path]:
     paths = [path for path in folder.iterdir() if path.suffix.lower() in suffixes and not path.name.startswith(".")]
     if not paths:
         raise ValueError(f"{folder} holds no file that can be read. Those end in {' '.join(suffixes)}.")
-    paths.sort(key=_natural)
+    paths.sort()
     ((suffix, _),) = Counter(path.suffix.lower() for path in paths).most_common(1)
-    return [path for path in paths if path.suffix.lower() == suffix]
+    return numbering.in_order([path for path in paths if path.suffix.lower() == suffix])
 
 
 def ordered(paths: Sequence[Path], name: str, choices: Choices) -> list[Path]:
     """By the numbers in their names, if they have some: a shell's pattern puts 10 before 2."""
-    if _numbers(paths) is None:
+    if numbering.numbers(paths) is None:
         return list(paths)
-    found = sorted(paths, key=_natural)
+    found = numbering.in_order(paths)
     if found != list(paths) and not isinstance(choices.coords.get(name, ""), str):
         raise ValueError(
             f"The files are not in the order of their numbers, so it is unclear which has which {name}. List them as "
@@ -59,13 +57,18 @@ def without(name: str, choices: Choices) -> Choices:
 
 def positions(paths: Sequence[Path], name: str, choices: Choices, frames: bool = False) -> tuple[np.ndarray, str]:
     """The coordinate of each file, and a note that says so. A film's `frames` need no numbers."""
-    given, numbers = choices.coords.get(name, ""), _numbers(paths)
-    even = numbers is not None and np.allclose(np.diff(numbers, 2), 0)
+    given, numbers = choices.coords.get(name, ""), numbering.numbers(paths)
+    even = numbers is not None and np.allclose(np.diff(numbers), numbers[1] - numbers[0], atol=0)
     if name in choices.even:
         values = choices.even[name].along(len(paths))
     elif not isinstance(given, str):
         if (values := np.asarray(given, float)).shape != (len(paths),):
             raise ValueError(f"There are {len(paths)} files, but {values.size} values of {name}. Give one for each.")
+    elif even and given != NAMES and numbering.is_ambiguous(paths):
+        raise ValueError(
+            f"In {paths[0].name} to {paths[-1].name}, the digits after the dot could be decimals or count the files. "
+            f"Take them as decimals with --coord {name}={NAMES}, or give the files' spacing with --step {name}=STEP."
+        )
     elif numbers is not None and (even or given == NAMES):
         values = numbers
     elif numbers is None and frames and not given:
@@ -111,16 +114,3 @@ def stacked(pieces: Sequence[Experiment], paths: Sequence[Path], name: str, choi
     whole = joined(pieces, [str(path) for path in paths])
     whole.notes = notes
     return whole
-
-
-def _natural(path: Path) -> list[float | str]:
-    return [float(part) if i % 2 else part for i, part in enumerate(_NUMBER.split(str(path.with_suffix(""))))]
-
-
-def _numbers(paths: Sequence[Path]) -> np.ndarray | None:
-    """The one number in which the files' names differ."""
-    rows = [_NUMBER.findall(path.stem) for path in paths]
-    if len(set(map(len, rows))) > 1:
-        return None
-    varying = [column for column in np.array(rows, float).T if np.ptp(column)]
-    return varying[0] if len(varying) == 1 and len(set(varying[0])) == len(paths) else None
