@@ -2,131 +2,112 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from pdejet.data import lazy
-from pdejet.data.naming import COMPONENT
+from pdejet.data.film import ALPHA, COLOURS, GREY, SAMPLE, Film
 from pdejet.data.source import Refusal, Source
 
 TIFF = (".tif", ".tiff")
-COLOURS = ("red", "green", "blue")
-_DIMS = {"T": "t", "Z": "z", "Y": "y", "X": "x", "C": COMPONENT, "S": "colour"}  # by tifffile's letters
-
-
-def read_tiff(path: Path) -> Source:
-    import tifffile
-
-    file = tifffile.TiffFile(path)
-    file.filehandle.seek(file.pages.next_page_offset or 0)
-    if any(file.filehandle.read(file.tiff.offsetsize)):  # tifffile only logs this, and gives the pages so far.
-        raise ValueError(f"it breaks off after {len(file.pages)} pages")
-    series, page = file.series[0], file.pages[0]
-    pages: Any = series.pages
-    shape, letters = series.shape, series.axes
-    if len(file.series) > 1 and all(own.shape == page.shape for own in file.series):  # Appended frame by frame.
-        pages, shape, letters = file.pages, (len(file.pages), *page.shape), "T" + letters
-    if len(file.series) == 1 and series.dataoffset is not None:
-        values: Any = np.memmap(path, series.dtype.newbyteorder(file.byteorder), "r", series.dataoffset, shape)
-    else:
-        values = _paged(shape[: len(shape) - len(page.shape)], lambda index: pages[index].asarray())
-    if "T" not in letters and letters[0] != "Y":  # Few programs say what a stack's pages are.
-        letters = "T" + letters[1:]
-    source = _film(values, [_DIMS.get(letter, f"dim_{d}") for d, letter in enumerate(letters)])
-    stated = file.imagej_metadata or {}
-    if stated.get("finterval"):
-        _calibrate(source, "t", stated["finterval"], stated.get("tunit", "s"))
-    if unit := str(stated.get("unit", "")).replace("\\u00B5", "\u00b5"):
-        steps = [*(1 / count for count in page.resolution), stated.get("spacing", 1)]
-        for name, step in zip("xyz", steps, strict=True):
-            _calibrate(source, name, step, unit)
-    return source
+PNG_DEPTH = 24  # the byte of a PNG file that gives the bits of a sample
 
 
 def read_image(path: Path) -> Source:
-    values = _pixels(path)
-    return _film(values, ["y", "x", "colour"][: values.ndim])
+    """Several films in one file become a group each."""
+    sources = [film.source() for film in _films(path, ExitStack())]  # The file stays open for later slices.
+    if len(sources) == 1:
+        return sources[0]
+    whole = Source({}, notes=list(dict.fromkeys(note for source in sources for note in source.notes)))
+    for number, source in enumerate(sources):
+        whole.adopt(source, {f"image{number}/{label}": label for label in source.arrays})
+    return whole
+
+
+read_tiff = read_image
 
 
 def read_frames(paths: Sequence[Path]) -> Source:
-    values = _paged((len(paths),), lambda index: _pixels(paths[index]), lambda index: str(paths[index]))
-    return _film(values, ["t", "y", "x", "colour"][: len(values.shape)])
+    first, _ = _frame(paths[0])
+
+    @lru_cache(maxsize=1)  # A large frame is read in several batches.
+    def checked(index: int) -> np.ndarray:
+        film, values = _frame(paths[index])
+        if _kind(film) != _kind(first):
+            raise ValueError(
+                f"{paths[index]} is {_kind(film)}, but {paths[0]} is {_kind(first)}. Keep only the frames of one film "
+                "together."
+            )
+        return values
+
+    dtype = np.result_type(*(array.dtype for array in first.channels.values()), np.float32)  # Any frame may have gaps.
+    values = lazy.paged((len(paths),), (len(first.channels), *first.lengths.values()), checked, dtype)
+    channels = {name: lazy.picked(values, {1: i}) for i, name in enumerate(first.channels)}
+    return replace(first, channels=channels, dims=["t", *first.dims]).source()
 
 
 def is_frame(path: Path) -> bool:
-    """Whether an image file holds one frame, and not a film."""
+    """Whether one of several image files holds one frame, and not a film."""
+    with ExitStack() as opened:
+        films = _films(path, opened)
+    if any(film.spans_files for film in films):
+        raise Refusal("it is one of a set of OME-TIFF files. Give only this one, and the others are read with it.")
+    return _is_one_image(films)
+
+
+def _is_one_image(films: list[Film]) -> bool:
+    return [film.dims for film in films] == [["y", "x"]]
+
+
+def _frame(path: Path) -> tuple[Film, np.ndarray]:
+    """A file's one image, and its channels in memory."""
+    try:
+        with ExitStack() as opened:
+            if not _is_one_image(films := _films(path, opened)):
+                raise Refusal("it holds more than one image. Keep only the frames of one film together.")
+            return films[0], np.stack([lazy.loaded(array) for array in films[0].channels.values()])
+    except Refusal as refusal:
+        raise ValueError(f"{path} was not opened: {refusal}") from None
+    except Exception as error:  # Each codec has errors of its own.
+        raise ValueError(f"{path} cannot be read, and may be cut off or damaged: {error}") from error
+
+
+def _kind(frame: Film) -> str:
+    """All that the frames of one film have in common, in words."""
+    text = f"{tuple(frame.lengths.values())} {'/'.join(frame.channels)} of {frame.stored.name}"
+    spans = [f"{dim} from {at[0]:g} to {at[-1]:g} {unit}" for dim, (at, unit) in sorted(frame.scales.items())]
+    return ", ".join([f"{text} in {frame.unit}" if frame.unit else text, *spans])
+
+
+def _films(path: Path, opened: ExitStack) -> list[Film]:
     if path.suffix.lower() not in TIFF:
-        return True
-    import tifffile
+        return [_picture(path)]
+    from pdejet.data import tiff
 
-    with tifffile.TiffFile(path) as file:
-        return len(file.series) == 1 and file.series[0].axes in ("YX", "YXS")
+    return tiff.films(path, opened)
 
 
-def _pixels(path: Path) -> np.ndarray:
-    from PIL import Image
+def _picture(path: Path) -> Film:
+    from PIL import ExifTags, Image
 
-    if path.suffix.lower() in TIFF:
-        import tifffile
-
-        return tifffile.imread(path)
     with Image.open(path) as image:
-        modes = {"P": "RGB", "CMYK": "RGB", "LA": "L", "1": "L"}  # Their numbers are not just intensities.
-        return np.asarray(image.convert(modes[image.mode]) if image.mode in modes else image)
+        if image.format == "PNG" and getattr(image, "is_animated", False):
+            raise Refusal("it is an animation. Save it as a TIFF stack, or as a file for each frame.")
+        has_key = "transparency" in image.info  # One colour, or some of a palette, stand for transparent.
+        is_beyond_pillow = image.mode in ("RGB", "RGBA") or (has_key and image.mode != "P")
+        if image.format == "PNG" and is_beyond_pillow and (content := path.read_bytes())[PNG_DEPTH] != 8:
+            import imagecodecs
 
-
-def _paged(outer: tuple[int, ...], page: Callable[[int], Any], name: Callable[[int], str] = "page {}".format) -> Any:
-    """Pages, numbered through the dimensions `outer`, as one array."""
-
-    @lru_cache(maxsize=1)  # A large page is read in several batches.
-    def decoded(index: int) -> np.ndarray:
-        try:
-            return page(index)
-        except Exception as error:  # Each codec has errors of its own.
-            raise ValueError(f"{name(index)} cannot be read, and may be cut off or damaged: {error}") from error
-
-    first = decoded(0)
-
-    def checked(index: int) -> np.ndarray:
-        if (own := decoded(index)).shape != first.shape or own.dtype != first.dtype:
-            raise ValueError(
-                f"{name(index)} is {own.shape} of {own.dtype}, but {name(0)} is {first.shape} of {first.dtype}. Keep "
-                "only the frames of one film together."
-            )
-        return own
-
-    def read(block: lazy.Block) -> np.ndarray:
-        indices = np.arange(np.prod(outer, dtype=int)).reshape(outer)[block[: len(outer)]]
-        return np.array([checked(int(index))[block[len(outer) :]] for index in np.ravel(indices)])
-
-    return lazy.Lazy((*outer, *first.shape), read, first.dtype)
-
-
-def _film(values: Any, dims: list[str]) -> Source:
-    """In frames and pixels. Colour becomes three arrays, unless it is grey in the first, middle and last frame."""
-    arrays = {"values": values}
-    if "colour" in dims:
-        axis = dims.index("colour")
-        if values.shape[axis] < len(COLOURS):
-            raise Refusal(f"its pixels have {values.shape[axis]} samples each. Save them as grey or RGB.")
-        arrays = {name: lazy.picked(values, {axis: i}) for i, name in enumerate(COLOURS)}
-        peek = (slice(None, None, max((values.shape[0] - 1) // 2, 1) if dims[0] == "t" else 1),)
-        red, *others = (lazy.loaded(array, peek) for array in arrays.values())
-        arrays = {"values": arrays["red"]} if all(np.array_equal(red, other) for other in others) else arrays
-        dims = dims[:axis] + dims[axis + 1 :]
-    source = Source(dict(arrays), dict.fromkeys(arrays, tuple(dims)))
-    for name, length in zip(dims, next(iter(arrays.values())).shape, strict=True):
-        if name in ("t", "x", "y", "z"):
-            source.arrays[name], source.dims[name] = np.arange(length, dtype=float), (name,)
-            source.units[name] = "frame" if name == "t" else "px"
-    return replace(source, notes=["x counts columns of pixels, and y rows from the top"])
-
-
-def _calibrate(source: Source, name: str, step: float, unit: str) -> None:
-    if name in source.arrays:
-        source.arrays[name], source.units[name] = source.arrays[name] * step, unit
+            values = imagecodecs.png_decode(content)  # Pillow keeps 8 bits of a colour, and matches a key at 8 bits.
+        else:
+            modes = {"L": "LA", "P": "RGBA", "RGB": "RGBA"} if has_key else {"P": "RGB", "CMYK": "RGB", "1": "L"}
+            values = np.asarray(image.convert(modes[image.mode]) if image.mode in modes else image)
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+    count = values.shape[2] if values.ndim == 3 else 1
+    samples = [*(COLOURS if count >= len(COLOURS) else [GREY]), ALPHA][:count]
+    return Film.of_samples(values, ["y", "x", SAMPLE][: values.ndim], samples).upright(orientation)

@@ -84,6 +84,18 @@ def arranged(array: Any, order: Sequence[int | None]) -> Any:
     return Lazy(tuple(1 if d is None else array.shape[d] for d in order), read, array.dtype)
 
 
+def flipped(array: Any, axis: int) -> Any:
+    """Back to front along one axis."""
+    if isinstance(array, np.ndarray):
+        return np.flip(array, axis)
+
+    def read(block: Block) -> np.ndarray:
+        rows = range(array.shape[axis])[::-1][block[axis]][::-1]
+        return np.flip(array[(*block[:axis], _slice(rows), *block[axis + 1 :])], axis)
+
+    return Lazy(array.shape, read, array.dtype)
+
+
 def picked(array: Any, at: dict[int, int]) -> Any:
     """One index along each of some axes, which then go."""
     for axis, index in at.items():
@@ -122,6 +134,17 @@ def joined(arrays: Sequence[Any], axis: int) -> Lazy:
 
     shape = (*arrays[0].shape[:axis], int(ends[-1]), *arrays[0].shape[axis + 1 :])
     return Lazy(shape, read, np.result_type(*map(_inexact, arrays)))
+
+
+def paged(outer: tuple[int, ...], inner: tuple[int, ...], page: Callable[[int], Any], dtype: np.dtype) -> Lazy:
+    """Pages of the shape `inner`, numbered through the dimensions `outer`, as one array."""
+    numbers = np.arange(math.prod(outer)).reshape(outer)
+
+    def read(block: Block) -> np.ndarray:
+        wanted = np.ravel(numbers[block[: len(outer)]]).tolist()
+        return np.array([page(number)[block[len(outer) :]] for number in wanted], dtype)
+
+    return Lazy((*outer, *inner), read, dtype)
 
 
 def flat(array: Any) -> Lazy:
