@@ -103,7 +103,6 @@ def test_gaps_are_not_measured(read):
     [
         (table().replace("0.5,3.0,8.0", "0.5,3.0,lost"), "Row 8 has 'lost' in column 'u'"),
         (table().replace("0.5,3.0,8.0", "0.5,3.0,inf"), "Row 8 has 'inf' in column 'u'"),
-        (table().replace("0.5,3.0,8.0", "#DIV/0!,3.0,8.0"), "Row 8 has '#DIV/0!' in column 't'"),
         (table()[:-10], "line 13 ends after 2 of 3"),
         ("t,x,u\n0,1,2\n1,1,3\n", "'x' is 1 in all"),
         ("date,u\n01/02/2024,1\n01/03/2024,2\n", "day or the month"),

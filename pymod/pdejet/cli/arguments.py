@@ -160,7 +160,12 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
     for option, kind, metavar, summary in (
         ("--coord", coordinate, "t=Time", "a coordinate, and its array or column in the file, or its values: x=0,1,3"),
         ("--field", pair, "u=Density", "a measured field, and its array or column, or one for each sensor: T=T1,T2"),
-        ("--sigma", pair, "u=DensitySD", "a field, and the array or column of its standard deviations"),
+        (
+            "--sigma",
+            pair,
+            "u=DensitySD",
+            "a field, and the array or column of its standard deviations; f=0 if it is exact",
+        ),
         ("--range", span, "x=-8:8", "an even axis that the file lacks"),
         ("--step", step, "t=1/25", "an even axis from 0, by its step"),
         ("--scale", factor, "x=0.001", "multiply a coordinate or field by a number, or by one named in the file"),
@@ -170,6 +175,19 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
         group.add_argument(option, type=kind, action="append", default=[], metavar=metavar, help=summary)
     group.add_argument("--axes", type=listed, metavar="x,t", help="each dimension's coordinate, 'run' or 'component'")
     group.add_argument("--stack", metavar="x", help="the files are one experiment, and differ in this coordinate")
+    for option, metavar, summary in (
+        (
+            "--run",
+            "subject",
+            "the column that tells runs apart; 'groups' if each group is a run, or 'none' for one run",
+        ),
+        (
+            "--dates",
+            "dmy",
+            "the order of dates (ymd, dmy, mdy, ym, yw, yd) or clocks (hms, hm, ms); 'none' for numbers",
+        ),
+    ):
+        group.add_argument(option, type=listed, action="extend", metavar=metavar, help=summary)
     group.add_argument("--allow-pickle", action="store_true", help="open pickled .npy files, which can run any code")
 
 

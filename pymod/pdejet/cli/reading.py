@@ -34,6 +34,7 @@ def inspect(options: Namespace) -> tuple[dict[str, Any], str]:
     content = {
         "samples": sum(data.count for data in found),
         "experiments": len(found),
+        "names": [data.name for data in found],
         "coords": {name: summaries[name] for data in found for name in data.coords},
         "fields": {name: summaries[name] for data in found for name in data.fields},
         "units": _units(found),
@@ -48,7 +49,7 @@ def _read(options: Namespace) -> Iterator[tuple[str, list[Any]]]:
     from pdejet.data.times import ratio
 
     chosen = {keyword: dict(getattr(options, option)) for keyword, option in PAIRS.items()}
-    chosen |= {name: getattr(options, name) for name in ("axes", "stack", "allow_pickle")}
+    chosen |= {name: getattr(options, name) for name in ("axes", "stack", "run", "dates", "allow_pickle")}
     shared = None
     for files in [options.files] if options.stack else [[file] for file in options.files]:
         found = _listed(pdejet.load(files, **chosen))
@@ -58,6 +59,9 @@ def _read(options: Namespace) -> Iterator[tuple[str, list[Any]]]:
                 raise ValueError(f"{files[0]} counts time in {unit}, but an earlier file in {shared}. Save them alike.")
             if factor != 1:
                 found = _listed(pdejet.load(files, **chosen | {"units": chosen["units"] | {time: shared}}))
+        if len(options.files) > 1 and not options.stack:
+            for data in found:
+                data.name = f"{files[0]}: {data.name}" if len(found) > 1 else data.name or files[0]
         yield files[0] + f" and {len(files) - 1} more" * (len(files) > 1), found
 
 
@@ -75,6 +79,8 @@ def _units(found: list[Any]) -> dict[str, str]:
 
 
 def _description(name: str, found: list[Any]) -> str:
+    from pdejet.data.source import listed
+
     notes = dict.fromkeys(note for data in found for note in data.notes)
     if launched()[1] > 1:  # No rank reads all of the data.
         return "\n  ".join([name, *notes])
@@ -83,5 +89,8 @@ def _description(name: str, found: list[Any]) -> str:
         f"{own} from {s.min:.6g} to {s.max:.6g}{units.get(own, '')}, mean {s.mean:.6g}"
         for own, s in _statistics(found).items()
     ]
+    runs = [f"{data.name} ({data.count:,})" for data in found if data.name not in (None, name)]
+    if runs:
+        ranges.insert(0, f"runs, with their samples: {listed(runs, str)}")
     several = f" in {len(found)} experiments" * (len(found) > 1)
     return "\n  ".join([f"{name}: {sum(data.count for data in found):,} samples{several}", *notes, *ranges])

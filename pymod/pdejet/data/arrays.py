@@ -2,18 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import date, time, timedelta
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from pdejet.data import naming, simulink
 from pdejet.data.source import Refusal, Source
 
 
-def nested(content: Any) -> Source:
-    """The numeric arrays in nested dicts and lists, as `struct/field` and `cell[0]`."""
-    return Source(dict(_flatten("", content)))
+def nested(content: Any, dates: Sequence[str] = ()) -> Source:
+    """The arrays in nested dicts and lists, as `struct/field` and `cell[0]`. Text counts where it is a column."""
+    items = dict(_flatten("", content))
+    source = Source({label: item for label, item in items.items() if _is_numbers(item)})
+    shapes = {(label.rpartition("/")[0], array.shape) for label, array in source.arrays.items()}
+    texts = {}
+    for label, item in items.items():
+        if isinstance(item, str):
+            texts[label] = item
+        elif label in source.arrays:
+            continue
+        elif hasattr(item, "to_numpy") or naming.coordinate(label) or (label.rpartition("/")[0], item.shape) in shapes:
+            import_module("pdejet.data.columns").add_column(source, label, item[:], dates)
+        elif isinstance(item, np.ndarray):
+            texts |= {f"{label}[{index}]": str(text) for index, text in enumerate(item)}
+    source.signals = simulink.signals(source.arrays, texts)
+    return source
+
+
+def _is_numbers(item: Any) -> bool:
+    return isinstance(getattr(item, "dtype", None), np.dtype) and item.dtype.kind in "iufcMm"
+
+
+def _is_cells(item: Any) -> bool:
+    """Whether it is a vector of text or dates, or one of pandas' own types."""
+    if len(getattr(item, "shape", ())) != 1 or _is_numbers(item) or item.shape[0] < 2:
+        return False
+    if isinstance(item, np.ndarray) and item.dtype == object:
+        kinds = set(map(type, item))
+        has_cells = any(issubclass(kind, str | bytes | date | time | timedelta) for kind in kinds)
+        return has_cells and not any(issubclass(kind, np.ndarray | Mapping | list | tuple) for kind in kinds)
+    return (
+        item.dtype.kind in "US"
+        or hasattr(item, "to_numpy")
+        or (hasattr(item, "asstr") and item.dtype.kind == "O" and isinstance(item[0], bytes))
+    )
 
 
 def _flatten(label: str, item: Any) -> Iterator[tuple[str, Any]]:
@@ -21,11 +57,17 @@ def _flatten(label: str, item: Any) -> Iterator[tuple[str, Any]]:
         for key, inner in item.items():
             if not str(key).startswith(("__", "#")):
                 yield from _flatten(f"{label}/{key}".lstrip("/"), inner)
+    elif hasattr(item, "to_pandas") and not hasattr(item, "dims"):
+        yield from _flatten(label, item.to_pandas())
+    elif isinstance(item, str) or (hasattr(item, "dtype") and not hasattr(item, "detach") and _is_cells(item)):
+        yield label or "values", item
     elif hasattr(item, "detach") or hasattr(item, "to_numpy"):
         yield from _flatten(label, np.asarray(item.detach().cpu() if hasattr(item, "detach") else item))
     elif isinstance(item, np.ndarray) and item.dtype == object and not item.ndim:
         yield from _flatten(label, item.item())
-    elif isinstance(item, list | tuple) and all(np.isscalar(inner) for inner in item):
+    elif isinstance(item, list | tuple) and all(
+        np.isscalar(own) or isinstance(own, date | time | timedelta) for own in item
+    ):
         yield from _flatten(label, np.array(item))
     elif isinstance(item, list | tuple) or getattr(item, "dtype", None) == np.dtype(object):
         for index, inner in enumerate(
@@ -40,7 +82,7 @@ def _flatten(label: str, item: Any) -> Iterator[tuple[str, Any]]:
         yield label or "values", item
 
 
-def read_matlab(path: Path) -> Source:
+def read_matlab(path: Path, dates: Sequence[str]) -> Source:
     from scipy.io import loadmat
     from scipy.io.matlab import matfile_version
 
@@ -49,18 +91,25 @@ def read_matlab(path: Path) -> Source:
     if is_hdf5:
         from pymatreader import read_mat
 
-        return nested(read_mat(path))
-    return nested(loadmat(path, simplify_cells=True))
+        return nested(_sorted(read_mat(path)), dates)
+    return nested(loadmat(path, simplify_cells=True), dates)
 
 
-def read_numpy(path: Path, allow_pickle: bool = False) -> Source:
+def _sorted(item: Any) -> Any:
+    """With each struct's members in natural order. pymatreader takes them from a set, whose order changes."""
+    if isinstance(item, dict):
+        return {key: _sorted(item[key]) for key in sorted(item, key=lambda key: (naming.natural(key), key))}
+    return list(map(_sorted, item)) if isinstance(item, list) else item
+
+
+def read_numpy(path: Path, dates: Sequence[str], allow_pickle: bool) -> Source:
     """A plain .npy is mapped, not read."""
     try:
         with path.open("rb") as file:
             if path.suffix.lower() == ".npz":
-                return nested(dict(np.load(file, allow_pickle=allow_pickle)))
+                return nested(dict(np.load(file, allow_pickle=allow_pickle)), dates)
             np.lib.format.read_magic(file)
-        return nested(np.load(path, mmap_mode="r"))
+        return nested(np.load(path, mmap_mode="r"), dates)
     except ValueError as error:
         if "Python objects" not in str(error) and "Object arrays" not in str(error):
             raise
@@ -69,4 +118,4 @@ def read_numpy(path: Path, allow_pickle: bool = False) -> Source:
                 "it holds pickled Python objects, and opening those can run any code. If you trust the file, pass "
                 "--allow-pickle (in Python, allow_pickle=True)."
             ) from None
-    return nested(np.load(path, allow_pickle=True))
+    return nested(np.load(path, allow_pickle=True), dates)

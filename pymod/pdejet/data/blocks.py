@@ -86,6 +86,7 @@ class Reader:
     sigma: Mapping[str, Any]
     shape: tuple[int, ...]
     screens: Mapping[str, Screen]
+    for_zeros: Mapping[str, float]  # for some fields, what stands for a sigma of 0
 
     @property
     def whole(self) -> Index:
@@ -120,6 +121,9 @@ class Reader:
 
     def unchecked(self, index: Index) -> Block:
         sigma = [self.piece(self.sigma.get(name, np.ones(())), index) for name in self.fields if self.sigma]
+        for field, name in enumerate(self.fields):
+            if name in self.for_zeros:
+                sigma[field] = np.where(sigma[field] == 0, self.for_zeros[name], sigma[field])
         return Block([self.piece(array, index) for array in self.coords.values()], self.values(index), sigma)
 
     def read(self, index: Index, bad_sigma: list[ValueError] | None = None) -> Block:
@@ -147,7 +151,7 @@ class Reader:
         if block.sigma and not bad_sigma:
             pairs = zip(block.values, block.sigma, strict=True)
             bad = (~(np.isnan(values) | (np.isfinite(sigma) & (sigma > 0))) for values, sigma in pairs)
-            remedy = "It must be positive wherever the field is measured."
+            remedy = "It must be positive wherever the field is measured. For an exact input, give the one number 0."
             for error in faults("The sigma of", self.fields, block.sigma, bad, remedy):
                 if bad_sigma is None:
                     raise error

@@ -3,26 +3,43 @@
 from __future__ import annotations
 
 import re
-import warnings
-from datetime import date, time
+from collections.abc import Sequence
+from datetime import date, time, timedelta
+from itertools import islice
 from numbers import Number
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-MISSING = ("", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "nan", "null", "none", "#n/a")
+from pdejet.data.dates import CLOCK, DATE, clocks, dates
+from pdejet.data.labels import Labels
+
+HEAD = 200  # lines, within which the numbers must begin; and cells that are looked at to tell text from numbers
+MISSING = ("", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "<na>", "nan", "-nan", "nat", "null", "none")
+MISSING += ("1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan")  # as C programs on Windows print NaN
+# A spreadsheet's error values in any language, such as #DIV/0!, #WERT! or LibreOffice's Err:502.
+ERROR = re.compile(
+    r"#[\u00a1\u00bf]?[^\W\d][\w/.]*[!?]|#(N/[ADB]|N[AV]|GETTING_DATA|DIV/0)|#{3,}|Err:\d{3}", re.IGNORECASE
+)
 _NUMBER = re.compile(r"[-+\u2212]?((\d[\d,.'\u00a0\u202f]*|[.,]\d+)([ed][-+]?\d+)?|inf|infinity|nan)", re.IGNORECASE)
-_DATE = re.compile(r"(\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|\d\d?[- ]\w{3,9}\.?[- ]\d{2,4}|\w{3,9} \d\d?,? \d{4})([T ,].*)?")
-_CLOCK = re.compile(r"\d+:\d\d(:\d\d)?([.,]\d+)?( ?[AP]M)?", re.IGNORECASE)
-_NOON = pd.Timedelta(hours=12)
+_DURATION = re.compile(r"-?\d+ days?,? \+?\d+:\d\d:[\d.]+")  # as Python and pandas print one
 
 
 def is_value(cell: Any) -> bool:
     """Whether a cell looks like a number, a date or a time of day."""
     if not isinstance(cell, str):
-        return isinstance(cell, Number | date | time | np.datetime64) and not pd.isna(cell)
-    return any(pattern.fullmatch(cell.strip()) for pattern in (_NUMBER, _DATE, _CLOCK))
+        return isinstance(cell, Number | date | time | timedelta | np.datetime64) and not pd.isna(cell)
+    return any(pattern.fullmatch(cell.strip()) for pattern in (_NUMBER, DATE, CLOCK, _DURATION))
+
+
+def is_error(cell: Any) -> bool:
+    return isinstance(cell, str) and bool(ERROR.fullmatch(cell.strip()))
+
+
+def is_gap(cell: Any) -> bool:
+    """Whether a cell stands for a value that was not measured."""
+    return is_error(cell) or (isinstance(cell, str) and cell.strip().lower() in MISSING)
 
 
 def is_moment(cell: Any) -> bool:
@@ -30,8 +47,45 @@ def is_moment(cell: Any) -> bool:
     return is_value(cell) and not (isinstance(cell, Number) or _NUMBER.fullmatch(str(cell).strip()))
 
 
-def as_numbers(cells: pd.Series, place: str, decimal: str) -> np.ndarray:
-    """Floats, datetime64 or timedelta64, with gaps as NaN. The index of `cells` holds their rows' numbers."""
+def is_text(cells: pd.Series) -> bool:
+    """Whether a column is mostly words."""
+    if cells.dtype.kind in "biufcMm" or isinstance(cells.dtype, pd.PeriodDtype):
+        return False
+    head = list(islice((cell for cell in cells if not (pd.isna(cell) is True or is_gap(cell))), HEAD))
+    return 2 * sum(map(is_value, head)) < len(head)
+
+
+def errors(cells: pd.Series) -> pd.Series:
+    """The cells that hold a spreadsheet's error value."""
+    found = [] if cells.dtype.kind in "biufcMm" else list(filter(is_error, cells.dropna().unique()))
+    return cells[cells.isin(found)] if found else cells.iloc[:0]
+
+
+def as_labels(cells: pd.Series) -> Labels:
+    """With the names in the order in which they first occur."""
+    if not isinstance(cells.dtype, pd.CategoricalDtype):
+        cells = cells.astype("string").astype("category")
+    codes, texts = cells.array.codes, [str(name).strip() for name in cells.cat.categories]
+    used = (texts[code] for code in pd.unique(codes) if code >= 0)
+    names = {name: code for code, name in enumerate(dict.fromkeys(own for own in used if own and not is_error(own)))}
+    return Labels(np.array([*(names.get(text, -1) for text in texts), -1], codes.dtype)[codes], list(names))
+
+
+def as_numbers(cells: pd.Series, place: str, decimal: str, orders: Sequence[str] = ()) -> np.ndarray:
+    """Floats, datetime64 or timedelta64, with gaps as NaN. The index of `cells` holds their rows' numbers.
+
+    orders: those in which the user says that dates are written.
+    """
+    if isinstance(cells.dtype, pd.CategoricalDtype):  # Each kind of cell is read once.
+        kinds = cells.drop_duplicates()
+        plain = pd.Series(kinds.astype(object), dtype=object).infer_objects()
+        places = np.zeros(len(cells.cat.categories) + 1, np.int32)
+        places[kinds.array.codes] = range(len(kinds))
+        return as_numbers(plain, place, decimal, orders)[places[cells.array.codes]]
+    if isinstance(cells.dtype, pd.ArrowDtype) and cells.dtype.kind in "Mm":
+        cells = cells.array.__arrow_array__().to_pandas(date_as_object=False).set_axis(cells.index)
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        cells = cells.dt.to_timestamp()
     if isinstance(cells.dtype, pd.DatetimeTZDtype):
         cells = cells.dt.tz_convert(None)
     if cells.dtype.kind in "biufcMm":
@@ -39,13 +93,15 @@ def as_numbers(cells: pd.Series, place: str, decimal: str) -> np.ndarray:
         if numbers.dtype.kind != "f" or not np.isinf(numbers).any():
             return numbers
     text = cells.astype("string").str.strip()
-    text = text.mask(text.str.lower().isin(MISSING))
+    text = text.mask(text.str.lower().isin(MISSING) | text.isin(errors(text)))
     present = text.dropna()
     first = present.iloc[0] if len(present) else ""
-    if _DATE.fullmatch(first):
-        values = _dates(text, place)
-    elif _CLOCK.fullmatch(first):
-        values = _clocks(text, place)
+    if DATE.fullmatch(first):
+        values = dates(text, place, orders)
+    elif CLOCK.fullmatch(first):
+        values = clocks(text, place, orders)
+    elif _DURATION.fullmatch(first):
+        values = pd.to_timedelta(text, errors="coerce")
     else:
         plain = text.str.replace("\u2212", "-").str.replace("(?<=[\\d.])[dD](?=[-+\\d])", "e", regex=True)
         plain = plain.str.replace("(?<=\\d)[ '\u00a0\u202f](?=\\d{3})", "", regex=True)
@@ -60,24 +116,12 @@ def as_numbers(cells: pd.Series, place: str, decimal: str) -> np.ndarray:
                 plain.str.fullmatch(r"-?\d{1,3}(,\d{3})+(\.\d+)?").fillna(False), plain.str.replace(",", "")
             )
         values = pd.to_numeric(plain, errors="coerce").astype(float).replace([np.inf, -np.inf], np.nan)
-    if len(unread := present[values[present.index].isna()]):
+    if len(unread := text[text.notna() & values.isna()]):
         raise ValueError(
             f"Row {unread.index[0]} has {unread.iloc[0]!r} in {place}. Write a finite number there, or leave it empty "
             "if it was not measured."
         )
     return values.to_numpy()
-
-
-def _clocks(text: pd.Series, place: str) -> pd.Series:
-    if len(short := text[text.str.count(":").isin([1])]):
-        raise ValueError(
-            f"Row {short.index[0]} has {short.iloc[0]!r} in {place}: that could be hours and minutes, or minutes and "
-            "seconds. Write times as 23:59:00."
-        )
-    half = text.str[-2:].str.upper()
-    twelve, after_noon = half.isin(["AM", "PM"]), half.isin(["PM"])
-    values = pd.to_timedelta(text.mask(twelve, text.str[:-2]).str.replace(",", "."), errors="coerce")
-    return values.mask(twelve, values % _NOON + after_noon.astype(int) * _NOON)
 
 
 def _refuse_thousands(text: pd.Series, place: str, decimal: str) -> None:
@@ -87,20 +131,3 @@ def _refuse_thousands(text: pd.Series, place: str, decimal: str) -> None:
             f"Row {with_comma.index[0]} has {with_comma.iloc[0]!r} in {place}: the comma could mark thousands or "
             "decimals. Save the numbers without thousands separators, and with a decimal point."
         )
-
-
-def _dates(text: pd.Series, place: str) -> pd.Series:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # pandas remarks on each order that the text contradicts.
-        if text.dropna().str.match(r"\d{4}").all():
-            return pd.to_datetime(text, format="mixed", errors="coerce", utc=True).dt.tz_convert(None)
-        readings = [pd.to_datetime(text, dayfirst=first, errors="coerce", utc=True) for first in (False, True)]
-    readings.sort(key=lambda dates: -dates.count())
-    if readings[0].count() == readings[1].count() and len(
-        differing := text[readings[0].ne(readings[1]) & readings[0].notna()]
-    ):
-        raise ValueError(
-            f"Row {differing.index[0]} has {differing.iloc[0]!r} in {place}: the day or the month could come first. "
-            "Write dates as 2024-12-31."
-        )
-    return readings[0].dt.tz_convert(None)

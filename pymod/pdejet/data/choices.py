@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pdejet.data.layout import Axis
+from pdejet.data.stamps import NUMBERS, SPELLINGS
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,13 @@ class Choices:
     crop: Mapping[str, tuple[float | None, float | None]]
     axes: Sequence[str] | None
     stack: str | None
+    run: list[str]
+    dates: list[str]
+    exact: list[str]  # the fields whose sigma is the number 0
 
     def __post_init__(self) -> None:
+        if unknown := [order for order in self.dates if order not in (*SPELLINGS, NUMBERS)]:
+            raise ValueError(f"dates is {unknown[0]!r}, but must be one of {', '.join([*SPELLINGS, NUMBERS])}.")
         given = [*self.coords, *self.ranges, *self.steps]
         if twice := [name for name in given if given.count(name) > 1]:
             raise ValueError(f"{twice[0]!r} is given twice. Keep one of --coord, --range and --step for it.")

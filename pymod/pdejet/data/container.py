@@ -34,8 +34,9 @@ class Data:
     coords: one to four coordinates by name. Time is `t`, unless `time` names another.
     fields: the measured quantities. A complex field `u` becomes `re(u)` and `im(u)`.
     sigma: for any field, the standard deviation of each sample. Only the ratios matter. The number 0 says that an
-        input is exact.
+        input is exact. A zero among others is taken as their median.
     units: for any coordinate or field, its unit as text. They label the answer, and nothing is converted.
+    name: what the run is called. `load` takes it from the run's group, sheet or struct, or from a column of runs.
     """
 
     def __init__(
@@ -45,13 +46,16 @@ class Data:
         sigma: Mapping[str, Any] | None = None,
         time: str = "t",
         units: Mapping[str, str] | None = None,
+        name: str | None = None,
     ) -> None:
+        self.name = name
         _check_names(coords, fields, sigma or {}, time)
         stated = _checked_units({} if units is None else units, [*coords, *fields])
         self.units = {name: unit for name, unit in stated.items() if name in coords}
         self.time = time
         self._totals: dict[Ranks, dict[str, Statistics]] = {}
         self._screens: dict[str, Screen] = {}
+        self._for_zeros: dict[str, float] = {}
         self._dropped: dict[str, int] = {}
         self.lattices: dict[Ranks, Lattice] = {}  # Those of large data, which `lattice_of` need not read again.
         self.notes: list[str] = []  # How a file was read.
@@ -82,7 +86,7 @@ class Data:
     @property
     def reader(self) -> Reader:
         """The arrays by blocks. It drops sentinels once `statistics` or `summary` has found them."""
-        return Reader(self.coords, self.fields, self.sigma, self.shape, self._screens)
+        return Reader(self.coords, self.fields, self.sigma, self.shape, self._screens, self._for_zeros)
 
     def batches(self, size: int = BATCH, ranks: Ranks = ALONE) -> Iterator[Samples]:
         """Read the points at which some field was measured, at most `size` at a time. Ranks take turns."""
@@ -151,22 +155,45 @@ class Data:
         """The statistics without sentinels. One pass takes both; only if it finds some is there another."""
         if ranks in self._totals:
             return self._totals[ranks]
-        scans, self._screens = {name: Scan() for name in self.fields}, {}
+        scans, self._screens, self._for_zeros = {name: Scan() for name in self.fields}, {}, {}
         bad_sigma: list[ValueError] = []  # A sentinel's sigma is often one too, so these wait for the screens.
         with np.errstate(over="ignore", invalid="ignore"):  # The largest float is a sentinel too.
             totals = first = self._pass(ranks, scans, bad_sigma)
             self._screens = {name: screen for name, scan in scans.items() if (screen := scan.screen(ranks))}
-        if self._screens:
+        notes = self._replace_zeros(ranks) if self.sigma and ranks.add(np.array([len(bad_sigma)]))[0] else []
+        if self._screens or self._for_zeros:
             totals = self._pass(ranks, {}, None)
         elif bad_sigma:
             raise bad_sigma[0]
         self._dropped = {name: first[name].count - totals[name].count for name in self._screens}
         for name, count in self._dropped.items():
-            note = f"field {name}: {count:,} of {first[name].count:,} values taken as missing ({self._screens[name]})"
-            if note not in self.notes:
-                self.notes.append(note)
+            notes.append(
+                f"field {name}: {count:,} of {first[name].count:,} values taken as missing ({self._screens[name]})"
+            )
+        self.notes += [note for note in notes if note not in self.notes]
         self._totals[ranks] = totals
         return totals
+
+    def _replace_zeros(self, ranks: Ranks) -> list[str]:
+        """Give each sigma of 0 the field's median, and say so.
+
+        Replicates that agree by chance, or a point that the rest were divided by, are no more exact than the others.
+        The smallest sigma would give them the largest weight. Large data give the median of their blocks' medians.
+        """
+        reader, notes, found = self.reader, [], [np.empty((0, len(self.fields), 2))]
+        for index in reader.indices(BATCH, ranks):
+            block = reader.unchecked(index)
+            pairs = zip(block.values, block.sigma, strict=True)
+            bars = [np.broadcast_to(sigma, block.shape)[~np.isnan(values)] for values, sigma in pairs]
+            found.append(np.array([[(np.sum(s == 0), np.median(s[s > 0]) if (s > 0).any() else 0) for s in bars]]))
+        by_field = np.concatenate(ranks.gather(np.concatenate(found))).transpose(1, 2, 0)
+        for name, (zeros, medians) in zip(self.fields, by_field, strict=True):
+            if zeros.any() and medians.any():
+                self._for_zeros[name] = median = float(np.median(medians[medians > 0]))
+                notes.append(
+                    f"sigma of {name}: 0 in {zeros.sum():,.0f} of its values, taken as the median, {median:.3g}"
+                )
+        return notes
 
     def _pass(self, ranks: Ranks, scans: dict[str, Scan], bad_sigma: list[ValueError] | None) -> dict[str, Statistics]:
         """Over whole batches however many ranks there are, so that each value is judged among the same neighbours.

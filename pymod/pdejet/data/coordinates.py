@@ -10,9 +10,8 @@ import numpy as np
 
 from pdejet.data import lazy, naming
 from pdejet.data.choices import Choices
-from pdejet.data.source import Source, listed
+from pdejet.data.source import PEEK, Source, listed
 
-PEEK = 100_000  # leading values that are looked at to tell what a column is
 SMOOTH = 0.5  # A path's steps have less than this share of its spread; unrelated positions have 1.4.
 
 
@@ -80,6 +79,7 @@ class Coordinates:
         """The least is the best. Beside a better name, T is a temperature and X a meshgrid."""
         guessed = label not in self.stated
         return (
+            bool(self.source.scopes) and label not in self.source.scopes,
             guessed and not (naming.coordinate(label) or naming.staggered(label)),
             guessed and naming.plain(label) in "TXYZ",
             self._is_index(label),
@@ -89,6 +89,8 @@ class Coordinates:
         )
 
     def _lies_on(self, label: str, field: str) -> bool:
+        if not self.source.share_points(label, field):
+            return False
         own, dims = self.source.dims.get(label), self.source.dims.get(field)
         if not (own and dims):
             return True

@@ -28,6 +28,7 @@ class Experiment:
     notes: list[str] = field(default_factory=list)
     rows: np.ndarray | None = None
     scalars: Mapping[str, Any] = field(default_factory=dict)
+    name: str | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -76,14 +77,14 @@ class Experiment:
             own = own._cropped(name, -np.inf if low is None else low, np.inf if high is None else high)
         return own
 
-    def data(self, in_memory: bool) -> Data:
+    def data(self, exact: Collection[str], in_memory: bool) -> Data:
         own = self.each(lambda array: lazy.loaded(array) if in_memory and isinstance(array, lazy.Lazy) else array)
         coords = {}
         for name, array in own.coords.items():
             first = next((d for d, length in enumerate(array.shape) if length > 1), 0)
             coords[name] = lazy.arranged(array, range(first, len(array.shape)))
         time = next(name for name in coords if naming.coordinate(name) == "t")
-        data = Data(coords, own.fields, own.sigma, time=time, units=own.units)
+        data = Data(coords, own.fields, own.sigma | dict.fromkeys(exact, 0), time, own.units, own.name)
         data.notes[:0] = own.notes
         return data
 

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from pdejet.data import lazy, naming
-from pdejet.data.coordinates import PEEK, Coordinates
+from pdejet.data.coordinates import Coordinates
 from pdejet.data.layout import Axis, Layout, Shaped, layout, layouts
 from pdejet.data.naming import COMPONENT, RUN
+from pdejet.data.source import PEEK
 
 MOST_UNNAMED_FIELDS = 6
 CORNER = 16  # values along each dimension that are looked at to tell a meshgrid from a field

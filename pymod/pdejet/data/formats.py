@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
@@ -26,19 +26,23 @@ _READERS = {
 READERS = {suffix: entry for suffixes, entry in _READERS.items() for suffix in suffixes.split()}
 
 
-def wrap(source: Any) -> Source:
+def wrap(source: Any, dates: Sequence[str]) -> Source:
     if hasattr(source, "dims") and hasattr(source, "coords"):
         return import_module("pdejet.data.netcdf").from_xarray(source)
+    if hasattr(source, "to_pandas"):
+        source = source.to_pandas()
     if hasattr(source, "reset_index"):
-        return import_module("pdejet.data.tables").from_frame(source.to_frame() if source.ndim == 1 else source)
-    return arrays.nested(source)
+        return import_module("pdejet.data.tables").from_frame(source.to_frame() if source.ndim == 1 else source, dates)
+    return arrays.nested(source, dates)
 
 
-def read(path: Path, allow_pickle: bool) -> Source:
+def read(path: Path, allow_pickle: bool, dates: Sequence[str]) -> Source:
     with reading(path) as name:
         module, function = name.split(".")
         reader = getattr(import_module(f"pdejet.data.{module}"), function)
-        return reader(path, allow_pickle) if reader is arrays.read_numpy else reader(path)
+        if reader is arrays.read_numpy:
+            return reader(path, dates, allow_pickle)
+        return reader(path, dates) if module in ("tables", "parquet", "arrays") else reader(path)
 
 
 @contextmanager

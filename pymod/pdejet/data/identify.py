@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from pdejet.data import arrays, lazy, times
+from pdejet.data import arrays, lazy, naming, times
 from pdejet.data.choices import Choices
 from pdejet.data.coordinates import Coordinates
 from pdejet.data.experiment import Experiment
 from pdejet.data.fields import Finder, Grid
+from pdejet.data.groups import ONE
 from pdejet.data.joining import joined
 from pdejet.data.naming import COMPONENT, RUN
+from pdejet.data.repeats import refuse_hidden_runs
 from pdejet.data.runs import chosen_runs
 from pdejet.data.source import Source, listed
+from pdejet.data.stamps import read_stamps
 
 REGIONAL = 0.9  # Longitudes that span less than this share when cut elsewhere are a region, and not the globe.
 
@@ -24,29 +27,37 @@ REGIONAL = 0.9  # Longitudes that span less than this share when cut elsewhere a
 class Identifier:
     def __init__(self, source: Source, choices: Choices) -> None:
         vectors = {name: values for name, values in choices.coords.items() if not isinstance(values, str)}
-        source.arrays |= arrays.nested(vectors).arrays
+        vectors_read = arrays.nested(vectors, choices.dates)
+        source.adopt(vectors_read, {label: label for label in vectors_read.columns})
         source.units = {label: unit for label, unit in source.units.items() if label not in vectors}
         largest = max(source.arrays.values(), key=lazy.size, default=np.empty(0)).shape
         if choices.axes and len(choices.axes) == len(largest):  # They may name the dimensions of length 1 too.
             choices = replace(choices, axes=[name for name, n in zip(choices.axes, largest, strict=True) if n > 1])
-        self.source, self.choices, self.notes = source.squeezed(), choices, list(source.notes)
+        self.source, self.choices, self.notes = source.squeezed(), choices, [*source.notes, *source.text_notes()]
         if not self.source.arrays:
             raise ValueError("It holds no arrays or columns of numbers.")
-        self.notes += times.join_date_and_clock(self.source)
         given, self.fields, self.sigma = (
             {name: self._find(text) for name, text in chosen.items()}
             for chosen in ({**choices.coords, **{name: name for name in vectors}}, choices.fields, choices.sigma)
         )
+        stated = [label for name, label in given.items() if naming.coordinate(name) == "t"]
+        stated += [label for label, role in self.source.roles.items() if role == "t"]
+        self.notes += read_stamps(self.source, stated, choices.dates)
+        self.notes += times.join_date_and_clock(self.source)
+        self.known = {*self.fields.values(), *self.sigma.values()}
+        self.fields = self.fields or {n: own for n, own in self.source.named.items() if own not in self.known}
         self.coordinates = Coordinates(self.source, choices, given, [*self.fields.values(), *self.sigma.values()])
         self.finder = Finder(self.coordinates)
 
     def experiments(self) -> list[Experiment]:
         if not self.fields:
             self.fields, sigma = self.finder.fields()
-            self.sigma = sigma | self.sigma
+            self.sigma = {name: own for name, own in sigma.items() if name not in self.choices.exact} | self.sigma
         grids = self._grids()
         used = {*self.fields.values(), *self.sigma.values(), *(own for g in grids for own in g.coords.values())}
         parts = [list(self._experiments(grid)) for grid in grids]
+        if self.choices.run != [ONE] and not self.source.named:
+            self._refuse_hidden_runs(grids[0])
         if len(grids) > 1:
             self.notes.append("the fields lie on different points, and each is read on its own")
         if unused := [label for label in self.source.arrays if label not in used | self.source.aside]:
@@ -56,6 +67,15 @@ class Identifier:
         for experiment in found:
             experiment.notes = list(dict.fromkeys(self.notes))
         return found
+
+    def _refuse_hidden_runs(self, grid: Grid) -> None:
+        """For a field with a row for each time, and perhaps a column for each sensor."""
+        along_rows = [name for name, place in grid.layout.places.items() if place == (0,)]
+        if any(naming.coordinate(name) == "t" for name in along_rows) and set(along_rows) <= set(grid.coords):
+            certain = {*self.known, *self.sigma.values(), *grid.coords.values()}
+            certain |= {label for label in self.source.aside if not naming.is_label(label)}
+            certain |= set(self.fields.values()) if len(self.fields) == 1 else set()
+            refuse_hidden_runs(self.source, [grid.coords[name] for name in along_rows], certain)
 
     def _find(self, text: str | Sequence[str]) -> str:
         return self.source.find(text) if isinstance(text, str) else self.source.sensors(text)
@@ -86,6 +106,8 @@ class Identifier:
     def _order(self, label: str, grid: Grid) -> list[int | None] | None:
         """The array's own dimension for each of the grid's, if it lies on the grid."""
         own, field = self.finder.shaped(label), grid.field
+        if not self.source.share_points(label, field.label):
+            return None
         if own.dims and field.dims:
             inside = set(own.dims) <= set(field.dims)
             return [own.dims.index(dim) if dim in own.dims else None for dim in field.dims] if inside else None
@@ -113,7 +135,8 @@ class Identifier:
         for name, axis in self.finder.axes(grid.coords).items():
             place, label = grid.layout.places[name], grid.coords.get(name)
             values = axis.placed(place, shape)
-            found[name] = lazy.loaded(values) if lazy.size(values) <= lazy.MOST_LOADED else values
+            stays = label and label not in self.source.clocks and self.source.stays_on_disk(label)
+            found[name] = values if stays else lazy.loaded(values)
             along = f", along dimension {' and '.join(map(str, place))}" if len(place) < len(shape) else ""
             self.notes.append(f"coordinate {name}: {repr(label) if label else 'evenly spaced, as given'}{along}")
             if label and self.coordinates.is_geographic(label):
@@ -128,7 +151,9 @@ class Identifier:
     def _experiments(self, grid: Grid) -> Iterator[Experiment]:
         """One for each index of the grid's dimensions of runs."""
         shape, runs, parts = grid.field.shape, grid.along(RUN), grid.along(COMPONENT)
-        whole = Experiment(self._coords(grid), {}, {}, rows=self.source.rows, scalars=self.source.scalars)
+        whole = Experiment(
+            self._coords(grid), {}, {}, rows=self.source.rows, scalars=self.source.scalars, name=self.source.name
+        )
         labels = dict(grid.coords)
         stack = self.choices.stack
         if stack and stack not in whole.coords:  # A frame or a sensor may state its own time or place.
@@ -151,7 +176,16 @@ class Identifier:
             self.notes.append(f"dimension {listed(runs)} counts {len(indices)} experiments; --axes can say otherwise")
             indices = chosen_runs(indices, self.choices)
         for index in indices:
-            yield whole.picked(dict.fromkeys(parts, 0) | dict(zip(runs, index, strict=True)))
+            experiment = whole.picked(dict.fromkeys(parts, 0) | dict(zip(runs, index, strict=True)))
+            names = [whole.name, *(self._run_name(grid, d, i) for d, i in zip(runs, index, strict=True))]
+            yield replace(experiment, name=", ".join(filter(None, names)) or None)
+
+    def _run_name(self, grid: Grid, dimension: int, index: int) -> str:
+        """The value of the dimension's coordinate if it has one, and else the index."""
+        label = grid.field.dims[dimension] if grid.field.dims else ""
+        if self.source.dims.get(label) != (label,):
+            return str(index)
+        return str(lazy.loaded(self.source.arrays[label], (slice(index, index + 1),))[0]).removesuffix(".0")
 
 
 def _component(array: Any, at: dict[int, int]) -> Any:

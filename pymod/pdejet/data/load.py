@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,7 @@ def load(
     *,
     coords: Mapping[str, Any] | None = None,
     fields: Mapping[str, str | Sequence[str]] | None = None,
-    sigma: Mapping[str, str | Sequence[str]] | None = None,
+    sigma: Mapping[str, str | Sequence[str] | int] | None = None,
     ranges: Mapping[str, tuple[float, float]] | None = None,
     steps: Mapping[str, float] | None = None,
     axes: Sequence[str] | None = None,
@@ -33,35 +34,45 @@ def load(
     scale: Mapping[str, float | str] | None = None,
     units: Mapping[str, str] | None = None,
     crop: Mapping[str, tuple[float | None, float | None]] | None = None,
+    run: str | Sequence[str] | None = None,
+    dates: str | Sequence[str] | None = None,
     allow_pickle: bool = False,
 ) -> Data | list[Data]:
     """Read measurements from a file, a folder, a DataFrame, an xarray object, an array or a dict of arrays or tensors.
 
-    A source with several trajectories or replicates gives a list of `Data`, which `discover` takes as it is. `notes` on
-    each says how it was read. Time, space and fields are found by what the source says and by their usual names, and
-    the options settle the rest:
+    A source with several trajectories or replicates gives a list of `Data`, which `discover` takes as it is. Each has
+    its run's `name`, and `notes` on how it was read. Time, space and fields are found by what the source says and by
+    their usual names, and the options settle the rest:
 
     coords, fields, sigma: from a name in the equation to the array or column, as in `{"t": "Time"}`. In `coords`, an
-        axis vector may stand in place of a name. In the others, a list names a column for each sensor.
+        axis vector may stand in place of a name. In the others, a list names a column for each sensor. A sigma
+        of 0 says that an input is exact.
     ranges, steps: the first and last value, or the step from 0, of an evenly spaced coordinate that the source lacks.
     axes: the coordinate of each dimension of a grid, where the source does not tell; or "run" or "component".
     stack: the coordinate along which a folder or a list of files, one for each sensor or frame, is one experiment.
     scale: a factor for a coordinate or field, or the name of a single number in the source.
     units: the unit of a coordinate or field, after `scale`. A time in another unit is converted.
     crop: the lowest and highest value to keep of a coordinate, after `scale` and `units`, or of "run", from 0.
+    run: the column, or the columns, whose values tell runs apart. "groups" makes each group, struct or sheet a run, and
+        "none" says that all is one run.
+    dates: the order of a date's parts: "ymd", "dmy", "mdy", "ym", "yw" (week) or "yd" (day of the year); of a clock's:
+        "hms", "hm" or "ms"; or a list with one of each. "none" says that numbers such as 20240108 are no dates.
     allow_pickle: open pickled .npy and .npz files. Those can run any code.
     """
+    exact = [name for name, bars in (sigma or {}).items() if isinstance(bars, Real | str) and bars in (0, "0")]
+    sigma = {name: bars for name, bars in (sigma or {}).items() if name not in exact}
     options: list[Any] = [dict(own or {}) for own in (coords, fields, sigma, ranges, steps, scale, units, crop)]
-    choices = Choices(*options, axes=axes, stack=stack)  # type: ignore[misc]
+    run, dates = ([words] if isinstance(words, str) else list(map(str, words or ())) for words in (run, dates))
+    choices = Choices(*options, axes=axes, stack=stack, run=run, dates=dates, exact=exact)  # type: ignore[misc]
     listed = list(source) if isinstance(source, list | tuple) else [source]
     paths = [Path(item) for item in listed if isinstance(item, str | PathLike)]
     if not paths:
-        return _finished(_identified(formats.wrap(source), choices), choices, "")
+        return _finished(_identified(formats.wrap(source, dates), choices), choices, "")
     name = f"{paths[0]}{f' and {len(paths) - 1} more' * (len(paths) > 1)}: "
     files = [own for path in paths for own in (stacks.in_folder(path, formats.READERS) if path.is_dir() else [path])]
     if len(files) > 1:
         return _finished([_stacked(files, choices, allow_pickle, name)], choices, name)
-    content = formats.read(files[0], allow_pickle)
+    content = formats.read(files[0], allow_pickle, dates)
     with _naming(name):
         found = _identified(content, replace(choices, stack=None))
     return _finished(found, choices, name)
@@ -91,7 +102,7 @@ def _stacked(files: list[Path], choices: Choices, allow_pickle: bool, name: str)
             return _identified(content, own)[0]
     pieces = []
     for file in files:
-        content = formats.read(file, allow_pickle)
+        content = formats.read(file, allow_pickle, choices.dates)
         with _naming(f"{file}: "):
             piece, *more = _identified(content, own)
             if more:
@@ -106,9 +117,9 @@ def _finished(found: list[Experiment], choices: Choices, name: str) -> Data | li
         found = [experiment.adjusted(choices) for experiment in found]
     values = sum(lazy.size(experiment) * len(experiment.fields) for experiment in found)
     listed = []
-    for number, experiment in enumerate(found):
-        with _naming(name + f"in run {number}: " * (len(found) > 1), experiment.rows):
-            listed.append(experiment.data(in_memory=values <= lazy.MOST_LOADED))
+    for experiment in found:
+        with _naming(name + f"in run {experiment.name}: " * (len(found) > 1), experiment.rows):
+            listed.append(experiment.data(choices.exact, in_memory=values <= lazy.MOST_LOADED))
             if launched()[1] == 1:  # Find bad values now, while the file can be named. Ranks read only their own part.
                 _ = listed[-1].statistics
     return listed if len(listed) > 1 else listed[0]

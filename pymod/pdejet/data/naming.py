@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 RUN, COMPONENT = "run", "component"  # what a dimension may count, if it is no coordinate
 
@@ -22,11 +23,14 @@ _DIMENSIONS = {
     "z": rf"(n?z|depth|bottom_top|p?lev|level|height|altitude){_POINT}|s_rho|s_w",
 }
 _RUNS = r"(run|rep|replicate|trial|experiment|traj|trajector(y|ie)|member|reali[sz]ation|ensemble)s?(_?(id|no|index))?"
+_LABELS = r"(subject|patient|participant|animal|mouse|specimen|sample|well|plate|batch|group|condition)(_?(id|no))?|id"
+_SUMMARY = r"(.+ |sub-?)?totals?|sum|summe|gesamt|mean|average|avg|median|sd|std|stdev"
 _COUNTED = {
     RUN: rf"(n_?)?({_RUNS}|(sample|seed|case|sim|simulation)s?|batch|ens|ensemble_member|number)",
     COMPONENT: r"(n_?)?(component|comp|channel|specie|variable|var|field|state)s?",
 }
 _FIELDS = {"u": "u uu usol sol solution snapshots data value values field arr_0", "v": "v vv vsol", "w": "w ww wsol"}
+NUMBER = re.compile(r"((?:(?<![^_= ])-)?\d+(?:\.\d+)?)")  # in a name; a hyphen after a letter or digit is no sign
 _BRACKETS = str.maketrans("\uff08\uff09\uff3b\uff3d", "()[]")  # from their full-width forms
 _UNITS = "s|ms|us|ns|sec|min|h|hr|d|m|cm|mm|um|nm|km"
 _SIGMA = "sigma|sd|std|stdev|err|error|uncertainty"
@@ -77,6 +81,42 @@ def counted(dimension: str) -> str | None:
 def is_run(label: str) -> bool:
     """Whether a column says which experiment each row is from."""
     return bool(_matching({RUN: _RUNS}, label))
+
+
+def is_label(label: str) -> bool:
+    """Whether a column is named as if it said what each row is from, such as `subject`."""
+    return is_run(label) or bool(_matching({RUN: _LABELS}, label))
+
+
+def is_numbered_run(name: str) -> bool:
+    """Whether a group is named as one of a series of runs: `run1`, `trials[0]` or `0007`."""
+    stem, digits = re.subn(r"[\W_]*\d+\W*$", "", name.rpartition("/")[2])
+    return bool(digits) and (not stem or stem.lower() == "exp" or is_label(stem) or counted(stem) == RUN)
+
+
+def is_generic(label: str) -> bool:
+    """Whether a label says nothing of what was measured."""
+    return bool(_matching({COMPONENT: r"(val|value|signal|reading|measurement)s?|data"}, label))
+
+
+def is_summary(cell: str) -> bool:
+    """Whether a cell marks a row that sums up others."""
+    return bool(re.fullmatch(rf"\s*({_SUMMARY})\s*:?\s*", cell, re.IGNORECASE))
+
+
+def is_date(label: str) -> bool:
+    """Whether a label says that its numbers are dates."""
+    return bool(re.search(r"(?<![a-z])date|datum|yymm|ymd|month|week", label, re.IGNORECASE))
+
+
+def natural(name: str) -> list[float | str]:
+    """A key that sorts `run2` before `run10`."""
+    return [float(part) if i % 2 else part for i, part in enumerate(NUMBER.split(name))]
+
+
+def in_order(names: Sequence[str]) -> list[str]:
+    """By their numbers if any has one, and else as they came."""
+    return sorted(names, key=natural) if any(map(NUMBER.search, names)) else list(names)
 
 
 def is_state(label: str) -> bool:

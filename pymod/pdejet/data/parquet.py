@@ -2,62 +2,105 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from pdejet.data import naming
+from pdejet.data import lazy
+from pdejet.data.columns import Table
 from pdejet.data.source import Source
 from pdejet.data.tables import from_frame
 
 MOST_LOADED = 2_000_000  # rows
 
 
-def read_parquet(path: Path) -> Source:
+def read_parquet(path: Path, dates: Sequence[str]) -> Source:
     file = pq.ParquetFile(path)
-    if file.metadata.num_rows <= MOST_LOADED:
-        return from_frame(file.read(use_pandas_metadata=True).to_pandas())
-    kinds = {field.name: field.type for field in file.schema_arrow}
-    numeric = [name for name, kind in kinds.items() if pa.types.is_floating(kind) or pa.types.is_integer(kind)]
-    dates = [name for name, kind in kinds.items() if pa.types.is_timestamp(kind) or pa.types.is_date(kind)]
-    arrays = {name: Column(path, name) for name in numeric} | {n: file.read([n])[0].to_numpy() for n in dates}
-    return Source(arrays, units={name: unit for name in arrays if (unit := naming.unit(name))})
+    if (length := file.metadata.num_rows) <= MOST_LOADED:
+        return from_frame(file.read(use_pandas_metadata=True).to_pandas(), dates)
+    schema, columns = file.schema_arrow, {}
+    for index in (schema.pandas_metadata or {}).get("index_columns", []):
+        if isinstance(index, str):
+            columns[index] = None  # It comes first, as in a DataFrame.
+        elif index["name"]:
+            columns[index["name"]] = _evenly(range(index["start"], index["stop"], index["step"]))
+    for name, kind in zip(schema.names, schema.types, strict=True):
+        columns[name] = _column(path, name, kind)
+    if (index := columns.pop("__index_level_0__", None)) is not None and index.dtype.kind in "Mm":
+        columns = {"time": index} | columns
+    source = Table(list(columns), list(columns.values()), dates=dates).source()
+    source.clocks |= {field.name for field in schema if pa.types.is_time(field.type)} & source.arrays.keys()
+    if length > lazy.MOST_LOADED:  # A coordinate with blanks is loaded, so that their rows can be dropped.
+        source.on_disk = dict.fromkeys(source.arrays, True) | dict.fromkeys(_with_blanks(file.metadata), False)
+    return source
+
+
+def _evenly(values: range) -> lazy.Lazy:
+    def read(block: lazy.Block) -> np.ndarray:
+        part = values[block[0]]
+        return np.arange(part.start, part.stop, part.step, float)
+
+    return lazy.Lazy((len(values),), read, np.dtype(float))
+
+
+def _column(path: Path, name: str, kind: pa.DataType) -> Any:
+    """Numbers and times stay on disk. Text is held as a small code for each row."""
+    numeric = (pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean)
+    if pa.types.is_temporal(kind) or any(test(kind) for test in numeric):
+        column = Column(path, name)
+        return lazy.Lazy((column.length,), column.read, _as_numpy(pa.array([], kind)).dtype)
+    if pa.types.is_nested(kind):
+        return pd.Series(pd.Categorical.from_codes(np.zeros(pq.read_metadata(path).num_rows, np.int8), [str(kind)]))
+    return pq.ParquetFile(path, read_dictionary=[name]).read([name]).to_pandas(ignore_metadata=True)[name]
+
+
+def _with_blanks(metadata: pq.FileMetaData) -> set[str]:
+    chunks = (
+        metadata.row_group(i).column(j) for i in range(metadata.num_row_groups) for j in range(metadata.num_columns)
+    )
+    return {chunk.path_in_schema for chunk in chunks if chunk.statistics and chunk.statistics.null_count}
+
+
+def _as_numpy(values: pa.Array) -> np.ndarray:
+    """Floats, datetime64 in UTC, or timedelta64."""
+    if pa.types.is_time(values.type):
+        values = values.cast(pa.time64("ns")).cast(pa.int64()).cast(pa.duration("ns"))
+    elif not pa.types.is_temporal(values.type):
+        values = values.cast(pa.float64(), safe=False)
+    return values.to_numpy(zero_copy_only=False)
 
 
 class Column:
-    """A numeric column that takes slices, and is quick when each starts at or after the end of the last."""
-
-    dtype = np.dtype(float)
+    """A column that is read in slices, and quickly when each starts at or after the end of the last."""
 
     def __init__(self, path: Path, name: str) -> None:
         self.file, self.name = pq.ParquetFile(path, buffer_size=1 << 20), name
-        self.shape = (self.file.metadata.num_rows,)
+        self.length = self.file.metadata.num_rows
         self._starts = np.cumsum(
             [0, *(self.file.metadata.row_group(i).num_rows for i in range(self.file.num_row_groups))]
         )
         self._seek(0)
-
-    def __len__(self) -> int:
-        return self.shape[0]
 
     def _seek(self, group: int) -> None:
         self._at, self._held = int(self._starts[group]), np.empty(0)
         groups = range(group, self.file.num_row_groups)
         self._batches: Iterator[Any] = self.file.iter_batches(columns=[self.name], row_groups=groups, use_threads=False)
 
-    def __getitem__(self, index: slice | tuple[slice, ...]) -> np.ndarray:
-        start, stop, step = ((*index, slice(None))[0] if isinstance(index, tuple) else index).indices(len(self))
+    def read(self, block: lazy.Block) -> np.ndarray:
+        start, stop, step = block[0].indices(self.length)
         group = int(np.searchsorted(self._starts, start, side="right")) - 1
         if start < self._at or self._starts[group] > self._at + len(self._held):
             self._seek(group)
         parts = []
         while True:
-            parts.append(self._held[max(start - self._at, 0) : stop - self._at])
+            if len(part := self._held[max(start - self._at, 0) : stop - self._at]):
+                parts.append(part[(start - max(start, self._at)) % step :: step])
             if self._at + len(self._held) >= stop:
-                return np.concatenate(parts, dtype=float)[::step]
+                return np.concatenate(parts)
             self._at += len(self._held)
-            self._held = next(self._batches)[0].to_numpy(zero_copy_only=False)
+            self._held = _as_numpy(next(self._batches)[0])

@@ -1,25 +1,30 @@
-"""Files that hold several experiments: a group for each, or a column that numbers them."""
+"""Sources that hold several experiments: a group for each, or a column that tells them apart."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from dataclasses import replace
+from functools import reduce
+from operator import and_
 from typing import TypeVar
 
 import numpy as np
 
 from pdejet.data import lazy, naming
 from pdejet.data.choices import Choices
-from pdejet.data.source import Source
+from pdejet.data.groups import GROUPS, ONE, as_runs, name_signals
+from pdejet.data.labels import Labels
+from pdejet.data.source import Source, listed
 
 Item = TypeVar("Item")
 
 
 def runs(source: Source, choices: Choices) -> list[Source]:
     """A source for each experiment. A dimension of experiments is found later, with the field's layout."""
-    named = str([*choices.fields.values(), *(own for own in choices.coords.values() if isinstance(own, str))])
-    found = _groups(source, named) or _numbered(source, named)
-    return chosen_runs(found, choices) if found else [source]
+    named = str([*choices.fields.values(), *(text for text in choices.coords.values() if isinstance(text, str))])
+    found = []
+    for group in as_runs(source, choices.run, named) or [source]:
+        name_signals(group, merging=choices.run == [ONE])
+        found += _by_column(group, choices, named)
+    return [source] if found[0] is source else chosen_runs(found, choices)
 
 
 def chosen_runs(items: list[Item], choices: Choices) -> list[Item]:
@@ -30,46 +35,65 @@ def chosen_runs(items: list[Item], choices: Choices) -> list[Item]:
     return kept
 
 
-def _groups(source: Source, named: str) -> list[Source]:
-    """Groups, structs or sheets that all hold the same arrays, each with a time of its own."""
-    groups: dict[str, dict[str, str]] = defaultdict(dict)
-    for label in source.arrays:
-        group, _, inner = label.partition("/")
-        groups[group if inner else ""][inner or label] = label
-    shared = groups.pop("", {})
-    timed = {
-        group: labels
-        for group, labels in groups.items()
-        if any(naming.coordinate(inner) == "t" and lazy.size(source.arrays[own]) > 1 for inner, own in labels.items())
-    }
-    if len(timed) < 2 or len(set(map(frozenset, timed.values()))) > 1 or any(f"{group}/" in named for group in timed):
-        return []
-    shared |= {label: label for group in groups.keys() - timed.keys() for label in groups[group].values()}
-    note = f"{len(timed)} groups, from {next(iter(timed))!r} on, are an experiment each"
-    found = [Source({}, notes=[*source.notes, note]) for _ in timed]
-    for own, labels in zip(found, timed.values(), strict=True):
-        own.adopt(source, shared | labels)
+def _by_column(source: Source, choices: Choices, named: str) -> list[Source]:
+    """The rows of a table, by the values in the columns that the user names, or else in those named like `run`."""
+    free = [label for label in source.labels | source.arrays if repr(label) not in named]
+    if choices.run:
+        source.aside.update(label for label in free if naming.is_label(label))
+    if choices.run in ([ONE], [GROUPS]):
+        return [source]
+    length = source.length
+    columns = [source.find_column(text) for text in choices.run]
+    if columns and length is None:
+        raise ValueError(
+            f"{columns[0]!r} is no column of a table. Mark a dimension of runs with --axes. {source.contents()}"
+        )
+    if length is None:
+        return [source]
+    # With a value for each row, a column counts samples.
+    candidates = {label: source.labels_of(label, length / 2) for label in columns or filter(naming.is_run, free)}
+    kinds = {label: labels for label, labels in candidates.items() if labels and labels.names}
+    if unfit := [label for label in columns if label not in kinds]:
+        raise ValueError(f"Column {unfit[0]!r} is empty or differs in most rows, so it does not tell runs apart.")
+    if not kinds:
+        return [source]
+    labels, subject = reduce(and_, kinds.values()), f"column {listed(list(kinds))}"
+    rows, notes = _rows_of_runs(source, labels, subject)
+    if any(label in source.labels for label in kinds):
+        rows = {name: rows[name] for name in naming.in_order(list(rows))}
+    else:
+        rows = {name: rows[name] for name in labels.names if name in rows}
+    if len(rows) > 1:
+        notes.append(f"{subject} tells {len(rows)} experiments apart")
+    found = [source.taken(kept, without=kinds) for kept in rows.values()]
+    for run, name in zip(found, rows, strict=True):
+        run.name = f"{source.name}, {name}" if source.name else name
+        run.notes += notes
     return found
 
 
-def _numbered(source: Source, named: str) -> list[Source]:
-    """The rows of a table, by the value in a column such as `run` or `replicate`."""
-    shapes = {tuple(array.shape) for array in source.arrays.values()}
-    columns = [label for label in source.arrays if naming.is_run(label) and repr(label) not in named]
-    if len(shapes) > 1 or len(columns) != 1 or len(shapes.pop()) != 1:
-        return []
-    values, which = np.unique(lazy.loaded(source.numbers(columns[0])), return_inverse=True)
-    if not 2 <= len(values) <= len(which) / 2:  # With a value for each row, it counts samples.
-        return []
-    note = f"column {columns[0]!r} numbers {len(values)} experiments"
-    return [
-        replace(
-            source,
-            arrays={label: lazy.taken(a, 0, rows) for label, a in source.arrays.items() if label != columns[0]},
-            rows=None if source.rows is None else source.rows[rows],
-            notes=[*source.notes, note],
-            aside=set(source.aside),
-            clocks=set(source.clocks),
-        )
-        for rows in (np.flatnonzero(which == i) for i in range(len(values)))
+def _rows_of_runs(source: Source, labels: Labels, subject: str) -> tuple[dict[str, range | np.ndarray], list[str]]:
+    """Each run's rows by its name, and notes on the rows that are of no run."""
+    found, notes, rows = {}, [], labels.rows()
+    times = [
+        array for label, array in source.arrays.items() if naming.coordinate(label) == "t" and lazy.size(array) > 1
     ]
+    for code, kept in rows.items():
+        if code < 0:
+            if not any(np.isnan(lazy.loaded(lazy.taken(time, 0, kept))).all() for time in times):
+                raise ValueError(f"The {subject} is blank in {source.place(kept)}. Name the run in every row.")
+            notes.append(f"{subject} and the time are blank in {source.place(kept)}: dropped")
+        elif len(kept) == 1 or (naming.is_summary(labels.names[code]) and _is_scattered(kept, len(rows))):
+            notes.append(f"{labels.names[code]!r} in {subject} is no run, but only {source.place(kept)}: dropped")
+        else:
+            found[labels.names[code]] = kept
+    if not found:
+        raise ValueError(
+            f"No value of {subject} has more than one row. Name the runs' column with --run, or --run {ONE}."
+        )
+    return found, notes
+
+
+def _is_scattered(rows: range | np.ndarray, kinds: int) -> bool:
+    """Whether rows lie as subtotals do: at most one for each other run, and one for all."""
+    return len(rows) <= kinds and bool(np.diff(rows).max() > 1)

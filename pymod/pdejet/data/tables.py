@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -14,17 +14,16 @@ import numpy as np
 import pandas as pd
 
 from pdejet.data import comsol, naming
-from pdejet.data.cells import MISSING, as_numbers, is_moment, is_value
-from pdejet.data.source import Source
+from pdejet.data.cells import HEAD, is_error, is_gap, is_value
+from pdejet.data.columns import Table
+from pdejet.data.source import Source, listed
 
-HEAD = 200  # lines, within which the numbers must begin
 SEPARATORS = ("\t", ";", "|", ",", " ")
-COMMENT = r"%|```|#(?![A-Z/0]+[!?]?$)"  # A spreadsheet's errors, such as #DIV/0!, are no comments.
 TEXT = {"encoding": "utf-8-sig", "errors": "replace"}  # Only names can hold other bytes.
 Row = Sequence[Any]
 
 
-def read_text(path: Path) -> Source:
+def read_text(path: Path, dates: Sequence[str]) -> Source:
     with path.open(**TEXT) as file:  # type: ignore[call-overload]
         lines = list(islice(file, HEAD))
     if any("\0" in line for line in lines):
@@ -40,7 +39,7 @@ def read_text(path: Path) -> Source:
         else "."
     )
     width = max(map(len, rows[first:]))
-    header, units = _header(rows[:first], rows[first:])
+    header, _ = _header(rows[:first], rows[first:])
     body = pd.read_csv(
         path,
         sep=r"\s+" if separator == " " else separator,
@@ -52,6 +51,8 @@ def read_text(path: Path) -> Source:
         skip_blank_lines=False,
         index_col=False,
         low_memory=False,
+        keep_default_na=False,  # Its list would hide #N/A, and a run named None.
+        na_values=["", "NA", "NaN", "nan"],
         encoding=TEXT["encoding"],
         encoding_errors=TEXT["errors"],
     )
@@ -59,36 +60,44 @@ def read_text(path: Path) -> Source:
     _refuse_cut_off(path, separator, rows[first:], body)
     if first and comsol.is_header(lines[first - 1]):
         return comsol.read(lines[:first], body, decimal)
-    return _table(header, body, decimal, units)
+    return _source(rows, first, body, decimal, dates)
 
 
-def read_spreadsheet(path: Path) -> Source:
-    sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=object)
+def read_spreadsheet(path: Path, dates: Sequence[str]) -> Source:
+    """With openpyxl itself, since pandas turns error values into blanks."""
+    from openpyxl import load_workbook
+
     sources = {}
-    for name, cells in sheets.items():
-        rows = cells.head(HEAD).where(cells.notna(), "").to_numpy().tolist()
-        if _tableness(rows):
-            first = _first_values(rows)
-            cells.index += 1
-            header, units = _header(rows[:first], rows[first:])
-            sources[name] = _table(header, cells.iloc[first:].infer_objects(), ".", units)
+    with closing(load_workbook(path, read_only=True, data_only=True)) as workbook:
+        for sheet in workbook.worksheets:
+            sheet.reset_dimensions()  # Some programs state them wrongly.
+            cells = pd.DataFrame(dict(enumerate(zip_longest(*sheet.values))), dtype=object)
+            cells = cells.mask(cells.eq(""))
+            rows = cells.head(HEAD).where(cells.notna(), "").to_numpy().tolist()
+            if _tableness(rows):
+                first = _first_values(rows)
+                cells.index += 1
+                sources[sheet.title] = _source(rows, first, cells.iloc[first:].infer_objects(), ".", dates)
     if len(sources) == 1:
         return next(iter(sources.values()))
     book = Source({})
     for name, sheet in sources.items():
-        book.adopt(sheet, {f"{name}/{label}": label for label in sheet.arrays})
+        book.adopt(sheet, {f"{name}/{label}": label for label in sheet.columns})
+        book.notes += [f"in sheet {name!r}, {note}" for note in sheet.notes]
     return book
 
 
-def from_frame(frame: pd.DataFrame) -> Source:
+def from_frame(frame: pd.DataFrame, dates: Sequence[str]) -> Source:
     """A long table, or a matrix whose index and columns are coordinates."""
     if all(map(is_value, frame.columns)) and not isinstance(frame.columns, pd.RangeIndex):
-        corner = f"{frame.index.name or ''}\\{frame.columns.name or ''}"
-        return replace(_table([corner, *frame.columns], frame.reset_index(), "."), rows=None)
-    named = any(frame.index.names) or isinstance(frame.index, pd.DatetimeIndex)
-    frame = frame.reset_index(allow_duplicates=True) if named else frame
-    header = ["time" if label == "index" and named else f" {label}".strip() for label in frame.columns]
-    return replace(_table(header, frame, "."), rows=None)
+        header = [f"{frame.index.name or ''}\\{frame.columns.name or ''}", *frame.columns]
+        frame = frame.reset_index()
+    else:
+        named = any(frame.index.names) or frame.index.dtype.kind in "Mm" or isinstance(frame.index, pd.PeriodIndex)
+        frame = frame.reset_index(drop=not named, allow_duplicates=True)
+        header = ["time" if label == "index" and named else f" {label}".strip() for label in frame.columns]
+    table = Table(header, [cells for _, cells in frame.items()], dates=dates)
+    return table.without(frame.isna().all(axis=1).to_numpy()).source() if frame.size else Source({})
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -98,42 +107,67 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
 
 
+def _is_comment(cell: Any) -> bool:
+    return isinstance(cell, str) and cell.strip().startswith(("%", "```", "#")) and not is_error(cell)
+
+
+def _count(row: Row) -> int:
+    """The values in a row. A spreadsheet's error stands in the place of one."""
+    return sum(is_value(cell) or is_error(cell) for cell in row)
+
+
 def _is_values(row: Row) -> bool:
     """Whether a row belongs to the table's body: it has two values, and is no comment."""
-    return sum(map(is_value, row)) > 1 and not re.match(COMMENT, str(row[0]))
+    return _count(row) > 1 and not _is_comment(row[0])
 
 
 def _tableness(rows: Sequence[Row]) -> float:
     """The number of rows that are mostly values."""
-    return sum(_is_values(row) and 2 * sum(map(is_value, row)) >= sum(cell != "" for cell in row) for row in rows) + (
+    return sum(_is_values(row) and 2 * _count(row) >= sum(cell != "" for cell in row) for row in rows) + (
         1e-3 * sum(map(_is_values, rows))
     )
 
 
 def _first_values(rows: Sequence[Row]) -> int:
     """The first row of the body: it is at least half as full of values as is usual, and so is the next."""
-    counts = [sum(map(is_value, row)) if _is_values(row) else 0 for row in rows]
+    counts = [_count(row) if _is_values(row) else 0 for row in rows]
     if not any(counts):
         raise ValueError(f"its first {HEAD} lines hold no table with two or more columns of numbers")
     usual = np.median([count for count in counts if count])
     filled = [i for i, row in enumerate(rows) if any(cell != "" for cell in row)]
     following = dict(zip(filled, [*filled[1:], filled[-1]], strict=True))
     first = next((i for i in filled if min(counts[i], counts[following[i]]) * 2 >= usual), counts.index(max(counts)))
-    # Rows with gaps between the names and that row are of the body too.
-    names = [i for i in filled if i < first and not all(cell == "" or is_value(cell) for cell in rows[i])]
+    # Rows with gaps or slips between the names and that row are of the body too.
+    used = _used(rows[first:])
+    names = [i for i in filled if i < first and not _is_patchy(rows[i], used)]
     is_header = names and sum(cell != "" for cell in rows[names[-1]]) >= usual and not counts[names[-1]]
     return following[names[-1]] if is_header else first
 
 
+def _is_patchy(row: Row, used: Sequence[int]) -> bool:
+    """Whether a row above the full ones is of their kind: it has no words in their columns, or starts with a value."""
+    cells = [row[i] for i in used if i < len(row)]
+    if _is_comment(row[0]) or not _count(cells):
+        return False
+    return bool(_count(cells[:1])) or all(is_value(cell) or is_gap(cell) for cell in cells)
+
+
+def _used(body: Sequence[Row]) -> list[int]:
+    """The columns that hold values."""
+    return sorted(
+        {i for row in body if _is_values(row) for i, cell in enumerate(row) if is_value(cell) or is_error(cell)}
+    )
+
+
 def _header(above: Sequence[Row], body: Sequence[Row]) -> tuple[list[str], list[str]]:
     """Of the last rows above the body that name its columns, the one with the most usual names; and their units."""
-    used = sorted({i for row in body if _is_values(row) for i, cell in enumerate(row) if is_value(cell)})
+    used = _used(body)
     rows, comments = [], []
     for row in filter(lambda row: any(cell != "" for cell in row), above):
         cells = [str(cell).strip() for cell in row]
-        if all(not cell or re.match(COMMENT, cell) for cell in cells) and not cells[0]:
+        if all(not cell or _is_comment(cell) for cell in cells) and not cells[0]:
             continue
-        comments.append(bool(re.match(COMMENT, cells[0])))
+        comments.append(_is_comment(cells[0]))
         if comments[-1]:
             cells[0] = cells[0].lstrip("#% ")
             cells = cells if cells[0] or len(cells) == used[-1] + 1 else cells[1:]
@@ -158,83 +192,23 @@ def _refuse_cut_off(path: Path, separator: str, rows: Sequence[Row], body: pd.Da
         raise ValueError(f"line {body.index[-1]} ends after {len(last)} of {usual} values. Remove or complete it")
 
 
-def _table(header: Sequence[Any], body: pd.DataFrame, decimal: str, units: Sequence[str] = ()) -> Source:
-    labels = [header[i] if i < len(header) and header[i] != "" else "" for i in range(body.shape[1])]
-    body = body.set_axis(range(len(labels)), axis=1).dropna(how="all")
-    body = body.drop(columns=[i for i, label in enumerate(labels) if label == "" and body[i].isna().all() and i])
-    if not pd.api.types.is_numeric_dtype(lead := body.iloc[:, 0]):
-        text = lead.astype(str).str.strip()
-        body = body[
-            ~text.map(lambda cell: bool(re.match(COMMENT, str(cell))))
-            & ~(text.eq("") & body.iloc[:, 1:].isna().all(axis=1))
-        ]
-    labels = [labels[i] for i in body.columns]
-
-    def numbers(cells: Any, label: str) -> np.ndarray:
-        return as_numbers(cells, label, decimal)
-
-    if not any(label != "" for label in labels) and _is_mixed(body):
-        labels = [f"values[:,{number}]" for number in range(len(labels))]
-    if not any(label != "" for label in labels) or _along_header(labels[1:]) is not None:
-        return _matrix(labels, body, numbers)
-    source = Source({}, rows=body.index.to_numpy())
-    for number, (label, (column, cells)) in enumerate(zip(labels, body.items(), strict=True)):
-        label = str(label) or f"unnamed {number}"
-        label += f" {number}" * (label in source.arrays)
-        if unit := naming.unit(label) or (column < len(units) and units[column] not in MISSING and units[column]):
-            source.units[label] = unit
-        try:
-            source.arrays[label] = numbers(cells, f"column {label!r}")
-            if source.arrays[label].dtype.kind == "m" != cells.dtype.kind:
-                source.clocks.add(label)
-        except ValueError as fault:
-            if not _is_text(cells):
-                source.arrays[label], source.faults[label] = np.arange(len(cells), dtype=float), str(fault)
-            elif naming.is_run(label):
-                source.arrays[label] = pd.factorize(cells)[0]
-            else:
-                source.notes.append(f"column {label!r} is text, such as {cells.dropna().iloc[0]!r}, and left out")
-    return source
-
-
-def _is_text(cells: pd.Series) -> bool:
-    head = cells.dropna().iloc[:HEAD]
-    return 2 * sum(map(is_value, head)) < len(head)
-
-
-def _is_mixed(body: pd.DataFrame) -> bool:
-    """Whether a table with no header has columns of text or dates, and so is no matrix."""
-    has_dates = is_value(body.iat[0, 0]) and any(map(is_moment, body.iloc[0]))
-    return has_dates or any(_is_text(cells) for _, cells in body.select_dtypes(exclude="number").items())
-
-
-def _along_header(labels: Sequence[Any]) -> tuple[str, list[Any]] | None:
-    """The name and values of a coordinate that runs along the header, as in 0, 0.5, 1 or t=0, t=0.5, t=1."""
-    parts = [re.fullmatch(r"(?:(\w+) ?= ?)?(.*)", str(label).strip(), re.DOTALL) for label in labels]
-    if len(parts) > 1 and all(part and is_value(part[2]) for part in parts):
-        return parts[0][1] or "", [part[2] for part in parts if part]  # type: ignore[index]
-    return None
-
-
-def _matrix(labels: list[Any], body: pd.DataFrame, numbers: Callable[[Any, str], np.ndarray]) -> Source:
-    """A matrix, with or without coordinates along its top and left edges."""
-    if not any(label != "" for label in labels) and not is_value(body.iat[0, 0]):
-        labels, body = ["" if pd.isna(cell) else cell for cell in body.iloc[0]], body.iloc[1:]
-    columns = [numbers(cells, f"column {number + 1}") for number, (_, cells) in enumerate(body.items())]
-    if (top := _along_header(labels[1:])) is None:
-        return Source({"values": np.column_stack(columns)}, rows=body.index.to_numpy())
-    down, _, across = re.sub(r"(?<=\w) ?/ ?(?=\w+$)", r"\\", str(labels[0])).partition("\\")
-    down, across = down.strip() or "rows", top[0] or across.strip() or "columns"
-    if (down == "rows") != (across == "columns"):  # One edge is named, so the other is the other coordinate.
-        other = "x" if "t" in map(naming.coordinate, (down, across)) else "t"
-        down, across = other if down == "rows" else down, other if across == "columns" else across
-    arrays = {
-        down: columns[0],
-        across: numbers(pd.Series(top[1]), "the header"),
-        "values": np.column_stack(columns[1:]),
-    }
-    source = Source(arrays, {down: ("down",), across: ("across",), "values": ("down", "across")})
-    source.rows, source.clocks = body.index.to_numpy(), {name for name in arrays if arrays[name].dtype.kind == "m"}
-    source.units = {name: unit for name in (down, across) if (unit := naming.unit(name))}
-    source.roles = {name: "" for name in (down, across) if naming.is_polar(name)}
-    return source
+def _source(head: Sequence[Row], first: int, body: pd.DataFrame, decimal: str, dates: Sequence[str]) -> Source:
+    """`head` holds the file's leading rows, and `body` all from the `first` row of values on."""
+    header, units = _header(head[:first], head[first:])
+    header, units = ([*row, *[""] * (body.shape[1] - len(row))] for row in (header, units))
+    body = body.set_axis(range(body.shape[1]), axis=1).dropna(how="all")
+    notes, lead = [], body[0]
+    if not pd.api.types.is_numeric_dtype(lead):
+        comments = lead.isin(list(filter(_is_comment, lead.unique())))
+        is_bare = body.iloc[:, 1:].isna().all(axis=1)
+        if len(noted := body.index[comments & ~is_bare]):
+            notes.append(f"row {listed(noted.tolist(), str)} is a comment: dropped")
+        body = body[~comments & ~(is_bare & lead.astype(str).str.strip().eq(""))]
+    used = _used(head[first:])
+    for number, row in enumerate(head[:first], 1):
+        is_header = [str(cell).strip() for cell in row] == header[: len(row)]
+        if len(row) > used[-1] and _count([row[i] for i in used]) and not is_header and not _is_comment(row[0]):
+            notes.append(f"row {number} has a value, but is taken as part of the heading")
+    kept = [i for i in body.columns if not i or header[i] != "" or body[i].notna().any()]
+    header, units, columns = ([row[i] for i in kept] for row in (header, units, body))
+    return Table(header, columns, body.index.to_numpy(), dates, decimal, units, notes).source()

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
 import numpy as np
 
 from pdejet.data import lazy, naming
+from pdejet.data.blocks import tiles
+from pdejet.data.labels import STRIDE
 from pdejet.data.source import Source
 from pdejet.data.units import same_unit
+from pdejet.ranks import ALONE
 
 DAY = np.timedelta64(86400, "s")
 SHUFFLED = 0.1  # Rows are in no order if more than this share of the clock's steps go against the rest.
@@ -29,20 +33,30 @@ def ratio(old: str, new: str) -> float | None:
     return 1.0 if same_unit(old, new) else have / want if have and want else None
 
 
-def counted(values: Any, unit: str | None) -> tuple[np.ndarray, str, str]:
+def counted(values: Any, unit: str | None) -> tuple[Any, str, str]:
     """Dates, durations or `days since 2000-01-01` as numbers from the first, with their unit and what the first was.
 
     Where no unit is stated it is days if all lie whole days apart, and else seconds: never a matter of their span.
     """
-    values = lazy.loaded(values)
-    start = np.nanmin(values)
+
+    def parts() -> Iterator[np.ndarray]:
+        return (lazy.loaded(values, index) for index in tiles(values.shape, STRIDE, ALONE))
+
+    def elapsed(part: np.ndarray) -> np.ndarray:
+        return (part - start) / np.timedelta64(1, "s") / length if is_dates else part.astype(float) - float(start)
+
+    start, is_dates = np.fmin.reduce([np.fmin.reduce(part, None) for part in parts()]), values.dtype.kind in "Mm"
     name, _, origin = (unit or "").partition(" since ")
-    if values.dtype.kind not in "Mm":
-        return values.astype(float) - float(start), name, f"{start:.10g} {name} after {origin}"
-    elapsed = (values - start) / np.timedelta64(1, "s")
-    if not seconds(name):
-        name = "s" if np.nansum(elapsed % 86400) else "days"
-    return elapsed / seconds(name), name, str(start.astype("m8[s]").item() if values.dtype.kind == "m" else start)
+    if not is_dates:
+        first = f"{start:.10g} {name} after {origin}"
+    else:
+        first = str(start.astype("m8[s]").item() if values.dtype.kind == "m" else start)
+        if not seconds(name):
+            name = "s" if any(((part - start) % DAY > 0 * DAY).any() for part in parts()) else "days"
+    length = seconds(name)
+    if isinstance(values, lazy.Lazy):
+        return replace(lazy.mapped(elapsed, values), dtype=np.dtype(float)), name, first
+    return elapsed(lazy.loaded(values)), name, first
 
 
 def join_date_and_clock(source: Source) -> list[str]:
@@ -51,7 +65,9 @@ def join_date_and_clock(source: Source) -> list[str]:
     clocks = [label for label in source.clocks if label in source.arrays and naming.coordinate(label) == "t"]
     if len(dates) != 1 or len(clocks) != 1 or source.arrays[dates[0]].shape != source.arrays[clocks[0]].shape:
         return []
-    source.arrays[clocks[0]] = source.arrays[dates[0]].astype("M8[D]") + source.arrays[clocks[0]]
+    source.arrays[clocks[0]] = lazy.loaded(source.arrays[dates[0]]).astype("M8[D]") + lazy.loaded(
+        source.arrays[clocks[0]]
+    )
     source.clocks.remove(clocks[0])
     source.aside.add(dates[0])
     return [f"{clocks[0]!r} takes its dates from {dates[0]!r}"]

@@ -1,0 +1,159 @@
+"""Dates and clock times that are written as one number, such as 20240108."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from itertools import groupby
+
+import numpy as np
+
+from pdejet.data import lazy, naming, times
+from pdejet.data.source import PEEK, Source
+
+NUMBERS = "none"  # as an order of dates: numbers are only numbers
+_TAILS = ("", "hh", "hhmm", "hhmmss")
+# For each order that the user can name, the ways to write it in digits. W is an ISO week, and J a day of the year.
+SPELLINGS = {
+    "ymd": [day + tail for day in ("YYYYMMDD", "YYMMDD") for tail in _TAILS],
+    "dmy": [day + tail for day in ("DDMMYYYY", "DDMMYY") for tail in _TAILS],
+    "mdy": [day + tail for day in ("MMDDYYYY", "MMDDYY") for tail in _TAILS],
+    "ym": ["YYYYMM"],
+    "yw": ["YYYYWW"],
+    "yd": ["YYYYJJJ"],
+    "hms": ["hhmmss"],
+    "hm": ["hhmm"],
+    "ms": ["mmss"],
+}
+YEARS = (1800, 2200)  # from the first instrumental records to the last projections
+PIVOT = 69  # As in POSIX, a year of two digits lies from 1969 to 2068.
+WIDEST_SHORT = np.timedelta64(50 * 366, "D")  # Such years that span more may lie on both sides of the pivot.
+DIGITS = 14  # of the longest spelling
+
+
+def question(orders: Sequence[str]) -> str:
+    options = " or ".join(f"--dates {order}" for order in orders)
+    return f"Say which with {options} (in Python, dates={orders[0]!r})."
+
+
+def decoded(numbers: np.ndarray, spelling: str) -> np.ndarray:
+    """As datetime64, or timedelta64 for a clock. A number that does not fit the spelling gives NaT."""
+    valid = (numbers >= 0) & (numbers < 10 ** len(spelling))
+    rest, part = np.where(valid, numbers, 0).astype(np.int64), dict.fromkeys("hms", np.int64(0))
+    for letter, width in groupby(reversed(spelling)):
+        rest, part[letter] = np.divmod(rest, 10 ** len(list(width)))
+    valid &= (part["h"] < 24) & (part["m"] < 60) & (part["s"] < 60)
+    moments = (3600 * part["h"] + 60 * part["m"] + part["s"]).astype("m8[s]")
+    if "Y" in part:
+        year = part["Y"] if "YYYY" in spelling else 1900 + PIVOT + (part["Y"] - PIVOT) % 100
+        first = (year - 1970).astype("M8[Y]")
+        if "W" in part:  # A week belongs to the year of its Thursday, and 1 January 1970 was one.
+            days = -first.astype("M8[D]").astype(int) % 7 + 7 * (part["W"] - 1)
+        else:
+            days = part.get("D", part.get("J", 1)) - 1
+        period = first.astype("M8[M]") + (part["M"] - 1) if "M" in part else first
+        day = period.astype("M8[D]") + days
+        valid &= (day.astype(period.dtype) == period) & (day.astype("M8[Y]") == first)
+        valid &= (YEARS[0] <= year) & (year <= YEARS[1])
+        moments = day - 3 * ("W" in part) + moments
+    if (fraction := np.where(valid, numbers, 0) % 1).any():
+        unit = 86400e6 if spelling.endswith("D") else 1e6 if spelling.endswith("s") else 0
+        moments, valid = moments + np.round(fraction * unit).astype("m8[us]"), valid & ((fraction == 0) | (unit > 0))
+    moments[~valid] = "NaT"
+    return moments
+
+
+def check_century(dates: np.ndarray, place: str) -> None:
+    """For dates whose years had two digits."""
+    if np.fmax.reduce(dates, None) - np.fmin.reduce(dates, None) > WIDEST_SHORT:
+        raise ValueError(f"The years in {place} have two digits, and their century is unclear. Write all four.")
+
+
+def read_stamps(source: Source, named: Collection[str], orders: Sequence[str]) -> list[str]:
+    """Turn the numbers that are dates into dates, in the `named` arrays and those named like time, and say so."""
+    notes = []
+    for label, array in source.arrays.items():
+        is_time = label in named or (naming.coordinate(label) == "t" and naming.plain(label) != "T")
+        unit = source.units.get(label, "")
+        if not is_time or NUMBERS in orders or array.dtype.kind not in "iuf" or label in source.faults:
+            continue
+        if times.seconds(unit) or " since " in unit:
+            continue
+        try:
+            if spelling := _spelling(source, label, orders):
+                source.arrays[label] = _converted(source, label, spelling)
+                source.units.pop(label, None)
+                if "Y" not in spelling:
+                    source.clocks.add(label)
+                notes.append(f"{label!r} is read as {spelling}; --dates {NUMBERS} keeps its numbers")
+        except ValueError as fault:
+            source.faults[label] = str(fault)
+    return notes
+
+
+def _spelling(source: Source, label: str, orders: Sequence[str]) -> str | None:
+    """How an array's numbers spell dates; None if they are plain numbers."""
+    array = source.arrays[label]
+    head = lazy.loaded(array, (slice(max(1, PEEK * array.shape[0] // lazy.size(array))),))
+    numbers = np.unique(head[np.isfinite(head)]).astype(float)
+    if not len(numbers) or not (orders or 1e4 <= numbers[-1] < 10**DIGITS):
+        return None
+    says_date = naming.is_date(label) or "%Y" in source.units.get(label, "")
+    shares = {
+        (order, spelling): float(np.mean(~np.isnat(decoded(numbers, spelling))))
+        for order, spellings in SPELLINGS.items()
+        for spelling in spellings
+        if ("Y" not in spelling and order in orders) or 0 <= len(spelling) - len(f"{numbers[-1]:.0f}") <= 1
+    }
+    if chosen := {spelling: share for (order, spelling), share in shares.items() if order in orders and share > 0.5}:
+        return max(chosen, key=chosen.__getitem__)
+    fitting = {order: spelling for (order, spelling), share in reversed(shares.items()) if share == 1}
+    if "ym" in fitting and "week" not in label.lower():
+        del fitting["yw"]
+    fitting = {order: own for order, own in fitting.items() if _is_likely(numbers, own, says_date)}
+    if not fitting:  # Dates with a few slips among them are an error, and not numbers.
+        return next((own for (_, own), share in shares.items() if share > 0.5 and _is_plain(own, says_date)), None)
+    (spelling, *others), is_whole = fitting.values(), not (numbers % 1).any()
+    if not others and not orders and is_whole and (_is_plain(spelling, True) or says_date):
+        return spelling
+    if not others and _is_plain(spelling, False) and (is_whole or "%f" in source.units.get(label, "")):
+        return spelling
+    raise ValueError(
+        f"{label!r} has {numbers[0]:.15g}, which could be {' or '.join(reversed(fitting.values()))} or a plain "
+        f"number. {question([*reversed(fitting), NUMBERS])}"
+    )
+
+
+def _is_plain(spelling: str, with_months: bool) -> bool:
+    """Whether a spelling starts with the whole year and a month, which numbers hardly do by chance."""
+    return bool(re.match("YYYYMM" if with_months else "YYYYMMDD", spelling))
+
+
+def _is_likely(numbers: np.ndarray, spelling: str, says_date: bool) -> bool:
+    """Whether numbers that fit a spelling show any sign of it. Counts of seconds often fit by chance."""
+    if _is_plain(spelling, True) or (says_date and "Y" in spelling):
+        return True
+    steps, elapsed = np.diff(numbers), np.diff(np.sort(decoded(numbers, spelling))) / np.timedelta64(1, "s")
+    if "Y" not in spelling:
+        return len(spelling) > 4 and len(np.unique(elapsed.round(3))) < len(np.unique(steps.round(3)))
+    return len(steps) > 1 and not np.allclose(elapsed / elapsed.sum(), steps / steps.sum(), rtol=1e-3, atol=0)
+
+
+def _converted(source: Source, label: str, spelling: str) -> np.ndarray | lazy.Lazy:
+    def checked(numbers: np.ndarray) -> np.ndarray:
+        moments = decoded(numbers, spelling)
+        if len(unread := numbers[np.isnat(moments) & ~np.isnan(numbers)]):
+            raise ValueError(
+                f"{label!r} is written as {spelling}, but {unread[0]:.15g} is no such time. Correct it, or pass "
+                f"--dates {NUMBERS} for plain numbers (in Python, dates={NUMBERS!r})."
+            )
+        return moments.astype(dtype)
+
+    array, dtype = source.arrays[label], np.dtype("M8[us]" if "Y" in spelling else "m8[us]")
+    if source.stays_on_disk(label):
+        return replace(lazy.mapped(checked, array), dtype=dtype)
+    moments = checked(lazy.loaded(array))
+    if spelling.count("Y") == 2:
+        check_century(moments, repr(label))
+    return moments
