@@ -135,6 +135,11 @@ def test_arrow_times(stored, values, kind, wanted):
     assert seconds(load(dict(frame.items()))) == seconds(load(pa.table(frame))) == wanted
 
 
+def test_early_years():
+    assert seconds(load(table(["15.01.1750", "16.01.1750"]))) == [0, 86400]
+    assert seconds(load(table([17500131, 17500201]), dates="ymd")) == [0, 86400]
+
+
 def test_other_types_of_pandas():
     assert seconds(load(table(MONTHS.to_period("M")))) == elapsed(MONTHS)
     assert seconds(load(table(pd.Categorical(WEEKS)))) == elapsed(WEEKS)

@@ -78,3 +78,7 @@ def test_only_the_one_number_zero_says_that_a_field_is_exact(read):
     with pytest.raises(ValueError, match=r"in row 2\. .* exact input, give the one number 0"):
         read(rows)
     assert read(rows, sigma={"f": 0}).exact == {"f"}
+
+
+def test_error_bars_find_their_field_in_any_letter_case(read):
+    assert list(read([["t", "mass", "Mass Sd"], *([t, t * t, 1 + t] for t in range(4))]).sigma) == ["mass"]

@@ -143,17 +143,17 @@ def test_inspect_names_the_runs(tmp_path, capsys):
 
 
 def test_a_large_table_of_runs_stays_on_disk(tmp_path, monkeypatch):
-    for limit in ("parquet.MOST_LOADED", "lazy.MOST_LOADED", "container.BATCH", "labels.STRIDE", "times.STRIDE"):
+    for limit in ("parquet.MOST_LOADED", "lazy.MOST_LOADED", "container.BATCH", "cells.STRIDE", "times.STRIDE"):
         monkeypatch.setattr(f"pdejet.data.{limit}", 1 << 15)
     steps = np.tile(np.arange(250_000), 8)
     run = pd.Categorical.from_codes(np.arange(len(steps)) // 250_000, list("abcdefgh"))
     pd.DataFrame({"run": run, "t": steps.astype("M8[s]"), "u": steps / 2}).to_parquet(tmp_path / "runs.parquet")
     tracemalloc.start()
     runs = load(tmp_path / "runs.parquet")
-    held, _ = tracemalloc.get_traced_memory()
+    _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert [(run.name, run.statistics["t"].max) for run in runs] == [(name, 249_999) for name in "abcdefgh"]
-    assert held < 4 * len(steps)
+    assert peak < 8 * len(steps)
 
 
 def log(values, label="", block="", time=T):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, time, timedelta
 from itertools import islice
 from numbers import Number
@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from pdejet.data.dates import CLOCK, DATE, clocks, dates
-from pdejet.data.labels import Labels
+from pdejet.data.labels import STRIDE, Labels
 
 HEAD = 200  # lines, within which the numbers must begin; and cells that are looked at to tell text from numbers
-MISSING = ("", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "<na>", "nan", "-nan", "nat", "null", "none")
-MISSING += ("1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan")  # as C programs on Windows print NaN
+MISSING = {"", "-", "--", "\u2013", "\u2014", "?", "na", "n/a", "<na>", "nan", "-nan", "nat", "null", "none"}
+MISSING |= {"1.#ind", "-1.#ind", "1.#qnan", "-1.#qnan"}  # as C programs on Windows print NaN
 # A spreadsheet's error values in any language, such as #DIV/0!, #WERT! or LibreOffice's Err:502.
 ERROR = re.compile(
     r"#[\u00a1\u00bf]?[^\W\d][\w/.]*[!?]|#(N/[ADB]|N[AV]|GETTING_DATA|DIV/0)|#{3,}|Err:\d{3}", re.IGNORECASE
@@ -51,14 +51,18 @@ def is_text(cells: pd.Series) -> bool:
     """Whether a column is mostly words."""
     if cells.dtype.kind in "biufcMm" or isinstance(cells.dtype, pd.PeriodDtype):
         return False
-    head = list(islice((cell for cell in cells if not (pd.isna(cell) is True or is_gap(cell))), HEAD))
+    parts = (cells.iloc[start : start + STRIDE].dropna() for start in range(0, len(cells), STRIDE))
+    head = list(islice((cell for part in parts for cell in part if not is_gap(cell)), HEAD))
     return 2 * sum(map(is_value, head)) < len(head)
 
 
-def errors(cells: pd.Series) -> pd.Series:
-    """The cells that hold a spreadsheet's error value."""
-    found = [] if cells.dtype.kind in "biufcMm" else list(filter(is_error, cells.dropna().unique()))
-    return cells[cells.isin(found)] if found else cells.iloc[:0]
+def matching(cells: pd.Series, test: Callable[[str], bool]) -> pd.Series:
+    """Which cells are words that pass a test. Each is tested once, and plain numbers and dates not at all."""
+    if cells.dtype.kind in "biufcMm":
+        return pd.Series(False, cells.index)
+    text = cells if isinstance(cells.dtype, pd.CategoricalDtype) else cells.astype("string")
+    kinds = pd.Series(text.unique()).dropna().astype("string")
+    return text.isin(list(filter(test, kinds[~kinds.str.fullmatch(r"[-+\d\s.,:/eETZ]+")])))
 
 
 def as_labels(cells: pd.Series) -> Labels:
@@ -93,7 +97,7 @@ def as_numbers(cells: pd.Series, place: str, decimal: str, orders: Sequence[str]
         if numbers.dtype.kind != "f" or not np.isinf(numbers).any():
             return numbers
     text = cells.astype("string").str.strip()
-    text = text.mask(text.str.lower().isin(MISSING) | text.isin(errors(text)))
+    text = text.mask(text.str.lower().isin(MISSING) | matching(text, is_error))
     present = text.dropna()
     first = present.iloc[0] if len(present) else ""
     if DATE.fullmatch(first):

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pdejet.data import lazy, naming
-from pdejet.data.cells import MISSING, as_labels, as_numbers, errors, is_moment, is_text, is_value
+from pdejet.data.cells import MISSING, as_labels, as_numbers, is_error, is_moment, is_text, is_value, matching
 from pdejet.data.source import Source, listed
 
 FOOTER = 8  # rows at a table's end, among which a total may stand under a column of text
@@ -75,7 +75,7 @@ class Table:
     def _numbers(self, source: Source, cells: Any, place: str) -> Any:
         if not isinstance(cells, pd.Series):
             return cells
-        if len(found := errors(cells)):
+        if len(found := cells[matching(cells, is_error)]):
             rows = listed(found.index.tolist(), str)
             source.notes.append(f"{place} has an error such as {found.iloc[0]} in row {rows}: taken as not measured")
         return as_numbers(cells, place, self.decimal, self.dates)
@@ -86,14 +86,14 @@ class Table:
         for cells in self.columns:
             if not isinstance(cells, pd.Series) or cells.dtype.kind != "O":
                 continue
+            if is_text(cells) and not matching(cells.iloc[-FOOTER:], naming.is_summary).any():
+                continue
+            found = matching(cells, naming.is_summary).to_numpy(copy=True)
             if is_text(cells):
-                words = [word for word in cells.iloc[-FOOTER:].dropna().unique() if (cells == word).sum() == 1]
-            else:
-                words = list(cells.dropna().unique())
-            for word in words:
-                if isinstance(word, str) and naming.is_summary(word):
-                    dropped |= (found := cells.isin([word]).to_numpy())
-                    notes.append(f"row {listed(cells.index[found].tolist(), str)} says {word.strip()!r}: dropped")
+                found[found] = ~cells[found].duplicated(keep=False)
+                found[:-FOOTER] = False
+            dropped |= found
+            notes += [f"row {row} says {word.strip()!r}: dropped" for row, word in cells[found].items()]
         return replace(self.without(dropped), notes=notes)
 
     def _is_mixed(self) -> bool:

@@ -28,7 +28,7 @@ def dates(text: pd.Series, place: str, orders: Sequence[str]) -> pd.Series:
     readings = {}
     for order in [order for order in possible if order in orders] or possible:
         spelling = next(own for own in stamps.SPELLINGS[order] if len(own) == (6 if is_short else 8) and "h" not in own)
-        readings[order] = pd.Series(stamps.decoded(digits, spelling), text.index)
+        readings[order] = pd.Series(stamps.decoded(digits, spelling, stamps.STATED_YEARS), text.index)
     most = max(days.count() for days in readings.values())
     readings = {order: days for order, days in readings.items() if days.count() == most}
     days, *others = readings.values()

@@ -119,7 +119,9 @@ class Finder:
                 "It is not clear what was measured. Name each field with --field u=NAME, or with --field u=A,B,C and "
                 f"--coord x=0,1,2 if it has a column for each sensor. {self.source.contents()}"
             )
-        sigma = {of or (names[0] if len(names) == 1 else ""): label for label, of in errors.items()}
+        meant = {name.casefold(): name for name in names} | {name: name for name in names}
+        meant[""] = names[0] if len(names) == 1 else ""
+        sigma = {meant.get(of) or meant.get(of.casefold()): label for label, of in errors.items()}
         return dict(zip(names, found, strict=True)), {name: sigma[name] for name in names if name in sigma}
 
     def _outranks(self, label: str, grid: Grid) -> bool:

@@ -17,13 +17,15 @@ from pdejet.data.source import Source
 from pdejet.data.tables import from_frame
 
 MOST_LOADED = 2_000_000  # rows
+BUFFER = 1 << 20  # bytes
 
 
 def read_parquet(path: Path, dates: Sequence[str]) -> Source:
     file = pq.ParquetFile(path)
     if (length := file.metadata.num_rows) <= MOST_LOADED:
         return from_frame(file.read(use_pandas_metadata=True).to_pandas(), dates)
-    schema, columns = file.schema_arrow, {}
+    schema = file.schema_arrow
+    columns: dict[str, Any] = {}
     for index in (schema.pandas_metadata or {}).get("index_columns", []):
         if isinstance(index, str):
             columns[index] = None  # It comes first, as in a DataFrame.
@@ -40,10 +42,15 @@ def read_parquet(path: Path, dates: Sequence[str]) -> Source:
     return source
 
 
+def _streamed(path: Path) -> pq.ParquetFile:
+    """By default, pyarrow reads each row group whole, and keeps all that it has read."""
+    return pq.ParquetFile(path, buffer_size=BUFFER, pre_buffer=False)
+
+
 def _evenly(values: range) -> lazy.Lazy:
     def read(block: lazy.Block) -> np.ndarray:
         part = values[block[0]]
-        return np.arange(part.start, part.stop, part.step, float)
+        return np.arange(part.start, part.stop, part.step, dtype=float)
 
     return lazy.Lazy((len(values),), read, np.dtype(float))
 
@@ -54,9 +61,15 @@ def _column(path: Path, name: str, kind: pa.DataType) -> Any:
     if pa.types.is_temporal(kind) or any(test(kind) for test in numeric):
         column = Column(path, name)
         return lazy.Lazy((column.length,), column.read, _as_numpy(pa.array([], kind)).dtype)
-    if pa.types.is_nested(kind):
-        return pd.Series(pd.Categorical.from_codes(np.zeros(pq.read_metadata(path).num_rows, np.int8), [str(kind)]))
-    return pq.ParquetFile(path, read_dictionary=[name]).read([name]).to_pandas(ignore_metadata=True)[name]
+    names: dict[Any, int] = {}
+    parts = []
+    for batch in _streamed(path).iter_batches(columns=[name], use_threads=False):
+        cells = pa.repeat(str(kind), len(batch)) if pa.types.is_nested(kind) else batch[0].cast(pa.large_string())
+        cells = cells.dictionary_encode()
+        codes = [names.setdefault(text, len(names)) for text in cells.dictionary.to_pylist()]
+        lookup = np.array([*codes, -1], np.min_scalar_type(-1 - len(names)))
+        parts.append(lookup[cells.indices.fill_null(-1).to_numpy()])
+    return pd.Series(pd.Categorical.from_codes(np.concatenate(parts), list(names)))
 
 
 def _with_blanks(metadata: pq.FileMetaData) -> set[str]:
@@ -79,7 +92,7 @@ class Column:
     """A column that is read in slices, and quickly when each starts at or after the end of the last."""
 
     def __init__(self, path: Path, name: str) -> None:
-        self.file, self.name = pq.ParquetFile(path, buffer_size=1 << 20), name
+        self.file, self.name = _streamed(path), name
         self.length = self.file.metadata.num_rows
         self._starts = np.cumsum(
             [0, *(self.file.metadata.row_group(i).num_rows for i in range(self.file.num_row_groups))]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -27,6 +26,7 @@ SPELLINGS = {
     "ms": ["mmss"],
 }
 YEARS = (1800, 2200)  # from the first instrumental records to the last projections
+STATED_YEARS = (1, YEARS[1])  # where it is certain that the digits are dates
 PIVOT = 69  # As in POSIX, a year of two digits lies from 1969 to 2068.
 WIDEST_SHORT = np.timedelta64(50 * 366, "D")  # Such years that span more may lie on both sides of the pivot.
 DIGITS = 14  # of the longest spelling
@@ -37,10 +37,11 @@ def question(orders: Sequence[str]) -> str:
     return f"Say which with {options} (in Python, dates={orders[0]!r})."
 
 
-def decoded(numbers: np.ndarray, spelling: str) -> np.ndarray:
+def decoded(numbers: np.ndarray, spelling: str, years: tuple[int, int] = YEARS) -> np.ndarray:
     """As datetime64, or timedelta64 for a clock. A number that does not fit the spelling gives NaT."""
     valid = (numbers >= 0) & (numbers < 10 ** len(spelling))
-    rest, part = np.where(valid, numbers, 0).astype(np.int64), dict.fromkeys("hms", np.int64(0))
+    rest = np.where(valid, numbers, 0).astype(np.int64)
+    part = dict.fromkeys("hms", np.zeros_like(rest))
     for letter, width in groupby(reversed(spelling)):
         rest, part[letter] = np.divmod(rest, 10 ** len(list(width)))
     valid &= (part["h"] < 24) & (part["m"] < 60) & (part["s"] < 60)
@@ -55,7 +56,7 @@ def decoded(numbers: np.ndarray, spelling: str) -> np.ndarray:
         period = first.astype("M8[M]") + (part["M"] - 1) if "M" in part else first
         day = period.astype("M8[D]") + days
         valid &= (day.astype(period.dtype) == period) & (day.astype("M8[Y]") == first)
-        valid &= (YEARS[0] <= year) & (year <= YEARS[1])
+        valid &= (years[0] <= year) & (year <= years[1])
         moments = day - 3 * ("W" in part) + moments
     if (fraction := np.where(valid, numbers, 0) % 1).any():
         unit = 86400e6 if spelling.endswith("D") else 1e6 if spelling.endswith("s") else 0
@@ -101,7 +102,9 @@ def _spelling(source: Source, label: str, orders: Sequence[str]) -> str | None:
         return None
     says_date = naming.is_date(label) or "%Y" in source.units.get(label, "")
     shares = {
-        (order, spelling): float(np.mean(~np.isnat(decoded(numbers, spelling))))
+        (order, spelling): float(
+            np.mean(~np.isnat(decoded(numbers, spelling, STATED_YEARS if order in orders else YEARS)))
+        )
         for order, spellings in SPELLINGS.items()
         for spelling in spellings
         if ("Y" not in spelling and order in orders) or 0 <= len(spelling) - len(f"{numbers[-1]:.0f}") <= 1
@@ -127,7 +130,7 @@ def _spelling(source: Source, label: str, orders: Sequence[str]) -> str | None:
 
 def _is_plain(spelling: str, with_months: bool) -> bool:
     """Whether a spelling starts with the whole year and a month, which numbers hardly do by chance."""
-    return bool(re.match("YYYYMM" if with_months else "YYYYMMDD", spelling))
+    return spelling.startswith("YYYYMM" if with_months else "YYYYMMDD")
 
 
 def _is_likely(numbers: np.ndarray, spelling: str, says_date: bool) -> bool:
@@ -142,7 +145,7 @@ def _is_likely(numbers: np.ndarray, spelling: str, says_date: bool) -> bool:
 
 def _converted(source: Source, label: str, spelling: str) -> np.ndarray | lazy.Lazy:
     def checked(numbers: np.ndarray) -> np.ndarray:
-        moments = decoded(numbers, spelling)
+        moments = decoded(numbers, spelling, STATED_YEARS)
         if len(unread := numbers[np.isnat(moments) & ~np.isnan(numbers)]):
             raise ValueError(
                 f"{label!r} is written as {spelling}, but {unread[0]:.15g} is no such time. Correct it, or pass "

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from pdejet.data import comsol, naming
-from pdejet.data.cells import HEAD, is_error, is_gap, is_value
+from pdejet.data.cells import HEAD, is_error, is_gap, is_value, matching
 from pdejet.data.columns import Table
 from pdejet.data.source import Source, listed
 
@@ -199,7 +199,7 @@ def _source(head: Sequence[Row], first: int, body: pd.DataFrame, decimal: str, d
     body = body.set_axis(range(body.shape[1]), axis=1).dropna(how="all")
     notes, lead = [], body[0]
     if not pd.api.types.is_numeric_dtype(lead):
-        comments = lead.isin(list(filter(_is_comment, lead.unique())))
+        comments = matching(lead, _is_comment)
         is_bare = body.iloc[:, 1:].isna().all(axis=1)
         if len(noted := body.index[comments & ~is_bare]):
             notes.append(f"row {listed(noted.tolist(), str)} is a comment: dropped")
