@@ -150,10 +150,11 @@ def test_a_large_table_of_runs_stays_on_disk(tmp_path, monkeypatch):
     pd.DataFrame({"run": run, "t": steps.astype("M8[s]"), "u": steps / 2}).to_parquet(tmp_path / "runs.parquet")
     tracemalloc.start()
     runs = load(tmp_path / "runs.parquet")
-    _, peak = tracemalloc.get_traced_memory()
+    held, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert [(run.name, run.statistics["t"].max) for run in runs] == [(name, 249_999) for name in "abcdefgh"]
-    assert peak < 8 * len(steps)
+    assert held < 4 * len(steps)
+    assert peak < 16 * len(steps)  # The two columns would take that much.
 
 
 def log(values, label="", block="", time=T):
