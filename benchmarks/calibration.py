@@ -1,7 +1,8 @@
-"""Whether verdicts and intervals hold when equations, sampling and an instrument's faults are drawn at random.
+"""Whether verdicts and intervals hold when laws, sampling and noise are drawn at random.
 
-A claim is an answer that is `found` or `approximate`. It is wrong if its terms are, or if a value is more than 2.5
-half-widths off. Where the library lacks a true term, the rest are the right terms, and `found` is always wrong.
+The aim, over 500 runs or more: at most 1% of claims are wrong, 93 to 98% of intervals cover, and 80% of the runs that
+can be explained get a claim. Those are the fits of a right model, and the discoveries whose truth is an equation.
+cases.py describes the draw, and claims.py the judge.
 """
 
 from __future__ import annotations
@@ -11,169 +12,45 @@ import signal
 import statistics
 import sys
 import time
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from bisect import bisect
+from collections.abc import Callable, Iterable, Sequence
+from itertools import count, islice, pairwise
 from typing import NamedTuple, NoReturn
-from unittest.mock import patch
 
 import numpy as np
-from numpy.fft import irfft, rfft
-from numpy.random import Generator
-from scipy.ndimage import gaussian_filter
 
-import pdejet
-from pdejet.datasets import spectra
-from pdejet.discovery.pipeline import Pipeline
+import cases
+import instruments
+from claims import CLAIMS, Case, Misses
 
-Terms = dict[str, float]
-FAR = 2.5  # half-widths
-ANGLE, K = np.linspace(0, 2 * np.pi, 128, endpoint=False), np.arange(65)
-ON_A_LINE = [
-    f"{power}*{slope}".strip("*") or "1" for slope in ("", "u_x", "u_xx", "u_xxx") for power in ("", "u", "u^2")
-]
-IN_TIME = ["1", "u", "u^2", "u^3", "u_t", "u*u_t", "f", "u*f"]
-
-
-class Family(NamedTuple):
-    lhs: str
-    ranges: dict[str, tuple[float, float]]
-    span: float  # of time
-    mean: float = 0.0  # of the start
-    spread: float = 0.6
-
-
-FAMILIES = {
-    "advection": Family("u_t", {"u_x": (-1.2, -0.4), "u_xx": (0.03, 0.15)}, 3),
-    "burgers": Family("u_t", {"u*u_x": (-1.2, -0.6), "u_xx": (0.08, 0.2)}, 2),
-    "fisher": Family("u_t", {"u": (0.7, 1.3), "u^2": (-1.3, -0.7), "u_xx": (0.02, 0.08)}, 3, 0.4, 0.14),
-    "kdv": Family("u_t", {"u*u_x": (-1.2, -0.6), "u_xxx": (-0.12, -0.06)}, 2, 0.0, 0.4),
-    "wave": Family("u_tt", {"u_xx": (0.4, 1.2), "u_t": (-0.4, -0.1)}, 5),
-    "oscillator": Family("u_tt", {"u": (-2, -0.7), "u^3": (-0.8, -0.3), "u_t": (-0.5, -0.2), "f": (0.5, 1.5)}, 40),
-}
-SPATIAL = ["smoothed in space", "smoothed in both", "offsets", "gains", "flicker"]
-FAULTS = ["none", "white", "smoothed in time", *SPATIAL, "quantised", "counts", "saturated", "force", "lacking"]
-
-
-class Case(NamedTuple):
-    family: str
-    fault: str
-    data: pdejet.Data
-    truth: Terms
-    library: list[str]
+SAMPLE_BANDS, NONCENTRALITY_BANDS = (8, 15, 30, 100, 401), (25, 100, 1000, 10_000)  # the lower ends
+COLUMNS = "Seed | Kind | Family | Samples | Noise | Fault | λ | Status | Seconds | Truth | Answer | Off | Message"
+SHOWN = 110  # characters of a message
 
 
 class Run(NamedTuple):
     seed: int
     case: Case
-    status: str
+    status: str  # pdejet's, or "refused", "abandoned" or "error"
     seconds: float
-    answer: Terms
-    misses: Terms  # signed, in half-widths; empty unless the terms are right
+    answer: str
+    misses: Misses
+    message: str
 
     @property
     def is_claim(self) -> bool:
-        return self.status in ("found", "approximate")
+        return self.status in CLAIMS
 
     @property
     def is_wrong(self) -> bool:
-        overstates = self.status == "found" and self.case.fault == "lacking"
-        return self.is_claim and (overstates or not self.misses or max(map(abs, self.misses.values())) > FAR)
+        return self.case.is_wrong(self.status, self.misses)
 
     def __str__(self) -> str:
-        truth, answer, misses = (
-            " ".join(f"{value:+.4g} {term}" for term, value in own.items()) or "-"
-            for own in (self.case.truth, self.answer, self.misses)
-        )
-        about = f"{self.seed} | {self.case.family} | {self.case.fault} | {self.status} | {self.seconds:.2f}"
-        return f"| {about} | {truth} | {answer} | {misses} |"
-
-
-def waves(rng: Generator, x: np.ndarray | float, fastest: float) -> Callable[[float | np.ndarray], np.ndarray]:
-    """A smooth random function of time at these positions, of unit mean square."""
-    k, speeds, phases = rng.integers(-3, 4, 12), rng.uniform(0.1, 1, 12) * fastest, rng.uniform(0, 2 * np.pi, 12)
-    fixed = np.multiply.outer(x, k) + phases
-    return lambda t: np.cos(fixed + np.multiply.outer(t, speeds)).sum(-1) / 6**0.5
-
-
-def solved(rng: Generator, family: Family, truth: Terms, push: float) -> tuple[dict, dict]:
-    """Coordinates and exact fields. `push` is the unmeasured force, as a share of the left-hand side's size."""
-    has_space, is_second = "f" not in truth, family.lhs == "u_tt"
-    count, columns = rng.integers(3000, 12000), rng.integers(32, 96) if has_space else 1
-    t, places = np.linspace(0, family.span, count // columns), ANGLE if has_space else np.zeros(2)
-    force, drive = waves(rng, places, 8 / family.span if has_space else 3), waves(rng, 0.0, 2.5)
-    start = irfft((rng.normal(size=65) + 1j * rng.normal(size=65)) * (K > 0) * (K < 6) / (1 + (K / 2.5) ** 2))
-    start = family.mean + family.spread * start / start.std()
-    start = rfft(start if has_space else start[0] + places)
-    slope = 1j * K[: len(start)]
-    linear = sum(truth.get("u_" + "x" * n, 0) * slope**n for n in (1, 2, 3)) + truth.get("u", 0)
-
-    def rest(v: np.ndarray, size: float) -> np.ndarray:
-        """The rows of v are the clock, the field's spectrum, and its rate's if the equation is of second order."""
-        now, u = v[0, 0].real, irfft(v[1])
-        local = truth.get("u^2", 0) * u**2 + truth.get("u^3", 0) * u**3 + (size and size * force(now))
-        total = rfft(local + (0 if has_space else truth["f"] * drive(now)))
-        if "u*u_x" in truth:
-            total += truth["u*u_x"] * slope * rfft(u * u) / 2
-        rows = [v[2], total + linear * v[1] + truth["u_t"] * v[2]] if is_second else [total]
-        return np.array([np.ones(len(start)), *rows])
-
-    def frames(size: float) -> np.ndarray:
-        state = np.array([0 * start, start, 0 * start][: 2 + is_second])
-        exact = np.zeros(()) if is_second else np.array([0 * slope, linear])
-        return spectra(exact, lambda v: rest(v, size), state, t, -(-600 // len(t)))[:, 1]
-
-    v = frames(0.0)
-    if push:
-        v = frames(push * np.diff(irfft(v), 1 + is_second, axis=0).std() / t[1] ** (1 + is_second))
-    if not has_space:
-        return {"t": t}, {"u": irfft(v)[:, 0], "f": drive(t)}
-    x = np.linspace(0, 2 * np.pi * rng.uniform(0.7, 1), columns)
-    return {"t": t, "x": x}, {"u": ((v * np.where(K, 2, 1)) @ np.exp(1j * np.outer(K, x))).real / len(ANGLE)}
-
-
-def measured(rng: Generator, u: np.ndarray, fault: str) -> np.ndarray:
-    """Faults are 1 to 10% of the field's spread, over white noise of 0.3 to 3%."""
-    share = 10 ** rng.uniform(-2, -1)
-    size, white = share * u.std(), rng.standard_normal(u.shape)
-    noisy = u + 10 ** rng.uniform(-2.5, -1.5) * u.std() * rng.standard_normal(u.shape)
-    match fault.split()[0]:
-        case "none":
-            return u
-        case "white":
-            return u + size * white
-        case "smoothed":
-            widths = rng.uniform(0.7, 3, 2) * ["space" not in fault, "time" not in fault]
-            smooth = gaussian_filter(white, widths[: u.ndim])
-            return u + size * smooth / smooth.std()
-        case "offsets":
-            return noisy + size * white[0]
-        case "gains":
-            return noisy * (1 + share * white[0])
-        case "flicker":
-            return noisy * (1 + share * white[:, :1])
-        case "quantised":
-            step = 12**0.5 * size
-            return step * np.round(noisy / step)
-        case "counts":
-            dark = u.min() - 0.1 * u.std()
-            unit = size**2 / (u.mean() - dark)
-            return dark + unit * rng.poisson((u - dark) / unit)
-        case "saturated":
-            return noisy.clip(None, np.quantile(noisy, 1 - share))
-    return noisy
-
-
-def drawn(seed: int) -> Case:
-    rng = np.random.default_rng(seed)
-    name = str(rng.choice(list(FAMILIES)))
-    truth = {term: rng.uniform(*ends) for term, ends in FAMILIES[name].ranges.items()}
-    fault = str(rng.choice([own for own in FAULTS if "f" not in truth or own not in SPATIAL]))
-    coords, fields = solved(rng, FAMILIES[name], truth, (fault == "force") * rng.uniform(0.03, 0.2))
-    fields["u"] = measured(rng, fields["u"], fault)
-    library = IN_TIME if "f" in truth else ON_A_LINE + ["u_t"] * ("u_t" in truth)
-    lacking = rng.choice(list(truth)) if fault == "lacking" else None
-    axes = dict(zip(coords, np.meshgrid(*coords.values(), indexing="ij", sparse=True), strict=True))
-    return Case(name, fault, pdejet.Data(axes, fields), truth, [term for term in library if term != lacking])
+        case, off = self.case, ", ".join(f"{name} {miss:+.2f}" for name, miss in self.misses.items())
+        cells = [self.seed, case.kind, case.family, case.samples, case.noise, case.fault, f"{case.noncentrality:.3g}"]
+        cells += [self.status + (" WRONG" if self.is_wrong else ""), f"{self.seconds:.2f}", case.truth]
+        cells += [self.answer or "-", off or "-", " ".join(self.message.split())[:SHOWN].replace("|", "/")]
+        return f"| {' | '.join(map(str, cells))} |"
 
 
 class Abandoned(BaseException):
@@ -184,59 +61,96 @@ def abandon(*_: object) -> NoReturn:
     raise Abandoned
 
 
-def run(seed: int, limit: float) -> Run:
-    case, start = drawn(seed), time.perf_counter()
-    lhs = FAMILIES[case.family].lhs
+def run(seed: int, case: Case, limit: float) -> Run:
+    start = time.perf_counter()
+    signal.signal(signal.SIGALRM, abandon)
     signal.setitimer(signal.ITIMER_REAL, limit)
     try:
-        result = pdejet.discover(case.data, library=pdejet.Library(terms=case.library), lhs=[lhs], progress=False)
-    except (Abandoned, Exception) as error:
-        status = "abandoned" if isinstance(error, Abandoned) else repr(error)
-        return Run(seed, case, status, time.perf_counter() - start, {}, {})
+        result = case.call()
+    except Abandoned:
+        return Run(seed, case, "abandoned", limit, "", {}, "")
+    except Exception as error:
+        status = "refused" if isinstance(error, ValueError) and "too few" in str(error).lower() else "error"
+        return Run(seed, case, status, time.perf_counter() - start, "", {}, repr(error))
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
-    answer, misses = result.coefficients[lhs], {}
-    if answer.keys() == case.truth.keys() & case.library:
-        for term, (low, high) in result.intervals[lhs].items():
-            misses[term] = 2 * (answer[term] - case.truth[term]) / (high - low)
-    return Run(seed, case, result.status, time.perf_counter() - start, answer, misses)
+    seconds, answer = time.perf_counter() - start, "; ".join(str(result).split("\n\n")[0].splitlines())
+    misses, message = case.judge(result) if result.status in CLAIMS else {}, result.message
+    if result.status in CLAIMS and not misses and not np.isnan(claimed := case.imitation(result)):
+        message = f"The claimed law has λ = {claimed:.3g}. {message}"
+    return Run(seed, case, result.status, seconds, answer, misses, message)
 
 
 def row(name: str, runs: Sequence[Run]) -> str:
-    """Coverage is of the intervals of usable answers: claims with the right terms."""
+    """Coverage is of the intervals of claims with the right terms."""
+    claims, explicable = [run for run in runs if run.is_claim], [run for run in runs if run.case.allowed]
     counted = [
-        *([own.is_wrong for own in runs if own.status == status] for status in ("found", "approximate")),
-        [abs(miss) <= 1 for own in runs if own.is_claim for miss in own.misses.values()],
-        [own.is_claim and bool(own.misses) for own in runs],
-        [own.status == "abandoned" for own in runs],
+        [run.is_wrong for run in claims],
+        *([run.is_wrong for run in claims if run.status == status] for status in CLAIMS),
+        [abs(miss) <= 1 for run in claims for miss in run.misses.values()],
+        [run.is_claim for run in explicable],
+        [bool(run.misses) for run in explicable],
     ]
-    shares = " | ".join(f"{np.mean(own):.1%} of {len(own)}" if own else "-" for own in counted)
-    return f"| {name} | {shares} | {statistics.median(own.seconds for own in runs):.2f} |"
+    shares = [f"{np.mean(flags):.1%} of {len(flags)}" if flags else "-" for flags in counted]
+    stopped = [sum(run.status == status for run in runs) for status in ("refused", "abandoned", "error")]
+    cells = [name, len(runs), *shares, *stopped, f"{statistics.median(run.seconds for run in runs):.2f}"]
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def table(title: str, columns: str, rows: Iterable[object]) -> None:
+    print(f"\n### {title}\n\n| {columns} |", "|---" * (columns.count("|") + 1) + "|", *rows, sep="\n")
 
 
 def report(runs: Sequence[Run]) -> None:
-    print("| Runs | Wrong `found` | Wrong `approximate` | Covered | Usable | Abandoned | Seconds |")
-    print("|---" * 7 + "|", row("all", runs), sep="\n")
-    for name in (*FAULTS, *FAMILIES):
-        if chosen := [own for own in runs if name in (own.case.fault, own.case.family)]:
-            print(row(name, chosen))
-    print("\n| Seed | Family | Fault | Wrong claim | Seconds | Truth | Answer | Half-widths off |")
-    print("|---" * 8 + "|", *(own for own in runs if own.is_wrong), sep="\n")
+    def grouped(chosen: Sequence[Run], key: Callable[[Case], object], label: Callable = str) -> list[str]:
+        keys = sorted({key(run.case) for run in chosen})
+        return [row(label(value), [run for run in chosen if key(run.case) == value]) for value in keys]
+
+    def banded(chosen: Sequence[Run], name: str, ends: Sequence[int]) -> list[str]:
+        labels = [f"under {ends[0]}", *(f"{low} to {high - 1}" for low, high in pairwise(ends)), f"{ends[-1]} or more"]
+        return grouped(chosen, lambda case: bisect(ends, getattr(case, name)), labels.__getitem__)
+
+    columns = "Group | Runs | Wrong claims | Wrong `found` | Wrong `approximate` | Covered | Explicable with a claim"
+    columns += " | With a claim of the right terms | Refused | Abandoned | Errors | Median seconds"
+    table("By kind", columns, [row("all", runs), *grouped(runs, lambda case: case.kind)])
+    table("By samples in a run", columns, banded(runs, "samples", SAMPLE_BANDS))
+    if wrong_models := [run for run in runs if run.case.kind == "wrong"]:
+        table("Wrong stated models, by λ", columns, banded(wrong_models, "noncentrality", NONCENTRALITY_BANDS))
+    table("By fault", columns, grouped(runs, lambda case: case.fault))
+    table("By family", columns, grouped(runs, lambda case: case.family))
+    table("Wrong claims", COLUMNS, [run for run in runs if run.is_wrong])
+    table("Errors raised", COLUMNS, [run for run in runs if run.status == "error"])
 
 
-def main() -> None:
+def main(draw: Callable[[int], Case] = cases.drawn) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=300)
-    parser.add_argument("--first", type=int, default=0, help="the seed of the first run")
-    parser.add_argument("--limit", type=float, default=10, help="seconds after which a run is abandoned")
-    parser.add_argument("--weak-only", action="store_true", help="abandon a run as soon as it goes to the networks")
+    parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--seeds", type=int, nargs="+", help="run these, in place of --first and --runs")
+    parser.add_argument("--kind", choices=[*cases.KINDS, "instruments"], help="skip the seeds of other kinds")
+    parser.add_argument("--family", help="skip the seeds of other families")
+    parser.add_argument("--limit", type=float, default=30, help="seconds after which a run is abandoned")
     options, runs = parser.parse_args(), []
-    signal.signal(signal.SIGALRM, abandon)
+    if options.kind == "instruments" and draw is cases.drawn:
+        draw = instruments.drawn
+
+    def is_wanted(seed: int) -> bool:
+        if not options.kind and not options.family:
+            return True
+        kind, family = (cases.heading if draw is cases.drawn else draw)(seed)[:2]
+        return options.kind in (None, kind) and options.family in (None, family)
+
+    possible = [("instruments", name) for name in instruments.FAMILIES]
+    if draw is cases.drawn:
+        possible = [(kind, name) for kind in cases.KINDS for name in cases.families(kind)]
+    names = sorted({name for kind, name in possible if options.kind in (None, kind)})
+    if not names or options.family not in (None, *names):
+        parser.error(f"No case has that kind and family. The kind's families are: {', '.join(names) or 'none'}.")
+    wanted = filter(is_wanted, options.seeds or count(options.first))
     try:
-        with patch.object(Pipeline, "search", abandon) if options.weak_only else nullcontext():
-            for seed in range(options.first, options.first + options.runs):
-                runs.append(run(seed, options.limit))
-                print(runs[-1], file=sys.stderr, flush=True)
+        for seed in islice(wanted, None if options.seeds else options.runs):
+            runs.append(run(seed, draw(seed), options.limit))
+            print(runs[-1], file=sys.stderr, flush=True)
     finally:  # Ctrl-C keeps the figures so far.
         if runs:
             report(runs)

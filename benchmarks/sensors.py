@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from unittest.mock import patch
-
 import numpy as np
 from scipy.interpolate import RectBivariateSpline
 
 import calibration
 import pdejet
-from calibration import FAMILIES, ON_A_LINE, Case, measured, solved
+from claims import Case
+from instruments import FAMILIES, ON_A_LINE, measured, solved, with_library
 
 LAYOUTS = [*["sensors"] * 7, "frames", "scattered", "scattered"]  # by the last digit of the seed
 SHARED = ["white", "smoothed in both", "force", "lacking"]
@@ -36,16 +35,14 @@ def drawn(seed: int) -> Case:
         t = np.linspace(0, t[-1] / 2, rng.integers(5, 13))
     u = RectBivariateSpline(coords["t"], coords["x"], fields["u"], kx=5, ky=5)(t, x)
     is_several = layout == "sensors" and (fault == "several" or (fault == "lacking" and rng.random() < 0.5))
-    for own in ["gains", "offsets", "smoothed in time"] if is_several else [fault]:
-        u = measured(rng, u, own)
+    for part in ["gains", "offsets", "smoothed in time"] if is_several else [fault]:
+        u = measured(rng, u, part)
     t, x = np.meshgrid(t, x, indexing="ij")
     kept = rng.permutation(u.size)[: rng.integers(1000, 2400) if layout == "scattered" else None]
     data = pdejet.Data({"t": t.ravel()[kept], "x": x.ravel()[kept]}, {"u": u.ravel()[kept]})
     library = ON_A_LINE[: 12 if "u_xxx" in truth else 9] + ["u_t"] * ("u_t" in truth)
-    lacking = rng.choice(list(truth)) if fault == "lacking" else None
-    return Case(name, fault, data, truth, [term for term in library if term != lacking])
+    return with_library(rng, name, fault, data, truth, library)
 
 
 if __name__ == "__main__":
-    with patch.multiple(calibration, drawn=drawn, FAULTS=[*calibration.FAULTS, "several"]):
-        calibration.main()
+    calibration.main(drawn)
