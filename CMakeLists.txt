@@ -26,7 +26,7 @@ if(PDEJET_SANITIZE)
   add_link_options(-fsanitize=${PDEJET_SANITIZE})
 endif()
 
-pybind11_add_module(_core NO_EXTRAS csrc/bindings.cpp csrc/cpu/sleepers.cpp)
+pybind11_add_module(_core NO_EXTRAS csrc/bindings.cpp csrc/cpu/sleepers.cpp csrc/cpu/team.cpp)
 
 # torch's Linux wheels bring GCC's OpenMP runtime, whose threads the kernels then share. Any other runtime would be a
 # second one in the process, which competes with torch's or crashes it.
@@ -37,8 +37,6 @@ find_package(Threads REQUIRED)
 target_link_libraries(_core PRIVATE Threads::Threads)
 if(OpenMP_CXX_FOUND)
   target_link_libraries(_core PRIVATE OpenMP::OpenMP_CXX)
-else()
-  target_sources(_core PRIVATE csrc/cpu/team.cpp)
 endif()
 
 function(add_cpu_kernels name)

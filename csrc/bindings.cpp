@@ -6,6 +6,7 @@
 #include "arguments.h"
 #include "cpu/dispatch.h"
 #include "cpu/sleepers.h"
+#include "cpu/team.h"
 #include "subsets.h"
 
 namespace py = pybind11;
@@ -218,7 +219,11 @@ PYBIND11_MODULE(_core, module) {
                 at<double>(solutions), at<double>(residuals), at<double>(leverages));
           },
           py::call_guard<py::gil_scoped_release>());
-  py::class_<Sleepers>(module, "Sleepers").def(py::init());
+  py::class_<Sleepers>(module, "Sleepers")
+      .def(py::init())
+      .def("__enter__", [](Sleepers&) {})
+      .def("__exit__", [](Sleepers& sleepers, const py::args&) { sleepers.dismiss(); });
+  module.def("prefer_team", [](bool is_preferred) { prefers_team = is_preferred; });
   module.def("best_subsets", &best_subsets);
   module.def("cpu_backends", &cpu_backends, py::return_value_policy::reference);
   // For the tests, which build the CUDA kernels for the host.

@@ -32,12 +32,14 @@ struct Partition {
         f(worker, part, items * part / parts, items * (part + 1) / parts);
     };
 #ifdef _OPENMP
-    // The team is always torch's whole one, since libgomp ends and starts threads whenever the size changes.
-#pragma omp parallel for schedule(dynamic) num_threads(team) if (workers > 1)
-    for (int worker = 0; worker < workers; ++worker) work(worker);
-#else
-    run_on_team(workers, [](const void* own, int worker) { (*static_cast<decltype(&work)>(own))(worker); }, &work);
+    if (workers > 1 && !prefers_team) {
+      // It asks for as many threads as torch does, since libgomp ends and starts threads whenever the number changes.
+#pragma omp parallel for schedule(dynamic) num_threads(team)
+      for (int worker = 0; worker < workers; ++worker) work(worker);
+      return;
+    }
 #endif
+    run_on_team(workers, [](const void* task, int worker) { (*static_cast<decltype(&work)>(task))(worker); }, &work);
   }
 
  private:

@@ -19,9 +19,10 @@ Sleepers::Sleepers() {
 #endif
 }
 
-Sleepers::~Sleepers() {
+void Sleepers::dismiss() {
+  if (!leader_.joinable()) return;
   dismissed_.set_value();
-  if (leader_.joinable()) leader_.join();
+  leader_.join();
 }
 
 }  // namespace pdejet

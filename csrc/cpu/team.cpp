@@ -3,6 +3,8 @@
 
 #include <unistd.h>
 
+#include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <memory>
 #include <mutex>
@@ -13,7 +15,20 @@
 namespace pdejet {
 namespace {
 
-// Idle members sleep, since torch's own threads need the cores next. The caller takes the tasks of any that wake late.
+// Waking a thread takes as long as a small kernel, and Python's work between two kernels seldom takes longer than this.
+constexpr std::chrono::microseconds kPatience(300);
+
+// Polls for a moment before it sleeps, and meanwhile gives its core to any thread that wants it.
+template <class Predicate>
+void await(std::condition_variable& signal, std::unique_lock<std::mutex>& lock, Predicate is_due) {
+  lock.unlock();
+  const auto end = std::chrono::steady_clock::now() + kPatience;
+  while (!is_due() && std::chrono::steady_clock::now() < end) std::this_thread::yield();
+  lock.lock();
+  signal.wait(lock, is_due);
+}
+
+// The caller takes the tasks of any member that is late, so it never waits for one that is off its core.
 class Team {
  public:
   ~Team() {
@@ -36,7 +51,7 @@ class Team {
     task_ = task, context_ = context, unclaimed_ = unfinished_ = count;
     for (int i = 1; i < count; ++i) posted_.notify_one();
     work(lock);
-    finished_.wait(lock, [this] { return unfinished_ == 0; });
+    await(finished_, lock, [this] { return unfinished_ == 0; });
   }
 
  private:
@@ -44,7 +59,7 @@ class Team {
     std::unique_lock lock(mutex_);
     while (!dismissed_) {
       work(lock);
-      posted_.wait(lock, [this] { return dismissed_ || unclaimed_ > 0; });
+      await(posted_, lock, [this] { return dismissed_ || unclaimed_ > 0; });
     }
   }
 
@@ -64,8 +79,8 @@ class Team {
   std::condition_variable posted_, finished_;
   void (*task_)(const void*, int) = nullptr;
   const void* context_ = nullptr;
-  int unclaimed_ = 0, unfinished_ = 0;
-  bool dismissed_ = false;
+  std::atomic<int> unclaimed_ = 0, unfinished_ = 0;  // They change under the mutex, and are polled without it.
+  std::atomic<bool> dismissed_ = false;
 };
 
 struct Dismiss {
@@ -75,6 +90,8 @@ struct Dismiss {
 };
 
 }  // namespace
+
+thread_local bool prefers_team = false;
 
 void run_on_team(int count, void (*task)(const void*, int), const void* context) {
   if (count == 1) return task(context, 0);

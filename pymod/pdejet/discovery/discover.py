@@ -25,7 +25,7 @@ from pdejet.library.problem import Libraries, Problem
 from pdejet.model import Model
 from pdejet.results.result import Result
 from pdejet.surrogates.derivatives import prepare
-from pdejet.surrogates.flat import flatten, require_trainable
+from pdejet.surrogates.flat import Autograd, flatten, require_trainable
 from pdejet.training.paper import Paper
 
 
@@ -101,7 +101,8 @@ def discover(
         journal = Checkpoint(path, (settings, estimator, constraint, summaries))
     own = None if surrogate is None or training else flatten(surrogate.to(device))
     pipeline = job.pipeline(problem, settings, journal, own)
-    with pipeline.watch.progress:
+    needs_autograd = surrogate is not None and isinstance(flatten(surrogate)[0], Autograd)
+    with pipeline.watch.progress, ops.torch_threads(needs_autograd):
         if all(module is None for module in modules.values()):
             result = (Growth(pipeline, summaries, lhs is None) if library in (None, Library()) else pipeline).discover()
         elif training is None:

@@ -45,7 +45,7 @@ class Job:
             **{"samples": self.samples, "seed": self.seed, "device": str(self.device)},
             "dropped": dict(sum((Counter(item.dropped) for item in self.data), Counter())),
             "ranks": self.ranks.size,
-            "threads": torch.get_num_threads(),
+            "threads": ops.thread_count(),
             "versions": {"pdejet": __version__, "torch": str(torch.__version__), "numpy": np.__version__},
         }
 

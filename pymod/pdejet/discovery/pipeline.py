@@ -45,6 +45,7 @@ from pdejet.tuning import TUNING
 
 KEPT_SAMPLES = 20_000  # of each experiment, in the result
 KEPT_FRAMES, FRAME_CELLS = 5, 25_000  # of a film besides those, for its picture; and their cells in all
+LARGE_LATTICE = 500_000  # values: the products of fewer are over before a sleeping thread has woken
 PATHS = {Compiled: "compiled", Traces: "spline"}
 
 
@@ -106,7 +107,8 @@ class Pipeline:
         fewest = TUNING.longest_series if orders_of(problem) else TUNING.fewest_values
         if self._needs_splines or not self._is_whole or sum(problem.counts) * len(problem.names.fields) < fewest:
             return Attempt(None, problem)
-        own = attempt(problem, self.lattices, self.setup.device, self.most_pattern)
+        with ops.torch_threads(sum(lattice.values.size for lattice in self.lattices) > LARGE_LATTICE):
+            own = attempt(problem, self.lattices, self.setup.device, self.most_pattern)
         results, pattern = ranks.add(np.array([own.result is not None, own.pattern])) / ranks.size
         if results == 1:
             return own._replace(pattern=pattern)

@@ -7,9 +7,9 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy.spatial import KDTree
 
+from pdejet import ops
 from pdejet.fitting.faults import fixed_axes, places
 from pdejet.fitting.objective import State
 from pdejet.fitting.patches import Patch, Region, threaded
@@ -40,7 +40,7 @@ def neighbours(inputs: np.ndarray, measured: np.ndarray) -> np.ndarray:
         elif len(chosen := np.flatnonzero(row)) > TUNING.neighbours:
             tree = KDTree(inputs[chosen], balanced_tree=False)
             order = tree.indices  # Queries in the tree's own order stay in the cache.
-            near = chosen[tree.query(tree.data[order], TUNING.neighbours + 1, workers=torch.get_num_threads())[1]]
+            near = chosen[tree.query(tree.data[order], TUNING.neighbours + 1, workers=ops.thread_count())[1]]
             # Among repeated points, a sample need not come first in its own list.
             found[f, chosen[order]] = np.where(near[:, 1:] == chosen[order, None], near[:, :1], near[:, 1:])
     return found

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pdejet import ops
 from pdejet.fitting.support import spread_over
 from pdejet.library.columns import Columns, Frame
 from pdejet.ranks import ALONE, Ranks
@@ -101,7 +102,7 @@ class Fitted(NamedTuple):
 def threaded(function: Callable[[A], B], items: Iterable[A]) -> list[B]:
     """For work on each patch in NumPy and SciPy, which release the interpreter."""
     items = list(items)
-    if (workers := min(torch.get_num_threads(), len(items))) < 2:
+    if (workers := min(ops.thread_count(), len(items))) < 2:
         return list(map(function, items))
     with ThreadPoolExecutor(workers) as pool:
         return list(pool.map(function, items))
@@ -142,7 +143,12 @@ def _piece(arrays: Sequence[np.ndarray], setup: Setup) -> tuple[int, Frame, Netw
 def _packed_rest(item: Fitted) -> list[np.ndarray]:
     patch, region = item.patch, item.patch.region
     samples = region.inputs, region.values, region.given, region.neighbours, region.coarse
-    return [*samples, patch.inverse_sigma, np.array([patch.decay, item.damping]), *map(np.asarray, patch.collocation or ())]
+    return [
+        *samples,
+        patch.inverse_sigma,
+        np.array([patch.decay, item.damping]),
+        *map(np.asarray, patch.collocation or ()),
+    ]
 
 
 def _fitted(arrays: Sequence[np.ndarray], setup: Setup) -> Fitted:

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
+from pdejet import ops
 from pdejet.tuning import TUNING
 
 
@@ -31,7 +32,7 @@ def spread_over(points: np.ndarray, count: int, rng: np.random.Generator) -> tup
 
 
 def _is_near(candidates: np.ndarray, points: np.ndarray) -> np.ndarray:
-    distance = KDTree(points, balanced_tree=False).query(candidates, workers=torch.get_num_threads())[0]
+    distance = KDTree(points, balanced_tree=False).query(candidates, workers=ops.thread_count())[0]
     # Among uniform samples a distance d is exceeded with probability exp(−c dⁿ): take the 30% point to the 99% point.
     typical = np.quantile(distance[distance > 0], 0.3) if (distance > 0).mean() > 0.5 else 0.0
     if not typical and (distance == 0).mean() < 0.9:

@@ -6,6 +6,7 @@ import importlib
 import os
 import re
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 import torch
@@ -54,6 +55,15 @@ def has_cuda() -> bool:
 use_isa(os.environ.get("PDEJET_ISA") or available_isas()[0])
 
 
+# The threads of the kernels during `sharing_cores`, and else 0.
+job_threads: ContextVar[int] = ContextVar("job_threads", default=0)
+
+
+def thread_count() -> int:
+    """The threads that the user has allowed: torch's number, as it was before any job began."""
+    return job_threads.get() or torch.get_num_threads()
+
+
 class _OnDevice:
     """A backend whose calls run under torch's device guard, which makes no context on the GPU that it returns to."""
 
@@ -85,7 +95,7 @@ def launch(*tensors: Tensor) -> tuple[Any, Any]:
         return held[-1].data_ptr()
 
     if device.type == "cpu":
-        return _active, core.Launch(torch.get_num_threads(), -1, 0, allocate)
+        return _active, core.Launch(thread_count(), -1, 0, allocate)
     checked_device(device)
     stream = torch.cuda.current_stream(device).cuda_stream
     return _OnDevice(core.cuda, device), core.Launch(1, device.index, stream, allocate)

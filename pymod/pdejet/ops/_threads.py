@@ -3,27 +3,48 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import cache
 
 import scipy.linalg  # noqa: F401  The controller must find SciPy's own BLAS loaded.
 import torch
 from threadpoolctl import ThreadpoolController
 
-from pdejet.ops._backend import core
+from pdejet.ops._backend import core, job_threads, thread_count
 
 _controller = cache(ThreadpoolController)
 
 
 @contextmanager
 def sharing_cores() -> Iterator[None]:
-    """Within this, threads that wait go to sleep, and so leave their cores to whatever can use them.
+    """Within this, no thread waits long for one that a busy machine has put off its core.
 
-    NumPy and SciPy get only small matrices here. Their BLAS keeps to one thread, since its others would only spin.
+    The kernels run on the core's team. The work of torch, NumPy and SciPy is mostly on small arrays, and keeps to one
+    thread unless `torch_threads` says otherwise.
     """
-    sleepers = core.Sleepers() if torch.get_num_threads() > 1 else None
+    with ExitStack() as undo:
+        undo.enter_context(_controller().limit(limits=1, user_api="blas"))
+        if not job_threads.get():
+            undo.callback(job_threads.reset, job_threads.set(torch.get_num_threads()))
+            undo.callback(core.prefer_team, False)
+            core.prefer_team(True)
+        undo.enter_context(_torch_on(1))
+        yield
+
+
+@contextmanager
+def torch_threads(is_worth: bool = True) -> Iterator[None]:
+    """Gives torch its threads back, for work on large arrays. They sleep whenever they wait."""
+    count = thread_count() if is_worth else 1
+    with _torch_on(count), core.Sleepers() if count > 1 else nullcontext():
+        yield
+
+
+@contextmanager
+def _torch_on(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
     try:
-        with _controller().limit(limits=1, user_api="blas"):
-            yield
+        yield
     finally:
-        del sleepers
+        torch.set_num_threads(before)
