@@ -17,8 +17,8 @@ import numpy as np
 
 import flows
 import pdejet
-from pdejet.fitting import solver
-from pdejet.fitting.objective import State
+from pdejet.backends.networks import solver
+from pdejet.backends.networks.objective import State
 from pdejet.ranks import Ranks
 
 CASES = {

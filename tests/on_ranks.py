@@ -12,8 +12,8 @@ import torch
 
 import pdejet
 from pdejet import Data, Library, Model, datasets
-from pdejet.discovery import drawing
-from pdejet.discovery.networks import Networks
+from pdejet.backends.networks.source import Networks
+from pdejet.problem import drawing
 
 RANK = int(os.environ.get("RANK", 0))
 

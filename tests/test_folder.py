@@ -11,9 +11,9 @@ import pytest
 
 import pdejet
 from pdejet import datasets
+from pdejet.backends.networks import solver
+from pdejet.backends.networks.source import Networks
 from pdejet.cli import main
-from pdejet.discovery.networks import Networks
-from pdejet.fitting import solver
 
 FILES = ["result.pdejet", "result.json", "result.txt", "result.tex", "result.csv", "report.png"]
 

@@ -46,7 +46,7 @@ def test_there_is_no_cycle(depth):
     for module, path in MODULES.items():
         graph[place(module)] |= set(map(place, imported(path.read_text(encoding="utf-8")))) - {place(module)}
     order = list(TopologicalSorter(graph).static_order())  # Its error names the cycle.
-    assert order.index(place("pdejet.library.terms")) < order.index(place("pdejet.results.result"))
+    assert order.index(place("pdejet.problem.terms")) < order.index(place("pdejet.results.result"))
 
 
 def test_a_result_loads_heavy_libraries_only_on_use():

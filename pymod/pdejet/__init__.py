@@ -11,7 +11,7 @@ __all__, __getattr__ = lazy(
     {
         "Data": "data.container",
         "load": "data.load",
-        "Library": "library.library",
+        "Library": "problem.library",
         "compare": "comparison",
         "fit": "discovery.fit",
         "discover": "discovery.discover",

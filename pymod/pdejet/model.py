@@ -16,10 +16,10 @@ from pdejet.constraints import Constraint, GradientDescent, LeastSquares, checke
 from pdejet.data.container import Data
 from pdejet.data.samples import Samples, check_draw
 from pdejet.fused import FusedLoss
-from pdejet.library.columns import Frame
-from pdejet.library.problem import Libraries, Problem, experiments
-from pdejet.library.terms import Equations
 from pdejet.ops._backend import is_tracing
+from pdejet.problem.columns import Frame
+from pdejet.problem.problem import Libraries, Problem, experiments
+from pdejet.problem.terms import Equations
 from pdejet.ranks import Ranks
 from pdejet.surrogates.derivatives import compiled_form, is_compiled, jets, prepare
 from pdejet.surrogates.networks import MLP

@@ -2,7 +2,7 @@ import pytest
 
 from pdejet import Data
 from pdejet.data.units import same_unit
-from pdejet.library.problem import experiments
+from pdejet.problem.problem import experiments
 
 SPELLINGS = [
     ["s", "sec", "seconds", "Secs"],

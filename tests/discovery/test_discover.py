@@ -3,7 +3,8 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from pdejet import Data, LeastSquares, Library, Paper, Ridge, datasets, discover
-from pdejet.discovery import condensing, drawing
+from pdejet.backends.networks import condensing
+from pdejet.problem import drawing
 from pdejet.results.answer import Alternative
 
 LIBRARY = Library(2, 3)

@@ -8,10 +8,10 @@ from scipy.stats import multivariate_normal
 
 import pdejet
 from pdejet.discovery.job import Job
-from pdejet.discovery.unknowns.local import descended
-from pdejet.discovery.unknowns.smoothness import eliminated, smoothest
 from pdejet.expressions.curves import Basis
-from pdejet.library.stated import Stated
+from pdejet.inference.unknowns.local import descended
+from pdejet.inference.unknowns.smoothness import eliminated, smoothest
+from pdejet.problem.stated import Stated
 from pdejet.quadratic import Quadratic, Ties
 
 T = np.linspace(0, 10, 50)

@@ -5,9 +5,9 @@ from scipy.integrate import solve_ivp
 import pdejet
 from pdejet.data.samples import Statistics
 from pdejet.expressions.tree import unknowns_in
-from pdejet.library.families import Families
-from pdejet.library.terms import Names
 from pdejet.ops.subsets import best_subsets
+from pdejet.problem.families import Families
+from pdejet.problem.terms import Names
 
 
 def record(rate, start, end, names, noise=0.01):

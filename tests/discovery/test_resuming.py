@@ -7,9 +7,9 @@ import torch
 
 import pdejet
 from pdejet import Library, Paper, datasets, discover
-from pdejet.discovery.networks import Networks
+from pdejet.backends.networks import solver
+from pdejet.backends.networks.source import Networks
 from pdejet.estimators import STLSQ
-from pdejet.fitting import solver
 from pdejet.training import checkpoint
 from pdejet.training.descent import Descent
 

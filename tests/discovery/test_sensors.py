@@ -8,12 +8,12 @@ import torch
 from scipy.ndimage import gaussian_filter, gaussian_filter1d
 
 from pdejet import Data, Library, discover
-from pdejet.discovery.survey import Survey
-from pdejet.fitting.objective import State
-from pdejet.fitting.patches import Setup
-from pdejet.fitting.solver import Solver, step
-from pdejet.fitting.splitting import halves
-from pdejet.library.problem import Problem
+from pdejet.backends.networks.objective import State
+from pdejet.backends.networks.patches import Setup
+from pdejet.backends.networks.solver import Solver, step
+from pdejet.backends.networks.splitting import halves
+from pdejet.backends.networks.survey import Survey
+from pdejet.problem.problem import Problem
 
 
 def waves(t, x):

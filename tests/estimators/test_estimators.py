@@ -6,8 +6,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from pdejet import Library, datasets, estimators
 from pdejet.estimators.selection import Selection
-from pdejet.library.problem import Problem
 from pdejet.ops.subsets import best_subsets
+from pdejet.problem.problem import Problem
 
 OURS = [getattr(estimators, name)() for name in estimators.__all__]
 TRUE = np.array([0, 1.0, 0, 0, -0.7, 0, 0, 0])

@@ -9,7 +9,7 @@ from pdejet.expressions.latex import latex_sum
 from pdejet.expressions.rewriting import expanded, substituted
 from pdejet.expressions.symbolic import sympy_term
 from pdejet.expressions.tree import ONE, Sum, Unknown, alone
-from pdejet.library.terms import Names
+from pdejet.problem.terms import Names
 
 PDE, ODE = Names(("t", "x"), ("u", "v")), Names(("t",), ("N", "T", "prey"))
 ORDINARY = "k1 D_eff T0 T_amb tau gamma lambda U Km Vmax mu E I S u0 u_max prey0 x0 e d λ"

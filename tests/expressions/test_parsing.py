@@ -4,7 +4,7 @@ import re
 import pytest
 
 from pdejet.cli.arguments import listed
-from pdejet.library.terms import Derivative, Names, leaves
+from pdejet.problem.terms import Derivative, Names, leaves
 from pdejet.results.forms import as_latex, as_text
 
 NAMES = Names(("t", "x", "y"), ("u", "v"), ("mine",))

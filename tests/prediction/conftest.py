@@ -1,7 +1,7 @@
 import pytest
 
 from pdejet import Result
-from pdejet.library.terms import Names
+from pdejet.problem.terms import Names
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ import pytest
 from pdejet import Data, Result, fit
 from pdejet.data.samples import Samples
 from pdejet.expressions.curves import Basis, Curve
-from pdejet.library.terms import Names
+from pdejet.problem.terms import Names
 from pdejet.results import plots
 from pdejet.results.plots import simulating
 from pdejet.results.surface import Surface

@@ -6,7 +6,7 @@ import pytest
 import sympy
 
 from pdejet import Data, Library, datasets, discover
-from pdejet.library.terms import Names
+from pdejet.problem.terms import Names
 
 EQUATIONS = {"u_t": {"1": -2.5e-7, "u^2*u_x": 1.0, "x*sin(2*cell_count)": -3.0}}
 

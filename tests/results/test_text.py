@@ -15,7 +15,7 @@ from markdown_it import MarkdownIt
 
 from pdejet import Data, Result, fit
 from pdejet.expressions.letters import latex_text, portable
-from pdejet.library.terms import Names
+from pdejet.problem.terms import Names
 from pdejet.results.tables import as_csv
 
 NAMES = ["Höhe", "ϕ", "φ", "ϑ", "ς", "Δp", "µ", "Å", "Größe", "ễ", "ą", "ά", "T_außen", "скорость", "温度", "ẋ", "λ1"]

@@ -7,7 +7,7 @@ import pytest
 from pdejet import Data, Result, fit
 from pdejet.expressions.curves import Basis, Curve
 from pdejet.expressions.equations import read
-from pdejet.library.terms import Names
+from pdejet.problem.terms import Names
 from pdejet.results.tables import as_csv, digits, rounded
 
 HEAT = {"t": "s", "x": "mm", "u": "K"}

@@ -20,9 +20,9 @@ from pdejet.discovery.constants import constant_fields, without
 from pdejet.discovery.growth import Growth
 from pdejet.discovery.job import Job
 from pdejet.estimators.selection import THRESHOLD, Selection
-from pdejet.library.library import Library
-from pdejet.library.problem import Libraries, Problem
 from pdejet.model import Model
+from pdejet.problem.library import Library
+from pdejet.problem.problem import Libraries, Problem
 from pdejet.results.result import Result
 from pdejet.surrogates.derivatives import prepare
 from pdejet.surrogates.flat import Autograd, flatten, require_trainable

@@ -10,8 +10,8 @@ import torch
 from pdejet import ops
 from pdejet.data.container import Data
 from pdejet.discovery.job import Job
-from pdejet.library.problem import experiments
-from pdejet.library.stated import Stated
+from pdejet.problem.problem import experiments
+from pdejet.problem.stated import Stated
 from pdejet.results.answer import Alternative
 from pdejet.results.result import Result
 

@@ -14,10 +14,10 @@ import torch
 from pdejet.data.samples import Statistics
 from pdejet.discovery.pipeline import Pipeline
 from pdejet.expressions.tree import Derivative, unknowns_in
-from pdejet.library.families import Families
-from pdejet.library.library import Library
-from pdejet.library.problem import Problem
-from pdejet.library.terms import Equations
+from pdejet.problem.families import Families
+from pdejet.problem.library import Library
+from pdejet.problem.problem import Problem
+from pdejet.problem.terms import Equations
 from pdejet.results.result import Result
 from pdejet.tuning import TUNING
 

@@ -11,14 +11,14 @@ import torch
 from torch import nn
 
 from pdejet import __version__, ops
+from pdejet.backends.networks.patches import Setup
+from pdejet.backends.networks.solver import Solver
+from pdejet.backends.networks.watch import Watch
 from pdejet.checkpoint import Checkpoint
 from pdejet.data.container import Data
 from pdejet.data.samples import check_draw
 from pdejet.discovery.pipeline import Pipeline
-from pdejet.discovery.watch import Watch
-from pdejet.fitting.patches import Setup
-from pdejet.fitting.solver import Solver
-from pdejet.library.problem import Problem, experiments
+from pdejet.problem.problem import Problem, experiments
 from pdejet.progress import Progress
 from pdejet.ranks import Ranks
 from pdejet.results.result import Result

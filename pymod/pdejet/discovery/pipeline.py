@@ -14,31 +14,31 @@ import torch
 from torch import Tensor
 
 from pdejet import ops
+from pdejet.backends.networks.condensing import condense
+from pdejet.backends.networks.patches import Setup, pieces
+from pdejet.backends.networks.solver import Solver
+from pdejet.backends.networks.source import Networks
+from pdejet.backends.networks.survey import Survey, Surveyed, silent_fields
+from pdejet.backends.networks.watch import Watch
+from pdejet.backends.splines import traces
+from pdejet.backends.splines.backend import orders_of, searched
+from pdejet.backends.splines.records import Records
+from pdejet.backends.weak.backend import Attempt, attempt
+from pdejet.backends.weak.standins import doubted, suspected
 from pdejet.constraints import Constraint, LeastSquares
 from pdejet.data.container import Data
 from pdejet.data.lattice import Lattice, lattice_of
 from pdejet.data.samples import Samples
-from pdejet.discovery import drawing
-from pdejet.discovery.condensing import condense
-from pdejet.discovery.evidence import Evidence
-from pdejet.discovery.lattices import Attempt, attempt
-from pdejet.discovery.networks import Networks
-from pdejet.discovery.records import orders_of, searched
-from pdejet.discovery.report import no_signal, report, so_far, without_signal
-from pdejet.discovery.standins import doubted, suspected
-from pdejet.discovery.survey import Survey, Surveyed, silent_fields
-from pdejet.discovery.unknowns.shaped import search_of
-from pdejet.discovery.watch import Watch
-from pdejet.fitting.patches import Setup, pieces
-from pdejet.fitting.solver import Solver
-from pdejet.library.columns import raw_columns
-from pdejet.library.problem import Problem
+from pdejet.inference.evidence import Evidence
+from pdejet.inference.report import no_signal, report, so_far, without_signal
+from pdejet.inference.unknowns.shaped import search_of
 from pdejet.model import Model
+from pdejet.problem import drawing
+from pdejet.problem.columns import raw_columns
+from pdejet.problem.problem import Problem
 from pdejet.ranks import ALONE
 from pdejet.results.result import Interrupted, Result
 from pdejet.results.surface import Deferred, Piece, Surface, Traces
-from pdejet.series import traces
-from pdejet.series.records import Records
 from pdejet.surrogates.flat import Compiled, flatten
 from pdejet.training.paper import Paper
 from pdejet.tuning import TUNING

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pdejet import ops
-from pdejet.library.problem import Problem
+from pdejet.problem.problem import Problem
 
 THRESHOLD = 0.05
 

@@ -13,7 +13,6 @@ from scipy.interpolate import PPoly
 from pdejet.data.container import Data
 from pdejet.data.samples import Samples
 from pdejet.expressions.tree import Derivative, alone
-from pdejet.library.columns import raw_columns
 from pdejet.prediction.band import neighbours
 from pdejet.prediction.conditions import SLACK, conditions
 from pdejet.prediction.grid import even, mesh
@@ -22,6 +21,7 @@ from pdejet.prediction.logged import Logged
 from pdejet.prediction.refinement import refine
 from pdejet.prediction.signals import Orders, Signal
 from pdejet.prediction.system import System
+from pdejet.problem.columns import raw_columns
 
 POINTS = {0: 1, 1: 256, 2: 48, 3: 20}  # along each axis, by the number of space axes
 MOST_VALUES = 1 << 27  # of a field: a gigabyte

@@ -27,7 +27,7 @@ from pdejet.expressions.tree import (
     sole,
     times,
 )
-from pdejet.library.terms import Functions, Names
+from pdejet.problem.terms import Functions, Names
 
 Formula = Callable[[list[Any]], Any]  # of the values of `System.leaves`
 

@@ -17,7 +17,7 @@ from pdejet.expressions.latex import latex_digits
 from pdejet.expressions.letters import portable
 from pdejet.expressions.parsing import is_sum
 from pdejet.expressions.tree import Parts, Sum, alone
-from pdejet.library.terms import Equations, Functions, Names, scoped
+from pdejet.problem.terms import Equations, Functions, Names, scoped
 from pdejet.results import forms, tables
 from pdejet.results.coverage import require_covered
 from pdejet.results.dimensions import derived
@@ -86,6 +86,14 @@ class Uncertainty(NamedTuple):
         return Uncertainty([self.labels[k] for k in kept.tolist()], self.matrix[np.ix_(kept, kept)])
 
 
+class Stage(NamedTuple):
+    """One row of the trail."""
+
+    stage: str
+    seconds: float
+    outcome: str  # what it found, or why it was left
+
+
 @dataclass
 class Answer:
     """The values of a `Result`, which describes each, and their forms as text and tables."""
@@ -109,6 +117,8 @@ class Answer:
     profiles: dict[str, dict[str, Curve]] = field(default_factory=dict)
     uncertainty: Uncertainty = field(default=Uncertainty(), repr=False, compare=False)
     units: dict[str, str] = field(default_factory=dict)  # as the data state them, by coordinate and field
+    log_likelihood: float | None = None
+    stages: list[Stage] = field(default_factory=list, repr=False, compare=False)
 
     def unit(self, label: str) -> str:
         """That of a coordinate, a field, an unknown, or a coefficient such as "u_t: u_xx".
@@ -263,6 +273,7 @@ class Answer:
             },
             "parameter_units": {name: self.unit(name) for name in self.parameters},
             "covariance": {"labels": labels, "matrix": matrix.tolist()},
+            "log_likelihood": self.log_likelihood,
             "alternatives": list(map(asdict, self.alternatives)),
         }
 
@@ -284,6 +295,13 @@ class Answer:
 
         return pandas.DataFrame(self.records or {"step": np.empty(0)}).set_index("step")
 
+    @property
+    def trail(self) -> Any:
+        """A DataFrame: each `stage` of the work, its `seconds`, and its `outcome`, which says why it was left."""
+        import pandas
+
+        return pandas.DataFrame(self.stages, columns=Stage._fields)
+
     def predict(
         self,
         coords: Mapping[str, Any],
@@ -297,7 +315,7 @@ class Answer:
         Terms may hold the result's unknowns and functions. A place outside the data, or in a hole of them, is an error
         unless `extrapolate`, since the fit means little there.
         """
-        from pdejet.library.columns import raw_columns
+        from pdejet.problem.columns import raw_columns
 
         if set(coords) != set(self.names.axes):
             raise ValueError(f"coords must have exactly {list(self.names.axes)}, but has {list(coords)}.")

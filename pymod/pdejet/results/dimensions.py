@@ -33,7 +33,7 @@ from pdejet.expressions.tree import (
     leaves,
     product,
 )
-from pdejet.library.terms import Names
+from pdejet.problem.terms import Names
 
 DEGREES = {"abs": 1, "sqrt": 0.5, "sign": 0}  # of the functions whose argument may have any unit
 # Numbers that are taken to have no unit. Any other, such as 9.81, may have one.

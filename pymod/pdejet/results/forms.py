@@ -15,7 +15,7 @@ from pdejet.expressions.parsing import Parser, is_sum
 from pdejet.expressions.spelling import signed
 from pdejet.expressions.symbolic import sympy_term
 from pdejet.expressions.tree import Parts, Sum, alone
-from pdejet.library.terms import Equations, Names
+from pdejet.problem.terms import Equations, Names
 
 Labels = Mapping[tuple[str, str], tuple[str, Curve]]  # by side and term: the name of a profile, and the profile
 Units = Callable[[str], Powers | None]  # of a value, by its label

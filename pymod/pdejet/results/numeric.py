@@ -9,7 +9,7 @@ from typing import Any
 from pdejet.expressions.curves import Curve
 from pdejet.expressions.rewriting import substituted
 from pdejet.expressions.tree import ONE, Applied, Coordinate, Factor, Parts, Sum, Term, Unknown, alone, times
-from pdejet.library.terms import Names
+from pdejet.problem.terms import Names
 
 
 def with_values(term: Term, names: Names, parameters: Mapping[str, Any], experiment: int) -> Parts:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from pdejet.expressions.parsing import Parser
 from pdejet.expressions.tree import ONE, Parts, times
-from pdejet.library.terms import Functions
+from pdejet.problem.terms import Functions
 from pdejet.results.answer import Answer
 from pdejet.results.forms import as_text
 from pdejet.results.numeric import with_values
@@ -39,6 +39,8 @@ class Result(Answer):
     residual: for each equation, what the fit leaves of it, as a share of its left-hand side.
     path: "weak" if the weak form answered, "spline" for records in time alone, or else how the networks were
         differentiated: "compiled" or "autograd".
+    log_likelihood: of the readings, constants included; None where the back end has none.
+    trail: a DataFrame of each stage of the work, its seconds, and why it was left.
     units: those that the data state, by coordinate and field.
     settings: the library's terms, the modules, the seed and the versions.
 

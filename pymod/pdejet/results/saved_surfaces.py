@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from pdejet.data.samples import Samples
-from pdejet.library.columns import Frame
+from pdejet.problem.columns import Frame
 from pdejet.results.surface import Piece, Saved, Surface, Traces
 from pdejet.surrogates.flat import Autograd, Compiled
 from pdejet.surrogates.networks import Perceptron

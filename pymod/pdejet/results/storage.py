@@ -15,9 +15,9 @@ import numpy as np
 
 from pdejet.expressions.curves import Basis, Curve
 from pdejet.files import atomically, refuse_existing
-from pdejet.library.terms import Functions, Names
+from pdejet.problem.terms import Functions, Names
 from pdejet.ranks import Ranks
-from pdejet.results.answer import NAMED, PLAIN, Alternative, Answer, Uncertainty
+from pdejet.results.answer import NAMED, PLAIN, Alternative, Answer, Stage, Uncertainty
 
 if TYPE_CHECKING:
     from torch import nn
@@ -69,6 +69,8 @@ def _write(result: Answer, file: BinaryIO) -> None:
         "names": asdict(result.names),
         **described(result.surfaces, arrays),
         "history": list(result.records),
+        "log_likelihood": result.log_likelihood,
+        "trail": result.stages,
     }
     text = np.frombuffer(json.dumps(description, default=partial(_describe_curve, arrays)).encode(), np.uint8)
     np.savez_compressed(file, **arrays, pdejet=text)  # type: ignore[arg-type]
@@ -138,5 +140,7 @@ def _result(kind: type[Kind], description: dict[str, Any], arrays: Arrays, surfa
         }
         answer["uncertainty"] = Uncertainty(description["covariance"], arrays["covariance"])
     records = {name: arrays[f"history/{number}"] for number, name in enumerate(description["history"])}
+    answer["log_likelihood"] = description.get("log_likelihood")
+    answer["stages"] = [Stage(*row) for row in description.get("trail", ())]
     names = Names(**{role: tuple(listed) for role, listed in description["names"].items()})
     return kind(**answer, names=names, surfaces=surfaces(description, arrays), records=records)

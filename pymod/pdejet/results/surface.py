@@ -14,7 +14,7 @@ from torch import Tensor
 from pdejet import ops
 from pdejet.data.samples import Samples
 from pdejet.expressions.tree import Delay, alone
-from pdejet.library.columns import Columns, Frame
+from pdejet.problem.columns import Columns, Frame
 from pdejet.surrogates.flat import Compiled, Network, Restricted
 
 CHUNK = 1 << 17

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pdejet.library.terms import Derivative, product
+from pdejet.problem.terms import Derivative, product
 from pdejet.results.plots import lines
 from pdejet.results.plots.page import GREY, ROW, Block, plain, say, unit
 from pdejet.results.plots.scene import Scene

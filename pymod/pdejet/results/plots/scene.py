@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import RegularGridInterpolator
 
-from pdejet.library.terms import Derivative, leaves
+from pdejet.problem.terms import Derivative, leaves
 from pdejet.results.answer import Answer
 from pdejet.results.plots.page import plain, unit
 from pdejet.results.plots.simulating import simulated

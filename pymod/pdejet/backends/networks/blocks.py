@@ -1,0 +1,223 @@
+"""The residual blocks: samples under a noise model, equations under a quadrature, and the prior on the weights.
+
+Each holds all patches' points side by side, and gives its residuals and their slopes by the networks' jets.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet import ops
+from pdejet.backends.networks.faults import Faults, Sampled, Whitened
+from pdejet.backends.networks.patches import Patch, Region, Setup, threaded
+from pdejet.problem.columns import Columns, Frame, pulled_back
+from pdejet.surrogates.batch import Points
+from pdejet.tuning import TUNING
+
+
+def _joined(parts: Sequence[np.ndarray], rows: int, setup: Setup, dtype: type = np.float32) -> Tensor:
+    return torch.from_numpy(np.concatenate([np.empty((rows, 0), dtype), *parts], axis=1, dtype=dtype)).to(setup.device)
+
+
+class Measurements:
+    """The residuals (û − values) / σ, as (fields, samples), less any faults."""
+
+    def __init__(self, patches: Sequence[Patch], setup: Setup, faults: Faults | None = None) -> None:
+        self.patches, self.setup, self.fields = patches, setup, len(setup.columns.names.fields)
+        self.points = Points.joined([p.region.inputs for p in patches], setup.columns.orders[:1], setup.device)
+        self.values = _joined([p.region.values for p in patches], self.fields, setup)
+        self.inverse_sigma = _joined([p.inverse_sigma for p in patches], self.fields, setup)
+        self.faults, self.whitened = faults, Whitened(faults, self.inverse_sigma, len(patches)) if faults else None
+        self._subsets: dict[int, tuple[Points, Tensor, Sampled | None]] = {}
+
+    def under(self, faults: Faults | None) -> Measurements:
+        return Measurements(self.patches, self.setup, faults)
+
+    def residuals(self, jets: Tensor) -> tuple[Tensor, list[Tensor]]:
+        """And the amplitudes of each record's faults, over their sizes."""
+        errors = (jets[:, 0] - self.values).mul_(self.inverse_sigma)
+        return self.whitened.freed(errors) if self.whitened else (errors, [])
+
+    def misfits(self, errors: Tensor, amplitudes: Sequence[Tensor]) -> Tensor:
+        """Of each patch, with the prior on its faults."""
+        misfits = self.points.squares(errors)
+        for record, own in zip(self.faults.records if self.faults else [], amplitudes, strict=True):
+            misfits[record.patch] += own @ own
+        return misfits
+
+    def noise(self, generator: torch.Generator) -> Tensor:
+        """The residuals that new errors would leave."""
+        errors = self.setup.sent(torch.randn(self.values.shape, generator=generator))
+        return self.whitened.freed(errors + self.whitened.drawn(generator))[0] if self.whitened else errors
+
+    def cotangent(self, residuals: Tensor) -> Tensor:
+        """Half the derivative of the residuals' squares by the jets."""
+        return (residuals * self.inverse_sigma)[:, None]
+
+    def subset(self, most: int) -> tuple[Points, Tensor, Sampled | None]:
+        """At most so many samples of each field in each patch, and their slopes, weighted to stand for all.
+
+        That estimates the curvature well enough, as long as the gradient is exact.
+        """
+        if most not in self._subsets:
+            inputs, slopes, samples = [], [], [np.empty(0, int)]
+            for patch, run in zip(self.patches, self.points.runs, strict=True):
+                chosen = [np.flatnonzero(row)[:most] for row in patch.inverse_sigma]
+                inputs.append(patch.region.inputs[np.concatenate(chosen)])
+                samples.append(run.start + np.concatenate(chosen))
+                for unit, row, own in zip(np.eye(self.fields), patch.inverse_sigma, chosen, strict=True):
+                    slopes.append(np.outer(unit, row[own] * (np.count_nonzero(row) / max(len(own), 1)) ** 0.5))
+            points = Points.joined(inputs, self.points.orders, self.setup.device)
+            joined = _joined(slopes, self.fields, self.setup)
+            sampled = self.whitened.sampled(np.concatenate(samples), joined) if self.whitened else None
+            self._subsets[most] = points, joined[None, :, None], sampled
+        return self._subsets[most]
+
+
+class Quadrature:
+    """Points in each region, and their weights in a mean over the domain."""
+
+    def __init__(self, parts: Sequence[tuple[Region, np.ndarray, np.ndarray]], setup: Setup) -> None:
+        self.experiments = [np.full((1, 1), region.experiment) for region, _, _ in parts]
+        self.setup, self.frames = setup, [region.frame for region, _, _ in parts]
+        self.points = Points.joined([inputs for _, inputs, _ in parts], setup.columns.orders, setup.device)
+        self.roots = _joined([weights[None] for _, _, weights in parts], 1, setup, np.float64).sqrt()
+        conversions = [setup.columns.conversion(frame) for frame in self.frames]
+        rows = len(setup.columns.orders) * len(setup.columns.names.fields)
+        gain, offset = (self._at_points([pair[i].numpy() for pair in conversions], rows) for i in (0, 1))
+        self.conversion = gain, offset
+        self._fixed: dict[Any, Tensor] = {}
+
+    @staticmethod
+    def pooled(regions: Sequence[Region], setup: Setup) -> Quadrature:
+        pools = zip(regions, threaded(lambda region: region.pool, regions), strict=True)
+        return Quadrature(
+            [(r, inputs, np.full(len(inputs), _pool_weight(r, setup))) for r, (inputs, _) in pools], setup
+        )
+
+    @staticmethod
+    def drawn(patches: Sequence[Patch], setup: Setup) -> Quadrature:
+        parts = [(p.region, *p.collocation[:2]) for p in patches if p.collocation]
+        return Quadrature([(r, r.pool[0][chosen], _pool_weight(r, setup) / odds) for r, chosen, odds in parts], setup)
+
+    def _at_points(self, columns: Sequence[np.ndarray], rows: int) -> Tensor:
+        """From a (rows, 1) array for each patch. One patch's is left to broadcast."""
+        lengths = [1] if len(columns) == 1 else np.diff(self.points.starts).tolist()
+        parts = [np.broadcast_to(own, (rows, length)) for own, length in zip(columns, lengths, strict=True)]
+        return _joined(parts, rows, self.setup, np.float64)
+
+    @cached_property
+    def _coordinates(self) -> Tensor:
+        """And last the number of each point's experiment."""
+        axes = self.points.inputs.shape[1]
+        centre, half = (
+            self._at_points([getattr(f, n)[:, None] for f in self.frames], axes) for n in ("centre", "half")
+        )
+        numbers = self._at_points(self.experiments, 1).T.expand(len(self.points.inputs), 1)
+        return torch.cat([torch.addcmul(centre.T, self.points.inputs, half.T), numbers], dim=1)
+
+    def rows(self, jets: Tensor, columns: Columns) -> Tensor:
+        """The float64 rows of `columns`, and last the root of the weights, which their weighted factors apply."""
+        where = self._coordinates if columns.is_computed else self.points.inputs
+        return torch.cat(
+            [columns.rows(jets, self.conversion, where, Frame.identity(columns.names), fixed=self._fixed), self.roots]
+        )
+
+
+def _pool_weight(region: Region, setup: Setup) -> float:
+    points, filled = region.pool
+    return filled * float(np.prod(region.frame.half / setup.columns.scale.half)) / setup.experiments / len(points)
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    """Some of the library's columns under a quadrature. The residuals are mix · columns, as (equations, points).
+
+    The other columns are never computed, so one that is undefined somewhere does no harm. One of these that is
+    undefined at a point counts as 0 there.
+    """
+
+    quadrature: Quadrature
+    used: Tensor  # bool (columns), on the host
+
+    @staticmethod
+    def every(quadrature: Quadrature) -> Terms:
+        return Terms(quadrature, torch.ones(len(quadrature.setup.columns.terms), dtype=torch.bool))
+
+    @cached_property
+    def _indices(self) -> Tensor:
+        return self.used.nonzero()[:, 0]
+
+    @cached_property
+    def _columns(self) -> Columns:
+        return self.quadrature.setup.columns.subset(tuple(self._indices.tolist()))
+
+    @cached_property
+    def _factors(self) -> Tensor:
+        return self._columns.weighted_factors.to(self.quadrature.setup.device)
+
+    def rows(self, jets: Tensor) -> Tensor:
+        rows = self.quadrature.rows(jets, self._columns)
+        return rows.nan_to_num(0.0, 0.0, 0.0) if self._columns.is_computed else rows
+
+    def undefined(self, jets: Tensor) -> Tensor:
+        """For each used column, the quadrature weight of the points at which it is not finite."""
+        bad = ~self.quadrature.rows(jets, self._columns).isfinite()
+        return torch.nn.functional.pad(bad, (0, 0, 0, 1))[self._factors].any(1).double() @ self.quadrature.roots[0] ** 2
+
+    def mix(self, whole: Tensor) -> Tensor:
+        """From the host's (equations, columns)."""
+        return self.quadrature.setup.sent(whole[:, self._indices])
+
+    def residuals(self, rows: Tensor, mix: Tensor) -> Tensor:
+        return ops.combine(rows, self._factors, mix)
+
+    def values(self, rows: Tensor) -> Tensor:
+        return ops.terms(rows, self._factors)
+
+    def gram(self, rows: Tensor) -> Tensor:
+        return ops.gram(rows, self._factors)
+
+    def widened(self, gram: Tensor) -> Tensor:
+        """That Gram matrix, on the host, with zeros for the other columns."""
+        whole = gram.new_zeros(len(self.used), len(self.used))
+        whole[self._indices[:, None], self._indices] = gram.view(len(self._indices), len(self._indices))
+        return whole
+
+    def slopes(self, jets: Tensor, mix: Tensor) -> Tensor:
+        """The derivative of each residual by the jets at its point, as (equations, fields, channels, points)."""
+        with torch.enable_grad():
+            jets = jets.detach().requires_grad_()
+            rows = self.rows(jets)
+        by_rows = [
+            ops.combine_backward(rows.detach(), self._factors, own[None], torch.ones_like(rows[:1])) for own in mix
+        ]
+        return torch.stack([pulled_back(rows, own, [jets])[0] for own in by_rows]).nan_to_num(0.0, 0.0, 0.0)
+
+
+class Prior:
+    """The residuals √decay · (weights − anchor)."""
+
+    def __init__(self, patches: Sequence[Patch], setup: Setup) -> None:
+        self.decay = _joined([np.array([[p.decay]]) for p in patches], 1, setup).T
+        self.anchor = setup.surrogate[1] if setup.surrogate else None
+
+    def gradient(self, weights: Tensor) -> Tensor:
+        """Half that of the cost."""
+        return self.decay * (weights if self.anchor is None else weights - self.anchor)
+
+    def costs(self, weights: Tensor) -> Tensor:
+        return (self.gradient(weights).square() / self.decay).sum(1, dtype=torch.float64)
+
+
+def subset_size(weights: int, fields: int, constrained: bool) -> int:
+    """How many samples of each field estimate a patch's curvature."""
+    each = TUNING.constrained_samples if constrained else TUNING.free_samples
+    return round(each * weights / fields**TUNING.field_overlap)

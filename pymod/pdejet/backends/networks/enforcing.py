@@ -1,0 +1,214 @@
+"""Training under an equation: how tightly it is enforced, where, and for how long."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet.backends.networks import noise
+from pdejet.backends.networks.calibration import calibrated, with_faults
+from pdejet.backends.networks.collocation import collocated, redrawn
+from pdejet.backends.networks.faults import fixed_axes
+from pdejet.backends.networks.objective import State
+from pdejet.backends.networks.patches import balanced, threaded
+from pdejet.backends.networks.solver import Solution, Solver, Stop
+from pdejet.backends.networks.splitting import halves
+from pdejet.inference.equation import Equation
+from pdejet.problem.problem import Problem
+from pdejet.problem.terms import Derivative, leaves
+from pdejet.quadratic import Free
+from pdejet.tuning import TUNING
+
+
+@dataclass(frozen=True)
+class Enforcer:
+    """The price of a residual, which all candidate equations share, and the ways to train under it."""
+
+    solver: Solver
+    base: Tensor
+    lhs_squares: Tensor  # the mean square of each left-hand side
+    stiffness: Tensor  # at tightness 1
+    shrinkage: Tensor
+    tightness: float
+    ties: Free
+
+    @staticmethod
+    def calibrated(problem: Problem, solver: Solver, state: State, tightness: float) -> Enforcer:
+        """From the size of the left-hand sides, and from what the samples know of their fields."""
+        squares = state.whole_gram.diagonal()
+        lhs_squares = squares[problem.targets].clamp(min=TUNING.least_change)
+        stiffness = _information(state)[problem.lhs_fields] / lhs_squares
+        shrinkage = TUNING.shrinkage * squares / lhs_squares[:, None]
+        return Enforcer(solver, problem.base, lhs_squares, stiffness, shrinkage, tightness, problem.ties)
+
+    def equation(self, mask: Tensor) -> Equation:
+        return Equation(self.base, mask, self.tightness * self.stiffness, self.shrinkage, self.ties)
+
+    def residuals(self, state: State) -> Tensor:
+        """The root mean square of each equation's residual, as a share of its left-hand side's."""
+        mix = self.base - state.coefficients
+        return ((mix @ state.gram * mix).sum(1) / self.lhs_squares).clamp(min=0).sqrt()
+
+    def moved(self, origin: State, mask: Tensor, bound: float = math.inf) -> State:
+        """To another equation, loosely at first if it is far.
+
+        Gives up once `State.evidence` cannot get below `bound`; tightening would only raise it.
+        """
+        state = origin.under(self.equation(mask))
+        distance = state.violation / (TUNING.far * state.objective.count + TUNING.strain_cap * origin.violation)
+        decades = sum(distance > 10**decade for decade in range(TUNING.most_decades))
+        state = replace(state, damping=state.damping.clamp(min=TUNING.steady_damping * 10**decades))
+        for decade in range(decades, 0, -1):
+            looser = replace(self, tightness=self.tightness / 10**decade).equation(mask)
+            solution = self._settle(state.under(looser), TUNING.settle_steps - 1, TUNING.loose_gain)
+            if _is_hopeless(solution, bound):
+                return solution.state
+            state = solution.state
+        return self.converge(state, mask, TUNING.refit_rounds, TUNING.refit_gain, bound).state
+
+    def matured(self, state: State, mask: Tensor) -> Solution:
+        """Trained until the networks have little more to give."""
+        rounds = min(max(round(TUNING.polish_work / effort(state)), TUNING.refit_rounds), TUNING.polish_rounds)
+        return self.converge(state, mask, rounds, TUNING.polish_gain, share=TUNING.polish_share)
+
+    def recalibrated(self, state: State, edf: float, has_pattern: bool) -> State:
+        """`calibrated`, and once more after a refit if the faults are new, since the surface had bent to them."""
+        renewed = calibrated(state, edf, has_pattern)
+        if state.faults or not renewed.faults:
+            return renewed
+        assert state.objective.equation is not None
+        return calibrated(self.moved(renewed, state.objective.equation.mask), edf, has_pattern)
+
+    def converge(
+        self, state: State, mask: Tensor, rounds: int, gain: float, bound: float = math.inf, share: float | None = None
+    ) -> Solution:
+        """Alternate steps and new collocation points, until neither changes much or the coefficients stay."""
+        state = state.under(self.equation(mask))
+        for _ in range(rounds):
+            before, solution = state, self._settle(state, TUNING.settle_steps, gain, share)
+            if _is_hopeless(solution, bound):
+                return solution
+            state = redrawn(solution.state, solution.last.normal())
+            if solution.stop is Stop.STALLED:
+                state = replace(state, damping=state.damping.clamp(max=TUNING.restart_damping))
+            elif _is_steady(before, solution, state) or (
+                solution.stop is Stop.CONVERGED
+                and state.violation < TUNING.dodged * solution.state.violation + state.objective.count
+            ):
+                break
+        return Solution(solution.last._replace(state=state), solution.stop)
+
+    def _settle(self, state: State, steps: int, gain: float, share: float | None = None) -> Solution:
+        """Step until the cost falls by less than `gain` for each patch plus `share` of the violation."""
+        share, count = share or TUNING.violation_share, state.objective.count
+        return self.solver.minimise(state, steps, lambda now: gain * count + share * now.violation)
+
+
+def effort(state: State) -> float:
+    """The cost of a step, where that of one patch of 500 weights is 1."""
+    return state.objective.count * (state.moved_count / 500) ** 2
+
+
+def is_strained(state: State) -> bool:
+    return state.violation > TUNING.strain * state.objective.count
+
+
+def has_records(state: State) -> bool:
+    """Whether any experiment has few fixed sensors, or few frames."""
+    own = any(fixed_axes(patch.region).any() for patch in state.objective.patches)
+    return bool(state.objective.setup.ranks.add(np.array([own], int))[0])
+
+
+def absorbed(state: State) -> float:
+    """`Roughness.absorbed` for the state's equation, over all ranks."""
+    objective, columns = state.objective, state.objective.setup.columns
+    used = [leaf for term in compress(columns.terms, objective.terms.used.tolist()) for leaf in leaves(term)]
+    orders = [[leaf.axes.count(axis) for axis in columns.names.axes] for leaf in used if isinstance(leaf, Derivative)]
+    own = objective.roughness.absorbed(np.array(orders)) if objective.roughness else 0.0
+    return float(np.concatenate(objective.setup.ranks.gather(np.array([own] if objective.patches else []))).min())
+
+
+def is_tested(state: State) -> bool:
+    """Whether the sampling could have refuted the equation. Some sensors or frames must be left over from its boundary
+    conditions, and the fewer there are, the less detail the surface may need between them."""
+    ripple = (state.roughness / TUNING.rough_cost / state.objective.count) ** 0.5
+    return ripple < TUNING.most_ripple * (1 - absorbed(state))
+
+
+def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enforcer]:
+    """Tighten the equation with all allowed terms step by step. This sets the tightness, patches and noise for all."""
+    mask, splits, may_err = (
+        problem.allowed,
+        0,
+        has_records(state) and state.objective.samples >= TUNING.fewest_for_faults,
+    )
+    near = TUNING.near_factor * noise.mean_square(state) + TUNING.near**2
+    for tightness in TUNING.tightnesses:
+        last = tightness == TUNING.tightnesses[-1]
+        while True:
+            enforcer = Enforcer.calibrated(problem, solver, state, tightness)
+            solution = enforcer.converge(state, mask, 1, TUNING.loose_gain)
+            if is_strained(solution.state):
+                solution = enforcer.converge(solution.state, mask, 1 + last, TUNING.loose_gain)
+            state, edf = solution.state, solution.last.normal().edf
+            state = calibrated(state, edf) if may_err else state.with_noise(noise.pooled(state, edf))
+            if state.faults and not solution.state.faults:  # What strained the networks may have been the faults.
+                continue
+            close = bool(enforcer.residuals(state).max() < TUNING.close)
+            most = TUNING.most_splits + TUNING.extra_splits * (last and noise.mean_square(state) < near)
+            most *= not (may_err and tightness == TUNING.tightnesses[0])  # Faults show only under a tighter equation.
+            if close or splits >= most or not (finer := _split(state, TUNING.strain if last else TUNING.loose_strain)):
+                break
+            state, splits = finer, splits + 1
+        if close and is_strained(state) and tightness > TUNING.tightnesses[0]:
+            break
+    enforcer = Enforcer.calibrated(problem, solver, state, tightness)
+    state = state.under(enforcer.equation(mask))
+    return state, replace(enforcer, tightness=TUNING.tightest) if state.violation < TUNING.opening_room else enforcer
+
+
+def _is_steady(before: State, solution: Solution, redrawn: State) -> bool:
+    """Whether a round left both the coefficients and the cost on fresh points about where they were."""
+    assert redrawn.objective.equation is not None
+    change = (redrawn.coefficients - before.coefficients)[redrawn.objective.equation.mask]
+    is_level = abs(before.evidence - redrawn.evidence) < TUNING.steady_cost * redrawn.objective.count
+    return is_level and float(change @ solution.last.normal().reduced.hessian @ change) < TUNING.steady_step
+
+
+def _is_hopeless(solution: Solution, bound: float) -> bool:
+    return solution.state.evidence - TUNING.hope * solution.last.gain > bound
+
+
+def _split(state: State, strain: float) -> State | None:
+    """With the patches that are at their limit halved, if there are any."""
+    objective, setup, parts = state.objective, state.objective.setup, state.parts()
+    assert state.residuals is not None
+    wanted = (objective.quadrature.points.squares(state.residuals) > strain).cpu().numpy() & (not setup.surrogate)
+    split = threaded(lambda job: halves(job[0]) if job[1] else [], zip(parts, wanted, strict=True))
+    counts = np.concatenate(setup.ranks.gather(np.array([sum(map(bool, split))])))
+    is_enough = effort(state) > TUNING.dear_effort and noise.mean_square(state) < TUNING.precise**2
+    if not counts.any() or objective.count >= TUNING.most_patches or is_enough:
+        return None
+    room, finer = TUNING.most_patches - objective.count - counts[: setup.ranks.rank].sum(), []
+    for part, both in zip(parts, split, strict=True):
+        room -= bool(both)
+        restarted = [half._replace(damping=max(half.damping, TUNING.restart_damping)) for half in both]
+        finer += restarted if both and room >= 0 else [part]
+    halved = collocated(State.of(balanced(finer, setup), setup))
+    return with_faults(halved, state.faults.sizes) if state.faults else halved
+
+
+def _information(state: State) -> Tensor:
+    """For each field, the misfit of an error as large as its spread."""
+    setup = state.objective.setup
+    spread = setup.columns.scale.spread
+    own = (
+        np.square(p.inverse_sigma).sum(1, dtype=float) * (spread / p.region.frame.spread) ** 2
+        for p in state.objective.patches
+    )
+    return torch.from_numpy(setup.ranks.add(sum(own, np.zeros(len(spread)))))

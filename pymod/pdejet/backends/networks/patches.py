@@ -1,0 +1,159 @@
+"""Patches: regions of an experiment that each have a small network, and how they are spread over threads and ranks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet import ops
+from pdejet.backends.networks.support import spread_over
+from pdejet.problem.columns import Columns, Frame
+from pdejet.ranks import ALONE, Ranks
+from pdejet.results.surface import Piece
+from pdejet.surrogates.flat import Compiled, Network
+from pdejet.tuning import TUNING
+
+A = TypeVar("A")
+B = TypeVar("B")
+CPU = torch.device("cpu")
+
+
+@dataclass
+class Counter:
+    steps: int = 0
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What all patches of a problem share."""
+
+    columns: Columns
+    experiments: int = 1
+    seed: int = 0
+    device: torch.device = CPU
+    ranks: Ranks = ALONE
+    # A user's network and its first weights. The prior draws it to those, not to 0, and it is never split.
+    surrogate: tuple[Network, Tensor] | None = None
+    is_survey: bool = False  # whether no equation will fill the gaps between sensors
+    counter: Counter = field(default_factory=Counter)  # of the solver's steps, which seeds the draws in each
+
+    def sent(self, tensor: Tensor) -> Tensor:
+        """From the host. A blocking copy would wait for all that the device has queued."""
+        return tensor.to(self.device, non_blocking=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """The samples in one box, in float32 and the units of `frame`, in random order."""
+
+    experiment: int
+    frame: Frame
+    inputs: np.ndarray  # (samples, axes)
+    values: np.ndarray  # (fields, samples), and 0 where not measured
+    given: np.ndarray  # like values: 1 / the given sigma, and 0 where not measured
+    neighbours: np.ndarray  # (fields, samples, few): near samples of the same field, nearest first
+    coarse: np.ndarray  # bool (axes): those on which the whole experiment has few levels
+
+    @property
+    def pool(self) -> tuple[np.ndarray, float]:
+        """Many evenly spread points among the samples, and the share of the box that they stand for."""
+        if "_pool" not in vars(self):  # Before Python 3.12, `cached_property` lets only one thread in at a time.
+            axes = self.inputs.shape[1]
+            count = TUNING.pool_in_time if axes == 1 else TUNING.pool_in_space << axes
+            points, filled = spread_over(self.inputs, count, np.random.default_rng(len(self.inputs)))
+            vars(self)["_pool"] = points.astype(np.float32), filled
+        return vars(self)["_pool"]
+
+
+class Collocation(NamedTuple):
+    """The points of a region's pool at which the equation is enforced."""
+
+    chosen: np.ndarray
+    chances: np.ndarray  # with which each was drawn
+    need: np.ndarray  # of every point of the pool, averaged over the draws so far
+    draws: int = 1  # how many there have been
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """A region, its network, and that network's part of the problem."""
+
+    region: Region
+    network: Network
+    inverse_sigma: np.ndarray  # like the values: 1 / the estimated noise
+    decay: float  # The prior costs decay · |weights|².
+    collocation: Collocation | None = None
+
+
+class Fitted(NamedTuple):
+    """A patch, and how far the solver has got with it."""
+
+    patch: Patch
+    weights: np.ndarray
+    damping: float
+
+
+def threaded(function: Callable[[A], B], items: Iterable[A]) -> list[B]:
+    """For work on each patch in NumPy and SciPy, which release the interpreter."""
+    items = list(items)
+    if (workers := min(ops.thread_count(), len(items))) < 2:
+        return list(map(function, items))
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(function, items))
+
+
+def balanced(own: Sequence[Fitted], setup: Setup) -> list[Fitted]:
+    """This rank's patches, once the ranks with too many have passed some on."""
+    ranks = setup.ranks
+    counts = np.concatenate(ranks.gather(np.array([len(own)])))
+    fair = np.full(ranks.size, counts.sum() // ranks.size)
+    fair[np.argsort(-counts, kind="stable")[: counts.sum() % ranks.size]] += 1
+    spare = ranks.collect([[*_packed_piece(item), *_packed_rest(item)] for item in own[fair[ranks.rank] :]])
+    ends = np.cumsum([0, *np.maximum(fair - counts, 0)])
+    return [*own[: fair[ranks.rank]], *(_fitted(a, setup) for a in spare[ends[ranks.rank] : ends[ranks.rank + 1]])]
+
+
+def pieces(own: Sequence[Fitted], setup: Setup) -> list[list[Piece]]:
+    """For each experiment, the networks of all ranks."""
+    found: list[list[Piece]] = [[] for _ in range(setup.experiments)]
+    for arrays in setup.ranks.collect([_packed_piece(item) for item in own]):
+        experiment, frame, network, weights = _piece(arrays, setup)
+        found[experiment].append(Piece.on_cpu(frame, network, torch.from_numpy(weights)))
+    return found
+
+
+def _packed_piece(item: Fitted) -> list[np.ndarray]:
+    region, network = item.patch.region, item.patch.network
+    shape = [network.activation == "sin", *network.widths] if isinstance(network, Compiled) else []
+    return [np.array([region.experiment, *shape]), *vars(region.frame).values(), item.weights]
+
+
+def _piece(arrays: Sequence[np.ndarray], setup: Setup) -> tuple[int, Frame, Network, np.ndarray]:
+    experiment, *shape = arrays[0].tolist()
+    network = setup.surrogate[0] if setup.surrogate else Compiled(shape[1:], "sin" if shape[0] else "tanh")
+    return experiment, Frame(*arrays[1:5]), network, arrays[5]
+
+
+def _packed_rest(item: Fitted) -> list[np.ndarray]:
+    patch, region = item.patch, item.patch.region
+    samples = region.inputs, region.values, region.given, region.neighbours, region.coarse
+    return [
+        *samples,
+        patch.inverse_sigma,
+        np.array([patch.decay, item.damping]),
+        *map(np.asarray, patch.collocation or ()),
+    ]
+
+
+def _fitted(arrays: Sequence[np.ndarray], setup: Setup) -> Fitted:
+    experiment, frame, network, weights = _piece(arrays, setup)
+    inverse_sigma, (decay, damping), *drawn = arrays[11:]
+    region = Region(experiment, frame, *arrays[6:11])
+    collocation = Collocation(drawn[0], drawn[1], drawn[2], int(drawn[3])) if drawn else None
+    return Fitted(Patch(region, network, inverse_sigma, float(decay), collocation), weights, float(damping))

@@ -1,0 +1,165 @@
+"""Levenberg-Marquardt steps on all patches and the coefficients that they share.
+
+A step waits for the device at most five times, however many patches there are: once for the reduced quadratic, up to
+three times to see whether any patch needs another correction, and once for the new cost.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet.backends.networks.normal import Elimination, Linearisation
+from pdejet.backends.networks.objective import State
+from pdejet.checkpoint import Checkpoint
+from pdejet.quadratic import Quadratic
+from pdejet.tuning import TUNING
+
+LOOKS = (0, 1, 3)  # the corrections before which the host asks whether any patch still needs one
+SUMMING_ERROR = 1e-6  # of a float32 curvature, relative to its diagonal
+
+
+class Stop(Enum):
+    CONVERGED = "the cost no longer falls by much"
+    STALLED = "no step lowered the cost, though the linearisation promised more"
+    STEPS = "the steps ran out"
+
+
+class Step(NamedTuple):
+    state: State  # if the cost would have risen: the old weights, with more damping
+    gain: float
+    promised: float
+    normal: Callable[[], Elimination]  # those that it was taken on. After a checkpoint, they are made if asked for.
+
+
+class Solution(NamedTuple):
+    last: Step
+    stop: Stop
+
+    @property
+    def state(self) -> State:
+        return self.last.state
+
+
+@dataclass(frozen=True)
+class Solver:
+    """`watch` sees the state after each step. Steps that `journal` holds are recalled, and the others are added."""
+
+    watch: Callable[[State], None] = lambda _: None
+    journal: Checkpoint | None = None
+
+    def minimise(self, state: State, steps: int, tolerance: Callable[[State], float] = lambda _: 0.0) -> Solution:
+        """Step until the cost falls by less than `tolerance`. The first step may be too damped to tell."""
+        for done in range(steps):
+            last = self._advance(state, tolerance(state))
+            self.watch(state := last.state)
+            if not last.gain:
+                return Solution(last, Stop.CONVERGED if last.promised < tolerance(state) else Stop.STALLED)
+            if done and last.gain < tolerance(state):
+                return Solution(last, Stop.CONVERGED)
+        return Solution(last, Stop.STEPS)
+
+    def _advance(self, state: State, tolerance: float) -> Step:
+        """A step, retried with more damping while it fails and promises enough."""
+        state.objective.setup.counter.steps += 1
+        if self.journal and (last := _recalled(self.journal, state)):
+            return last
+        first = last = step(state)
+        for _ in range(TUNING.retries):
+            if last.gain or last.promised < tolerance:
+                break
+            last = step(last.state, last.normal().linear)
+        last = last._replace(promised=first.promised)
+        if self.journal:
+            arrays = last.state.weights, last.state.damping, last.normal().damping
+            self.journal.append(state.cost, [np.array([last.gain, last.promised]), *(a.cpu().numpy() for a in arrays)])
+        return last
+
+
+def _recalled(journal: Checkpoint, state: State) -> Step | None:
+    """The next step on file, if every rank has it."""
+    objective = state.objective
+    if objective.setup.ranks.add(np.array([not journal.holds(state.cost)], int)).any():
+        return None
+    numbers, *arrays = journal.recall()
+    weights, damping, used = (torch.from_numpy(array).to(objective.setup.device) for array in arrays)
+    (gain, promised), normal = numbers.tolist(), cache(lambda: Elimination(Linearisation(state), used))
+    return Step(objective.at(objective.values(weights), damping), gain, promised, normal)
+
+
+def step(state: State, linear: Linearisation | None = None) -> Step:
+    """One attempt. `linear` is that of a failed attempt from the same weights."""
+    objective, equation = state.objective, state.objective.equation
+    normal = Elimination(linear or Linearisation(state), state.damping)
+    change, mix = state.gram.new_empty(0), None
+    if equation is not None:
+        hessian, descent = normal.reduced
+        steadied = Quadratic(hessian + (SUMMING_ERROR * normal.linear.fixed.hessian.diagonal()).diag(), descent)
+        change = equation.ties.step(steadied, state.coefficients, equation.mask)
+        mix = objective.terms.mix(equation.mix(state.coefficients + equation.placed(change)))
+    weights, damping = _move(normal, change, mix)
+    trial, promised = (
+        objective.at(objective.values(weights), damping),
+        normal.gain + float(change @ normal.reduced.descent),
+    )
+    if trial.cost < state.cost:
+        return Step(trial, state.cost - trial.cost, promised, lambda: normal)
+    return Step(
+        replace(state, damping=damping.maximum(TUNING.retry_damping * normal.damping)), 0.0, promised, lambda: normal
+    )
+
+
+def _move(normal: Elimination, change: Tensor, mix: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Step each patch, and adapt its damping to how much of the promised gain came.
+
+    A network's valleys are curved, so a straight step climbs their side. Evaluations cost far less than a
+    factorisation: the step is bent back by chord iterations on the same factor, with Anderson mixing.
+    """
+    linear, state = normal.linear, normal.linear.state
+    objective, start = state.objective, state.weights
+    whitened = objective.setup.sent(change) @ normal.whitened[:, 1:] - normal.whitened[:, 0]
+    first = normal.steps(whitened[:, None])[:, 0]
+    unmoved = objective.costs(state.values, objective.residuals(state.values, mix))
+    expected = unmoved - whitened.square().sum(1) - (normal.added * first.square()).sum(1)
+    promised = ((unmoved if mix is None else objective.costs(state.values, state.residuals)) - expected).abs() + 1e-9
+    enough = expected + TUNING.shortfalls[0] * promised
+
+    now = objective.values(best := linear.shifted(start, first))
+    least = objective.costs(now, residuals := objective.residuals(now, mix))
+    active, gradients, targets = least < math.inf, [], []
+    for done in range(TUNING.corrections):
+        active = active & (least > enough)
+        if done in LOOKS and not active.any():
+            break
+        damped = linear.gradient(now, residuals, active) + normal.added * linear.taken(now.weights - start)
+        gradients.append(normal.whiten(damped))
+        targets.append(linear.shifted(now.weights, -normal.steps(gradients[-1][:, None])[:, 0]))
+        now = objective.values(_anderson(gradients, targets), active)
+        cost = objective.costs(now, residuals := objective.residuals(now, mix))
+        better = active & (cost < least)
+        best, least = now.weights.where(better[:, None], best), cost.where(better, least)
+        active = better if done else active
+    bounds, factors = (
+        objective.setup.sent(change.new_tensor(table)) for table in (TUNING.shortfalls, TUNING.damping_factors)
+    )
+    factor = factors[torch.bucketize(((least - expected) / promised).nan_to_num(math.inf), bounds)]
+    return best.where((least < unmoved)[:, None], start), (normal.damping * factor).clamp(min=TUNING.least_damping)
+
+
+def _anderson(gradients: list[Tensor], targets: list[Tensor]) -> Tensor:
+    """For each patch, the targets in the proportions, summing to 1, that make the shortest sum of the gradients."""
+    if len(targets) == 1:
+        return targets[0]
+    stacked = torch.stack(gradients, dim=1).double()
+    gram = stacked @ stacked.mT
+    gram.diagonal(dim1=1, dim2=2).mul_(1 + SUMMING_ERROR)
+    proportions = torch.linalg.solve_ex(gram, gram.new_ones(*gram.shape[:2], 1))[0]
+    return ((proportions / proportions.sum(1, keepdim=True)).float() * torch.stack(targets, dim=1)).sum(1)

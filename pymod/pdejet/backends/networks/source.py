@@ -1,0 +1,246 @@
+"""Evidence from networks that are refitted under each equation."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet import ops
+from pdejet.backends.networks import laplace, noise
+from pdejet.backends.networks.blocks import Quadrature, Terms
+from pdejet.backends.networks.calibration import spread
+from pdejet.backends.networks.collocation import collocated
+from pdejet.backends.networks.enforcing import (
+    Enforcer,
+    absorbed,
+    effort,
+    has_records,
+    is_strained,
+    is_tested,
+    opened,
+)
+from pdejet.backends.networks.faults import DRIFT, KINDS
+from pdejet.backends.networks.inquiry import Inquiry
+from pdejet.backends.networks.objective import State
+from pdejet.backends.networks.patches import Setup, balanced, pieces
+from pdejet.backends.networks.solver import Solver, Stop
+from pdejet.backends.networks.survey import Surveyed
+from pdejet.inference.evidence import Choices, Estimate, Evidence, Leftover
+from pdejet.inference.unknowns.starts import started
+from pdejet.inference.widening import aligned
+from pdejet.problem.columns import Columns
+from pdejet.problem.problem import Problem
+from pdejet.results.surface import Piece
+from pdejet.tuning import TUNING
+
+MOST_ROWS = 20_000  # samples that a user's estimator sees
+
+
+class Fit(NamedTuple):
+    """`Evidence.fit`. Every rank has all the pieces, so that an interrupted search needs no more from the others."""
+
+    state: State
+    pieces: list[list[Piece]]
+    volume: float  # the sum of the quadrature weights
+    is_tested: bool  # whether the sensors or frames are enough, and close enough, to refute the equation
+
+
+@dataclass
+class Networks:
+    """A `Source`."""
+
+    problem: Problem
+    enforcer: Enforcer
+    count: int
+    effort: float
+    opening: Evidence
+    patience: float = math.inf
+
+    @staticmethod
+    def of(problem: Problem, setup: Setup, solver: Solver, surveyed: Sequence[Surveyed]) -> Networks:
+        parts = [item.part._replace(damping=TUNING.restart_damping) for item in surveyed]
+        edf = float(setup.ranks.add(np.array([sum(item.edf for item in surveyed)], float))[0])
+        state = State.of(balanced(parts, setup), setup)
+        state = collocated(state.with_noise(noise.pooled(state, edf)))
+        if problem.form:
+            problem = started(problem, partial(_products, state))
+            state = _rebound(state, problem.columns)
+        problem.columns.require_finite(torch.where(state.undefined() > 0, torch.nan, state.whole_gram))
+        state, enforcer = opened(problem, solver, state)
+        opening, work = _expanded(state, problem), effort(state)
+        if (
+            not state.faults
+            and state.objective.samples >= TUNING.fewest_for_faults
+            and _may_be_faults(state, _shared(state))
+        ):
+            state = enforcer.recalibrated(state, opening.edf + opening.size, has_pattern=True)
+            opening = _expanded(state, problem)
+        if absorbed(state) > 1:  # Many equations then fit any data, and there is little point in choosing among them.
+            work = max(work, TUNING.work / TUNING.fewest_refits)
+        return Networks(problem, enforcer, state.objective.samples, work, opening)
+
+    @property
+    def choices(self) -> Choices:
+        return Choices.of(self.problem)
+
+    def under(self, problem: Problem) -> Networks:
+        return replace(self, problem=problem, enforcer=replace(self.enforcer, ties=problem.ties))
+
+    def _state(self, evidence: Evidence) -> State:
+        return _rebound(evidence.fit.state, self.problem.columns)
+
+    def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence:
+        state = self.enforcer.moved(self._state(origin), mask, bound)
+        return _evidence(state) if state.evidence > bound else _expanded(state, self.problem)
+
+    def matured(self, evidence: Evidence) -> Evidence:
+        return _expanded(self.enforcer.matured(self._state(evidence), evidence.mask).state, self.problem)
+
+    def pattern(self, evidence: Evidence) -> float:
+        """What freed networks would remove from the misfit, or what neighbours share of it, beyond chance."""
+        state: State = evidence.fit.state
+        gain, edf = laplace.released(state)
+        loose = max(edf - evidence.edf, 0)
+        freed = max(gain - loose - TUNING.chance * math.sqrt(2 * loose + 1), 0)
+        return freed + TUNING.faulty_pattern if state.faults else max(freed, _shared(state))
+
+    def estimate(self, winner: Evidence) -> Estimate:
+        """Polish the winner under its own estimate of the noise, and more tightly if the networks have room."""
+        state, edf = self._state(winner), winner.edf + winner.size
+        state = state.under(self.enforcer.equation(winner.mask)) if self.problem.form else state
+        is_recorded = has_records(state)
+        if is_recorded or state.faults:
+            state = self.enforcer.recalibrated(state, edf, has_pattern=not is_recorded)
+        else:
+            state = state.with_noise(noise.pooled(state, edf))
+        estimate = self._polished(state, winner)
+        if not state.faults and _may_be_faults(state := estimate.evidence.fit.state, estimate.pattern):
+            estimate = self._polished(self.enforcer.recalibrated(state, edf, has_pattern=True), winner)
+        state = estimate.evidence.fit.state
+        if not (estimate.is_tested and (is_recorded or state.faults)):
+            return estimate
+        looser = replace(self.enforcer, tightness=min(self.enforcer.tightness, TUNING.inquiry_tightness))
+        inquiry = Inquiry(state, looser.equation(winner.mask), self.choices)
+        estimate = self._roughened(estimate, inquiry) if state.faults else estimate
+        return replace(estimate, is_tested=not is_recorded or estimate.pattern_size > 0 or inquiry.is_shortest())
+
+    def _roughened(self, estimate: Estimate, inquiry: Inquiry) -> Estimate:
+        """With what the faults leave in doubt. If they stand in for the equation's error, they count as a pattern."""
+        evidence, (addition, lacking, shifts) = estimate.evidence, inquiry.doubts()
+        drift = float(spread(inquiry.joint, inquiry.best)[DRIFT]) + estimate.pattern_size**2
+        if drift > TUNING.largest_drift**2 or lacking > TUNING.most_lacking**2:
+            return replace(estimate, pattern_size=drift**0.5)
+        # The slowest drift may be the field's response to a push, of which a part lies along the terms.
+        slowest = inquiry.best.sizes[DRIFT::KINDS].max().expand(len(evidence.mask))
+        covariance = estimate.covariance + shifts.square().diag() + self._passing(evidence, slowest)
+        explained = 1 - drift - lacking - estimate.unenforced**2
+        leftover = Leftover(explained, replace(estimate, covariance=covariance).uncertainty, inquiry.causes(), addition)
+        return replace(estimate, covariance=covariance, dof=TUNING.rough_dof, pattern_size=0.0, leftover=leftover)
+
+    def _polished(self, state: State, winner: Evidence) -> Estimate:
+        enforcer = self.enforcer
+        if state.violation < TUNING.room and enforcer.tightness < TUNING.tightest:
+            enforcer = replace(enforcer, tightness=10 * enforcer.tightness)
+        if absorbed(state) < 1:
+            solution = enforcer.matured(state, winner.mask)
+        else:  # No training could make it a tested equation.
+            solution = enforcer.converge(state, winner.mask, 1, TUNING.refit_gain)
+        state = solution.state
+        polished, (covariance, bias) = replace(_evidence(state), edf=winner.edf), laplace.posterior(state)
+        pattern = self.pattern(polished) - TUNING.faulty_pattern * bool(state.faults)
+        unbiased = state.coefficients - enforcer.equation(winner.mask).placed(bias)
+        covariance = (
+            covariance * (1 + pattern / max(winner.edf + winner.size, 1)) + (TUNING.bias_error * bias).square().diag()
+        )
+        return replace(
+            self._estimate(replace(polished, coefficients=unbiased), covariance),
+            pattern=pattern,
+            pattern_size=_size(state, pattern),
+            undefined={column: share for column, share in enumerate(state.undefined().tolist()) if share},
+            stalled=solution.stop is Stop.STALLED,
+        )
+
+    def sketch(self, evidence: Evidence) -> Estimate:
+        """The same with no more work."""
+        assert evidence.quadratic is not None
+        active = evidence.mask[self.choices.allowed]
+        return self._estimate(
+            evidence, self.problem.ties.inverse(evidence.quadratic.hessian[active][:, active], evidence.mask)
+        )
+
+    def _estimate(self, evidence: Evidence, covariance: Tensor) -> Estimate:
+        """The residual that is left widens the covariance too."""
+        residuals = self.enforcer.residuals(evidence.fit.state)
+        dof, widened = (
+            max(self.count - evidence.edf - evidence.size, 1),
+            covariance + self._passing(evidence, residuals),
+        )
+        return Estimate(evidence, widened, dof, residuals, float(residuals.max()), is_tested=evidence.fit.is_tested)
+
+    def _passing(self, evidence: Evidence, residuals: Tensor) -> Tensor:
+        """The covariance from the part of these relative residuals that may pass for the terms."""
+        biases, gram = TUNING.residual_bias * residuals.square() * self.enforcer.lhs_squares, evidence.fit.state.gram
+        return aligned(gram, evidence.mask, self.choices, biases)
+
+    def rows(self, evidence: Evidence) -> list[Tensor]:
+        """The rows of the library at the samples; at an even share of them if there are many."""
+        state, objective, setup = evidence.fit.state, evidence.fit.state.objective, evidence.fit.state.objective.setup
+        share = MOST_ROWS * len(setup.columns.names.fields) / self.count
+        points = [(p.region, p.region.inputs[: math.ceil(share * len(p.region.inputs))]) for p in objective.patches]
+        quadrature = Quadrature([(region, inputs, np.ones(len(inputs))) for region, inputs in points], setup)
+        rows = Terms.every(quadrature).rows(objective.batch.jets(quadrature.points, state.weights))
+        return [torch.from_numpy(np.concatenate(setup.ranks.gather(rows.T.cpu().numpy())).T.copy())]
+
+
+def _products(state: State, columns: Columns) -> Tensor:
+    rows = state.objective.quadrature.rows(state.jets, columns).nan_to_num(0.0, 0.0, 0.0)
+    return state.objective.setup.ranks.sum(ops.gram(rows, columns.weighted_factors.to(rows.device))).cpu()
+
+
+def _rebound(state: State, columns: Columns) -> State:
+    """With the values that these columns give their unknowns."""
+    objective = state.objective
+    if objective.setup.columns.values == columns.values:
+        return state
+    other = State.of(state.parts(), replace(objective.setup, columns=columns), objective.equation)
+    return other.with_faults(state.faults) if state.faults else other
+
+
+def _shared(state: State) -> float:
+    """What neighbours share of the misfit, beyond chance."""
+    (alike, pairs), misfits = noise.correlations(state), state.misfits.cpu().numpy()
+    shared, variance = state.objective.setup.ranks.add(np.array([alike @ misfits, (misfits**2 / pairs).sum()]))
+    return max(shared - TUNING.chance * variance**0.5, 0)
+
+
+def _size(state: State, pattern: float) -> float:
+    """`Estimate.pattern_size`."""
+    size = (noise.mean_square(state) * min(pattern / max(state.misfit, 1e-9), 1)) ** 0.5
+    return size if pattern > state.violation and size > TUNING.visible else 0.0
+
+
+def _may_be_faults(state: State, pattern: float) -> bool:
+    return len(state.objective.setup.columns.names.axes) > 1 and 0 < _size(state, pattern) < TUNING.largest_drift
+
+
+def _evidence(state: State) -> Evidence:
+    assert state.objective.equation is not None
+    setup = state.objective.setup
+    volume = float(setup.ranks.sum(state.objective.quadrature.roots.square().sum()))
+    fit = Fit(state, pieces(state.parts(), setup), volume, is_tested(state))
+    # Roughness is no more noise than the violation is: a false term can soak up some of either.
+    numbers = state.objective.equation.mask, state.coefficients, state.misfit, state.violation + state.roughness
+    blur = TUNING.faulty_blur * bool(state.faults)
+    return Evidence(*numbers, gram=state.whole_gram, blur=blur, strained=is_strained(state), fit=fit)
+
+
+def _expanded(state: State, problem: Problem) -> Evidence:
+    quadratic, edf = laplace.expansion(state, problem.allowed, bool(problem.form and problem.form.shapes))
+    return replace(_evidence(state), quadratic=quadratic, edf=edf)

@@ -1,0 +1,177 @@
+"""Fit the data with no equation, and so choose the networks.
+
+One small network is tried on a whole experiment: tanh, which suits fronts, and if that is hard, sine. Where its errors
+are not yet noise, the region is split in two and each half gets its own. Small networks make Gauss-Newton steps cheap,
+and their number grows with what the data contain.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import torch
+
+from pdejet.backends.networks import noise
+from pdejet.backends.networks.objective import State
+from pdejet.backends.networks.patches import Fitted, Patch, Region, Setup, balanced, threaded
+from pdejet.backends.networks.roughness import coarse_axes
+from pdejet.backends.networks.solver import Solver
+from pdejet.backends.networks.splitting import halves
+from pdejet.data.samples import Samples, Statistics
+from pdejet.problem.problem import frame_of
+from pdejet.ranks import ALONE, Ranks
+from pdejet.surrogates.flat import Compiled, Network
+from pdejet.tuning import TUNING
+
+
+@dataclass(frozen=True)
+class Surveyed:
+    """A fitted patch, and what its errors say."""
+
+    part: Fitted
+    edf: float
+    score: float  # −2 log likelihood, with a charge for each degree of freedom
+    explained: np.ndarray  # for each field, how much less its misfit is than a constant's
+    has_missed: bool  # whether the errors hold a pattern that is worth more networks
+    is_full: bool  # whether much of the network is in use
+    drift: float  # the misfit that neighbours share, if it may be the sensors' own; or else −inf
+
+    @property
+    def is_hard(self) -> bool:
+        return self.has_missed or self.is_full or bool(silent_fields([self], len(self.explained)))
+
+
+def silent_fields(own: Sequence[Surveyed], fields: int, ranks: Ranks = ALONE) -> list[int]:
+    """The fields that the networks fit no better than one constant for each experiment does, beyond chance."""
+    edf, *explained = ranks.add(sum((np.array([item.edf, *item.explained]) for item in own), np.zeros(1 + fields)))
+    return [f for f, gain in enumerate(explained) if gain < TUNING.signal_per_edf * edf / fields + TUNING.least_signal]
+
+
+@dataclass(frozen=True)
+class Survey:
+    setup: Setup
+    solver: Solver
+
+    def cover(self, experiments: Mapping[int, Samples]) -> list[Surveyed]:
+        """This rank's share of the patches that cover these experiments. A user's surrogate gets one each."""
+        ranks = self.setup.ranks
+        regions = [self._region(*item) for item in list(experiments.items())[ranks.rank :: ranks.size]]
+        if self.setup.surrogate:
+            starts = [_started(region, self.setup.surrogate[0], self.setup.surrogate[1].cpu()) for region in regions]
+            quick = self._fit(starts, most_moved=TUNING.most_moved // 2)
+            hard = [start for start, fit in zip(starts, quick, strict=True) if fit.is_hard]
+            return [fit for fit in quick if not fit.is_hard] + self._fit(hard, TUNING.rounds * TUNING.round_steps)
+        most = max(map(len, experiments.values()), default=0)
+        pairs = [
+            self._random_starts(region, len(experiments) > TUNING.many_runs and most < TUNING.small_run)
+            for region in regions
+        ]
+        level, done = self._fit([tanh for tanh, _ in pairs]), []
+        hard_ones = [i for i, fit in enumerate(level) if fit.is_hard]
+        for i, waves in zip(hard_ones, self._fit([pairs[i][1] for i in hard_ones]), strict=True):
+            level[i] = min(level[i], waves, key=lambda item: item.score)
+        for _ in range(TUNING.deepest):
+            split = threaded(lambda fit: halves(fit.part) if fit.has_missed else [], level)
+            done += [fit for fit, parts in zip(level, split, strict=True) if not parts]
+            wholes = [fit for fit, parts in zip(level, split, strict=True) if parts]
+            level = self._fit(
+                balanced([p._replace(damping=TUNING.first_damping) for ps in split for p in ps], self.setup)
+            )
+            # A pattern that twice the networks hardly lessen is correlated noise.
+            due = sum(fit.score - TUNING.split_gain * fit.drift for fit in wholes)
+            if ranks.add(np.array([sum(fit.score for fit in level) - due], float))[0] > 0:
+                return done + wholes
+        return done + level
+
+    def _random_starts(self, region: Region, is_small: bool) -> list[Fitted]:
+        """A tanh network and a sine network."""
+        generator = torch.Generator().manual_seed(self.setup.seed + (region.experiment << 16))
+        axes, fields = region.inputs.shape[1], len(region.values)
+        width = TUNING.width + TUNING.width_per_field * min(fields - 1, TUNING.widened_fields)
+        width += TUNING.width_per_axis * (axes - 2) if axes > 1 else -TUNING.width_per_field
+        widths, starts = [axes, *[round(width * TUNING.small_width**is_small)] * TUNING.depth, fields], []
+        for activation in ("tanh", "sin"):
+            parts = []
+            for layer, (inputs, outputs) in enumerate(pairwise(widths)):
+                gain = {0: TUNING.first_gain, TUNING.depth: TUNING.last_gain}.get(layer, 1.0)
+                parts.append(torch.randn(inputs * outputs, generator=generator) * gain / math.sqrt(inputs))
+                parts.append(torch.randn(outputs, generator=generator) * (TUNING.hidden_bias if layer else 1.0))
+            starts.append(_started(region, Compiled(widths, activation), torch.cat(parts).float()))
+        return starts
+
+    def _fit(self, starts: Sequence[Fitted], most: int | None = None, most_moved: int | None = None) -> list[Surveyed]:
+        """Train in rounds, between which the noise and the prior are estimated anew, until it no longer pays.
+
+        The patches have nothing in common, so each rank fits its own alone, and each leaves the batch when it is done.
+        """
+        setup, going = replace(self.setup, ranks=ALONE, is_survey=True), dict(enumerate(starts))
+        rounds: list[list[Surveyed]] = [[] for _ in starts]
+        state = None
+        for _ in range(most or TUNING.rounds):
+            if not going:
+                break
+            if state is None or len(state.weights) > len(going):
+                state = State.of(list(going.values()), setup, most_moved=most_moved)
+            last = self.solver.minimise(state, TUNING.round_steps).last
+            edfs = last.normal().edfs.tolist()
+            state = State.of(_reestimated(last.state, edfs), setup, most_moved=most_moved)
+            for i, fit in zip(list(going), _surveyed(state, edfs), strict=True):
+                rounds[i].append(fit)
+                going[i] = fit.part
+                if _is_done(rounds[i]):
+                    del going[i]
+        return [min(own, key=lambda item: item.score) for own in rounds]
+
+    def _region(self, experiment: int, samples: Samples) -> Region:
+        frame = frame_of([*map(Statistics.of, samples.points.T)], [*map(Statistics.of, samples.values.T)])
+        frame = replace(frame, spread=np.maximum(frame.spread, TUNING.least_spread * self.setup.columns.scale.spread))
+        given = np.ascontiguousarray(samples.relative().inverse_sigma.T, np.float32)
+        inputs, values = frame.inputs(samples.points).numpy(), frame.outputs(samples.values).nan_to_num().numpy()
+        coarse = coarse_axes(inputs)
+        are_records = coarse.any() and np.count_nonzero(~coarse) == 1
+        neighbours = (noise.spaced_neighbours if are_records else noise.neighbours)(inputs, given > 0)
+        return Region(experiment, frame, inputs, values, given, neighbours, coarse)
+
+
+def _started(region: Region, network: Network, weights: torch.Tensor) -> Fitted:
+    inverse_sigma = np.minimum(region.given, 1 / TUNING.first_noise) / TUNING.first_noise
+    return Fitted(Patch(region, network, inverse_sigma, TUNING.first_decay), weights.numpy(), TUNING.first_damping)
+
+
+def _reestimated(state: State, edfs: list[float]) -> list[Fitted]:
+    """With the noise and the prior that the fit suggests (MacKay's evidence framework)."""
+    costs, parts = state.objective.prior.costs(state.weights).tolist(), []
+    for part, inverse_sigma, edf, cost in zip(state.parts(), noise.apart(state, edfs), edfs, costs, strict=True):
+        decay = float(np.clip(edf / (cost / part.patch.decay + 1e-9), *TUNING.decay_range))
+        parts.append(part._replace(patch=replace(part.patch, inverse_sigma=inverse_sigma, decay=decay)))
+    return parts
+
+
+def _surveyed(state: State, edfs: list[float]) -> list[Surveyed]:
+    (alike, pairs), squares = noise.correlations(state), state.values.errors.square().cpu().numpy()
+    is_pattern = alike > TUNING.least_correlation + TUNING.chance / np.sqrt(pairs)
+    missed, found = is_pattern & (alike * noise.mean_squares(state) > TUNING.visible**2), []
+    coherent = noise.coherences(state) > TUNING.least_correlation if missed.any() else missed
+    for part, run, edf, has_missed, shared, is_coherent in zip(
+        state.parts(), state.objective.measurements.points.runs, edfs, missed, alike, coherent, strict=True
+    ):
+        inverse_sigma, misfits = part.patch.inverse_sigma, squares[:, run].sum(1, dtype=float)
+        logs = np.log(inverse_sigma[inverse_sigma > 0])
+        score = misfits.sum() - 2 * logs.sum(dtype=float) + TUNING.edf_charge * edf / max(1 - edf / len(logs), 0.01)
+        explained = np.square(part.patch.region.values * inverse_sigma).sum(1, dtype=float) - misfits
+        may_drift = part.patch.region.coarse.any() and (misfits < TUNING.most_drift**2 * explained).all()
+        drift, is_full = shared * misfits.sum() if may_drift else -math.inf, edf > TUNING.easy * state.moved_count
+        has_missed &= is_coherent or not may_drift
+        found.append(Surveyed(part, edf, score, explained, bool(has_missed), is_full, drift))
+    return found
+
+
+def _is_done(rounds: Sequence[Surveyed]) -> bool:
+    """The first round's noise is a guess. A fit that has learned nothing yet may be on a plateau, so it goes on."""
+    last, fields = rounds[-1], len(rounds[-1].explained)
+    is_level = len(rounds) > 2 and last.score > rounds[-2].score - TUNING.round_gain
+    return is_level and not last.has_missed and len(silent_fields([last], fields)) < fields

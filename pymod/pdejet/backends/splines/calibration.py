@@ -1,0 +1,131 @@
+"""What a fit says of its own setting: the samples' weights, their correlation, and where the pieces are too long."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy.fft import irfft, next_fast_len, rfft
+from torch import Tensor
+
+from pdejet.backends.networks import noise
+from pdejet.backends.splines.mesh import legendre
+from pdejet.backends.splines.records import Record, Records
+from pdejet.backends.splines.smoother import Fit, Smoother
+from pdejet.backends.splines.system import System
+from pdejet.tuning import TUNING
+
+NEARBY = np.array([1, -1, 2, -2, 3])  # a sample's neighbours, nearest first
+
+
+def smoothed(system: System, targets: Tensor) -> tuple[Smoother, Fit]:
+    """The states under no terms, so that all their change is force. A hidden one stays at its typical size."""
+    lhs = torch.nn.functional.one_hot(targets, len(system.columns.terms)).double()
+    smoother, none = Smoother(system, lhs), torch.zeros_like(lhs, dtype=torch.bool)
+    noises = lhs.new_full((len(system.measured),), TUNING.first_noise**2)
+    start = Fit(system.mesh.constant(system.is_hidden.double()), torch.zeros_like(lhs), noises, lhs[:, 0])
+    linear = smoother.linearised(start, none)
+    start = replace(start, force=smoother.sizes(linear, noises).median(1).values)
+    start = replace(start, unknowns=start.unknowns - smoother.solved(linear, start, none).steps[:, 0])
+    return smoother, smoother.fitted(start, none)
+
+
+def shrinkage(system: System, unknowns: Tensor, targets: Tensor) -> Tensor:
+    """(equations, columns): the prior's precision, by how much each column varies beside each left-hand side."""
+    integrals = system.columns_at(unknowns)
+    squares, means = integrals.square().sum((1, 2)), integrals[..., 0] @ system.mesh.roots[:, 0]
+    variations = (squares - 2 * means.square() / system.length).clamp(min=0)
+    return TUNING.shrinkage * variations / squares[targets, None].clamp(min=TUNING.least_change)
+
+
+def reweighted(given: Records, system: System, fit: Fit) -> Records:
+    """With less weight on outliers, and on samples whose noise has grown with the signal."""
+    fields = list(given.fields)
+    for state, f in system.measured.items():
+        record, fitted = fields[f], system.mesh.evaluated(fit.unknowns, state, fields[f].clock)
+        own, last = (record.values - fitted) * record.weights, len(fitted) - 1
+        own = own / max(float(np.std(own)), TUNING.series_floor / TUNING.noise_floor)
+        nearby = own[last - abs(last - abs(np.arange(len(own))[:, None] + NEARBY))]
+        errors = noise.Errors(own, nearby, fitted + given.frame.shift[f] / given.frame.spread[f], record.weights)
+        weights = noise._inverse_sigma(errors, 1.0, record.weights > 0)
+        fields[f] = Record(record.clock, record.values, weights / np.exp(np.log(weights).mean()))
+    return replace(given, fields=fields)
+
+
+def reweighting(old: Records, new: Records) -> float:
+    """The typical relative change of the weights, in the field where it is largest."""
+    return max(float(np.log(a.weights / b.weights).std()) for a, b in zip(old.fields, new.fields, strict=True))
+
+
+def _likeness(system: System, fit: Fit, state: int) -> tuple[np.ndarray, float, np.ndarray] | None:
+    """A state's errors, their weighted mean square and their autocorrelation; None if neighbours are not alike."""
+    record = system.records.fields[system.measured[state]]
+    errors = record.values - system.mesh.evaluated(fit.unknowns, state, record.clock)
+    count, size = len(errors), next_fast_len(2 * len(errors))
+    products = irfft(np.abs(rfft(errors * record.weights, size)) ** 2, size)[:count] / count
+    alike = products / (products[0] + TUNING.series_floor**2)
+    return None if alike[1:3].sum() < TUNING.chance * (2 / count) ** 0.5 else (errors, products[0], alike)
+
+
+def pattern(smoother: Smoother, fit: Fit) -> float:
+    """The size of the largest errors that were taken for independent noise and are not, as a share of their field's.
+
+    A force would take them up, but few samples cannot tell a force from the noise, and it is then never chosen.
+    """
+    plain = [state for state, level in zip(smoother.system.measured, smoother.colour, strict=True) if not level]
+    found = [] if fit.is_pushed else [_likeness(smoother.system, fit, state) for state in plain]
+    size = max((float(own[0].std()) for own in found if own), default=0.0)
+    return size * (size > TUNING.visible)
+
+
+def correlated(system: System, fit: Fit, may_echo: bool) -> Tensor | None:
+    """(states): the variance of white noise that is as strong as the errors at low frequencies; 0 where they are white.
+
+    None if they stay alike for long, are large, or repeat and may not: those are no instrument's noise.
+    """
+    levels = torch.zeros_like(fit.noise)
+    for i, state in enumerate(system.measured):
+        if not (found := _likeness(system, fit, state)):
+            continue
+        (errors, square, alike), count = found, len(found[0])
+        reach = int(np.argmax(np.r_[alike[1:], 0] < TUNING.least_correlation)) + 1
+        time, near = 1 + 2 * alike[1:reach].sum(), 1 + 2 * np.square(alike[1:reach]).sum()
+        is_short = np.mean(np.square(alike[reach : TUNING.echo_reach * reach])) < TUNING.echo * near / count
+        if not (
+            (is_short or may_echo) and time * TUNING.fewest_stretches < count and errors.var() < 1 - TUNING.explained
+        ):
+            return None
+        levels[i] = time * square
+    return levels
+
+
+def refined(smoother: Smoother, fit: Fit) -> np.ndarray:
+    """The knots, with those pieces cut whose error the samples could see.
+
+    An oscillation that has sunk into the noise leaves no error to see, and yet its phase must be carried on.
+    """
+    system, information = smoother.system, smoother.information / fit.noise[:, None]
+    knots, mix = system.mesh.knots, smoother.base - fit.coefficients
+    each = information.amax(0).expand(len(mix), -1).clone()  # A hidden state counts as the best measured one.
+    each[~system.is_hidden] = information
+    seen = (system.errors(fit.unknowns, mix).square() * each.maximum(each.mean(1, keepdim=True))).amax(0)
+    is_worth = seen.sum() > TUNING.mesh_error + TUNING.freedom_share * fit.freedom
+    parts = 1 + (is_worth & (seen > TUNING.mesh_error / len(seen))).numpy()
+    turned = np.maximum(parts, np.ceil(system.turns(fit.unknowns, mix) / TUNING.turn))
+    parts = turned.astype(int) if turned.sum() < smoother.counts.max() + parts.sum() else parts
+    if parts.sum() > TUNING.most_pieces_in_time:
+        return knots
+    return np.interp(np.arange(parts.sum() + 1), np.r_[0, parts.cumsum()], knots)
+
+
+def carried(old: System, fit: Fit, new: System) -> Fit:
+    """The same states, on pieces that lie within the old ones."""
+    mesh, element = new.mesh, new.mesh.element
+    if mesh.count == old.mesh.count:
+        return fit
+    places = element.points if len(element.points) >= element.terms else np.linspace(-0.99, 0.99, element.terms)
+    values = [old.mesh.evaluated(fit.unknowns, state, mesh.at(places)) for state in range(len(new.states))]
+    design = (legendre(places, element.terms) @ element.shapes).reshape(-1, element.width)
+    local = torch.from_numpy(np.hstack(values) @ np.linalg.pinv(design).T) / mesh.scales
+    return replace(fit, unknowns=torch.cat([local[:, : element.stride].flatten(), local[-1, element.stride :]]))

@@ -1,0 +1,189 @@
+"""The samples of all experiments along one clock, and the polynomial pieces that follow them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.polynomial.legendre import legvander
+from scipy.interpolate import PPoly
+from scipy.ndimage import uniform_filter1d
+
+from pdejet.backends.weak.spectrum import CHI_SQUARE_MEDIAN
+from pdejet.data.between import curve_through, steps_of
+from pdejet.data.means import Lattice
+from pdejet.problem.columns import Frame
+from pdejet.tuning import TUNING
+
+RANK = 1e-11  # of a piece's largest eigenvalue: a smaller one is rounding
+
+
+def located(knots: np.ndarray, clock: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The piece of each time, and its place there from −1 to 1."""
+    piece = np.clip(np.searchsorted(knots, clock, "right") - 1, 0, len(knots) - 2)
+    return piece, 2 * (clock - knots[piece]) / (knots[piece + 1] - knots[piece]) - 1
+
+
+class Reduced(NamedTuple):
+    """A record's weighted misfit, as |roots · c − targets|² + |errors|² in each piece's Legendre coefficients c."""
+
+    roots: np.ndarray  # (pieces, terms, terms)
+    targets: np.ndarray  # (pieces, terms)
+    errors: np.ndarray  # (samples): what the best polynomials leave
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """One field, less its mean and over its spread. `weights` are 1 / σ, up to a factor."""
+
+    clock: np.ndarray
+    values: np.ndarray
+    weights: np.ndarray
+
+    def reduced(self, knots: np.ndarray, terms: int) -> Reduced:
+        (piece, place), count = located(knots, self.clock), len(knots) - 1
+        rows = np.vstack([legvander(place, terms - 1).T, self.values]) * self.weights
+        filled, starts = np.unique(piece, return_index=True)
+        sums = np.zeros((count, terms, terms + 1))
+        for i in range(terms * bool(len(piece))):
+            sums[filled, i] = np.add.reduceat(rows * rows[i], starts, axis=1).T
+        values, vectors = np.linalg.eigh(sums[..., :-1])
+        sizes = np.sqrt(values * (values > RANK * values[:, -1:]))
+        inverse = vectors / np.where(sizes > 0, sizes, np.inf)[:, None]
+        targets = np.einsum("pij,pi->pj", inverse, sums[..., -1])
+        best = np.einsum("pij,pj->pi", inverse, targets)
+        errors = rows[-1] - np.einsum("is,si->s", rows[:-1], best[piece])
+        return Reduced(sizes[..., None] * vectors.transpose(0, 2, 1), targets, errors)
+
+    @cached_property
+    def steps(self) -> np.ndarray | None:
+        return steps_of(self.clock, self.values)
+
+    @cached_property
+    def curve(self) -> PPoly:
+        return curve_through(self.clock, self.values)
+
+    def thinned(self) -> Record:
+        """With each run of equal readings weighted as one. A coarse converter repeats its error until its next step."""
+        runs = np.diff(np.flatnonzero(np.r_[True, np.diff(self.values) != 0, True]))
+        nearby = np.repeat(runs, runs) * 1.0
+        return Record(self.clock, self.values, self.weights / np.sqrt(uniform_filter1d(nearby, TUNING.run_reach)))
+
+    @cached_property
+    def integral(self) -> PPoly:
+        return self.curve.antiderivative()
+
+    @cached_property
+    def scatter(self) -> float:
+        """The spectral level of white noise as large as the samples' own roughness. Steps add nothing to it."""
+        third = np.diff(self.values, 3) ** 2 / 20  # the variance of the third difference of unit noise
+        usual = np.median(third) / CHI_SQUARE_MEDIAN
+        return float(np.mean(np.minimum(third, TUNING.step_variance * usual)) * np.median(np.diff(self.clock)))
+
+    @cached_property
+    def is_hurried(self) -> bool:
+        """Whether it swings within a few samples. What a polynomial leaves of that has no likeness of neighbours."""
+        values = self.values - self.values.mean()
+        return (
+            min(values[lag:] @ values[:-lag] for lag in (1, 2))
+            < -TUNING.chance * (values @ values) / len(values) ** 0.5
+        )
+
+    def gaps(self) -> np.ndarray:
+        """(count, 2): the ends of the pauses that are far longer than the steps on either side."""
+        steps, reach = np.diff(self.clock), TUNING.neighbours
+        padded = np.pad(self.clock, reach, "edge")
+        usual = np.maximum(self.clock[:-1] - padded[: len(steps)], padded[2 * reach + 1 :] - self.clock[1:]) / reach
+        at = np.flatnonzero(steps > TUNING.pause * usual)
+        return np.column_stack([self.clock[at], self.clock[at + 1]])
+
+
+@dataclass(frozen=True, eq=False)
+class Records:
+    """The clock counts in the units of `frame`, and runs through the experiments with a pause after each."""
+
+    fields: Sequence[Record]
+    frame: Frame
+    origins: np.ndarray  # (experiments): the time at which each starts ...
+    spans: np.ndarray  # (experiments, 2): ... and its ends on the clock
+    exact: Sequence[bool] = ()  # for each field, whether the user said that it has no noise
+
+    @staticmethod
+    def of(lattices: Sequence[Lattice], frame: Frame, exact: Sequence[bool] = ()) -> Records:
+        times = [own.axes[0] + (0 if own.offsets is None else own.offsets[0]) for own in lattices]
+        clocks = [(own - own[0]) / frame.half[0] for own in times]
+        lengths = np.array([own[-1] for own in clocks])
+        starts = np.cumsum(lengths + 1) - lengths - 1
+        clock = np.concatenate([own + start for own, start in zip(clocks, starts, strict=True)])
+        values = np.concatenate([own.values for own in lattices], axis=1)
+        weights = np.concatenate(
+            [np.ones(own.values.shape) if own.weights is None else own.weights for own in lattices], 1
+        )
+        fields = [
+            Record(clock[w > 0], (v[w > 0] - shift) / spread, np.sqrt(w[w > 0])).thinned()
+            for v, w, shift, spread in zip(values, weights, frame.shift, frame.spread, strict=False)
+        ]
+        return Records(
+            fields, frame, np.array([own[0] for own in times]), np.column_stack([starts, starts + lengths]), exact
+        )
+
+    def experiment(self, clock: np.ndarray) -> np.ndarray:
+        return np.maximum(np.searchsorted(self.spans[:, 0], clock, "right") - 1, 0)
+
+    def time(self, clock: np.ndarray) -> np.ndarray:
+        """In the data's own units."""
+        experiment = self.experiment(clock)
+        return self.origins[experiment] + (clock - self.spans[experiment, 0]) * self.frame.half[0]
+
+    def pauses(self, states: Sequence[int]) -> np.ndarray:
+        """(count, 2): where the equations cannot be followed. Either an input is missing, or all states are."""
+        clock = np.unique(np.concatenate([self.fields[f].clock for f in states if f < len(self.fields)]))
+        inputs = [own for f, own in enumerate(self.fields) if f not in states]
+        ends = [[self.spans[0, 0], own.clock[0], own.clock[-1], self.spans[-1, 1]] for own in inputs]
+        gaps = [own.gaps() for own in (Record(clock, clock, clock), *inputs)]
+        every = np.concatenate([self.spans.ravel()[1:-1].reshape(-1, 2), *gaps, np.reshape(ends, (-1, 2))])
+        return every[every[:, 1] > every[:, 0]]
+
+    def knots(self, states: Sequence[int]) -> np.ndarray:
+        """Pieces are halved while polynomials leave a pattern in them, and then once more for what the noise hides."""
+        count = max(round(TUNING.first_pieces / len(self.spans) ** 0.5), TUNING.fewest_pieces)
+        even, pauses = np.linspace(self.spans[:, 0], self.spans[:, 1], count + 1).T.ravel(), self.pauses(states)
+        jumps = [
+            own.steps[np.abs(np.diff(own.curve.c[0])) > TUNING.jump]
+            for f, own in enumerate(self.fields)
+            if f not in states and own.steps is not None and len(own.steps) < TUNING.most_pieces_in_time / 4
+        ]
+        knots = np.concatenate([even, *jumps])
+        knots = np.union1d(knots[~within(pauses, knots)], pauses)
+        knots = knots[np.r_[True, np.diff(knots) > 1e-9]]
+        while len(knots) < TUNING.most_pieces_in_time:
+            patterned = np.any([_patterned(self.fields[f], knots) for f in states if f < len(self.fields)], axis=0)
+            if not patterned.any():
+                break
+            knots = halved(knots, patterned)
+        return halved(knots, ~within(pauses, (knots[:-1] + knots[1:]) / 2))
+
+
+def within(spans: np.ndarray, clock: np.ndarray) -> np.ndarray:
+    """Whether each time lies strictly inside any of the (count, 2) spans."""
+    return np.searchsorted(np.sort(spans[:, 0]), clock) > np.searchsorted(np.sort(spans[:, 1]), clock, "right")
+
+
+def halved(knots: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    return np.union1d(knots, (knots[:-1] + knots[1:])[chosen] / 2)
+
+
+def _patterned(record: Record, knots: np.ndarray) -> np.ndarray:
+    """Whether successive errors in each piece are alike, by von Neumann's test."""
+    errors, piece = record.reduced(knots, TUNING.tests_a_piece + 1).errors, located(knots, record.clock)[0]
+    counts, squares, products = (
+        np.bincount(piece, own, len(knots) - 1)
+        for own in (None, errors**2, np.r_[errors[1:] * errors[:-1] * (piece[1:] == piece[:-1]), 0])
+    )
+    alike = products * np.sqrt(counts) > (TUNING.pattern_sigmas - TUNING.tests_a_piece / np.sqrt(counts + 1)) * squares
+    if record.is_hurried:
+        return counts >= TUNING.tests_a_piece
+    return alike & (counts >= TUNING.fewest_to_halve) & (squares > counts * TUNING.series_floor**2)

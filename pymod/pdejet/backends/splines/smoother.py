@@ -1,0 +1,237 @@
+"""The states and coefficients that best fit the samples and the equations, by Gauss-Newton steps.
+
+    cost = Σ_states |û − samples|² / noise + Σ_equations |integrals of mix · columns|² / force + shrinkage
+
+A force stands for what the equation lacks: white noise on its right-hand side. Its level and the noise's are estimated
+by restricted maximum likelihood. With no force, this is a fit of the equation's solution, from a free start.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet import ops
+from pdejet.backends.splines.system import Linear, System
+from pdejet.quadratic import FREE, Free, Quadratic
+from pdejet.tuning import TUNING
+
+STIFFEST = 1e10  # an equation's curvature over the samples': float64 then keeps six digits of theirs
+PENALTY_MARGIN = 1.2  # on the multipliers: with anything above 1, a step that meets the equations lowers the merit
+RIDGE = 1e-8  # holds still the unknowns that nothing depends on
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    unknowns: Tensor
+    coefficients: Tensor
+    noise: Tensor  # (states): the variance of a sample of weight 1
+    force: Tensor  # (equations)
+    is_pushed: bool = True  # If not, the force is at most what the inputs' noise accounts for.
+    score: float = math.inf  # −2 log likelihood, with a charge for the states' degrees of freedom
+    freedom: float = 0.0  # the forces' degrees of freedom
+    is_settled: bool = False
+
+
+class Solved(NamedTuple):
+    """The linearised problem, with the states solved for in terms of the free coefficients.
+
+    The last dimension has the residual first, and then what each free coefficient takes from it.
+    """
+
+    steps: Tensor  # (unknowns, 1 + free)
+    samples: Tensor  # (states, pieces, terms, 1 + free)
+    equations: Tensor  # (equations, pieces, n, 1 + free)
+    grams: Tensor  # of each state's rows, and then of each equation's
+    leverages: Tensor  # summed over the same
+    quadratic: Quadratic
+    sizes: Tensor  # as `Smoother.sizes`
+
+
+class Point(NamedTuple):
+    """What the merit needs to know of one value of the states and coefficients."""
+
+    misfits: Tensor  # (states)
+    residuals: Tensor  # (equations, pieces): the length of each one's integrals
+    prior: float
+
+
+class Merit(NamedTuple):
+    """The cost, but with Powell's exact penalty on the residuals where the equations hold tightly.
+
+    The cost itself would forbid any step along a curved set of solutions. All but `noise` are (equations, pieces).
+    """
+
+    noise: Tensor
+    variances: Tensor
+    multipliers: Tensor  # half of Lagrange's: what a residual would gain in misfit, to first order
+    sizes: Tensor  # as `Smoother.sizes`
+
+    def __call__(self, point: Point) -> float:
+        squares = point.residuals.square()
+        exact = 2 * PENALTY_MARGIN * self.multipliers * point.residuals + squares / self.sizes
+        return float((point.misfits / self.noise).sum() + (squares / self.variances).minimum(exact).sum()) + point.prior
+
+
+class Step(NamedTuple):
+    after: Fit
+    length: float  # the largest change of a state, over its spread or, if it is hidden, its size
+    merit: Merit
+    expected: float  # of the merit after the step
+
+
+class Smoother:
+    """`shrinkage` is like `base`. `colour` (states) is the least variance of the noise, where neighbours share it."""
+
+    def __init__(
+        self,
+        system: System,
+        base: Tensor,
+        shrinkage: Tensor | None = None,
+        ties: Free = FREE,
+        colour: Tensor | None = None,
+    ) -> None:
+        self.system, self.base, self.ties = system, base, ties
+        self.shrinkage = torch.zeros_like(base) if shrinkage is None else shrinkage
+        self.colour = base.new_zeros(len(system.measured)) if colour is None else colour
+        mesh, records = system.mesh, [system.records.fields[f] for f in system.measured.values()]
+        reduced = [record.reduced(mesh.knots, mesh.element.terms) for record in records]
+        roots = np.array([own.roots for own in reduced])
+        self.rows = torch.from_numpy(roots @ mesh.element.shapes[list(system.measured), None]) * mesh.scales[:, None]
+        self.targets = torch.from_numpy(np.array([own.targets for own in reduced]))
+        self.rest = torch.from_numpy(np.array([own.errors @ own.errors for own in reduced]))
+        self.counts = torch.tensor([len(record.clock) for record in records], dtype=torch.float64)
+        self.information = torch.from_numpy(np.square(roots[..., 0]).sum(2))  # (states, pieces), at noise 1
+        rows = ((len(records), mesh.element.terms), (len(base), mesh.element.tests.shape[1]))
+        self.firsts = torch.cat([mesh.firsts.repeat_interleave(each).repeat(groups) for groups, each in rows])
+        self.tests = float(system.live.sum()) * mesh.element.tests.shape[1]
+
+    def linearised(self, fit: Fit, free: Tensor) -> Linear:
+        used = (free | (self.base != 0)).any(0)
+        columns = self.system.columns.subset(tuple(used.nonzero()[:, 0].tolist()))
+        linear = self.system.linearised(fit.unknowns, columns, (mix := (self.base - fit.coefficients)[:, used]))
+        equation, column = free[:, used].nonzero().T
+        sides = mix.new_zeros(len(mix), *linear.integrals.shape[1:], 1 + len(column))
+        sides[..., 0] = torch.tensordot(mix, linear.integrals, 1)
+        sides[equation, :, :, 1 + torch.arange(len(column))] = linear.integrals[column]
+        return linear._replace(integrals=sides)
+
+    def sizes(self, linear: Linear, noise: Tensor) -> Tensor:
+        """(equations, pieces): the force at which an equation holds the states as firmly as a piece's samples do."""
+        squares = (linear.jacobian / self.system.mesh.scales[:, None]).square().sum(3).amax(2)
+        return squares / (self.information.mean(1) / noise).max() + 1e-300
+
+    def solved(self, linear: Linear, fit: Fit, free: Tensor) -> Solved:
+        mesh, by_noise = self.system.mesh, fit.noise.rsqrt()[:, None, None, None]
+        sizes, errors = self.sizes(linear, fit.noise), self._errors(fit.unknowns)
+        by_force = (fit.force[:, None] + sizes / STIFFEST).rsqrt()[..., None, None]
+        sides = (
+            torch.nn.functional.pad(errors * by_noise, (0, linear.integrals.shape[3] - 1)),
+            linear.integrals * by_force,
+        )
+        rows = [(self.rows * by_noise).flatten(0, 2), (linear.jacobian * by_force).flatten(0, 2)]
+        # Where delays reach back, each row ends with its own piece, and the first unknowns are a margin.
+        if back := 0 if linear.earlier is None else linear.earlier.shape[3] - mesh.element.width:
+            rows = [torch.nn.functional.pad(own, (back, 0)) for own in rows]
+        if linear.earlier is not None:
+            rows[1] += (linear.earlier * by_force).flatten(0, 2)
+        both = torch.cat([own.flatten(0, 2) for own in sides])
+        steps, left, leverages = ops.solve_banded(torch.cat(rows), self.firsts, both, back + mesh.size, RIDGE)
+        split = [own[..., 0].numel() for own in sides]
+        samples, equations = (own.view(like.shape) for own, like in zip(left.split(split), sides, strict=True))
+        grams = torch.cat([own.flatten(1, 2).mT @ own.flatten(1, 2) for own in (samples, equations)])
+        sums = [own.view(len(like), -1).sum(1) for own, like in zip(leverages.split(split), sides, strict=True)]
+        gram, now = grams.sum(0), fit.coefficients[free]
+        precision = self.shrinkage[free] / (1 + self.shrinkage[free] * now.square() / TUNING.shrinkage_dof)
+        quadratic = Quadratic(gram[1:, 1:] + precision.diag(), gram[0, 1:] - precision * now)
+        return Solved(steps[back:], samples, equations, grams, torch.cat(sums), quadratic, sizes)
+
+    def fitted(self, fit: Fit, mask: Tensor, bound: float = math.inf) -> Fit:
+        """Step until the score settles, or cannot get below `bound`.
+
+        The score of a step is what its linearisation predicts. A fit that has not settled is charged what its last
+        step still promised, so that it never looks better than a solution of its equations is.
+        """
+        linear, last_score = self.linearised(fit, mask), math.inf
+        visited = [self._point(fit, linear)]
+        for done in range(TUNING.series_steps):
+            ceiling = linear.scatter + (math.inf if fit.is_pushed else 0)
+            fit = replace(fit, force=fit.force.minimum(ceiling))
+            for _ in range(TUNING.level_tries):  # A step under too small a force would drag the states off the samples.
+                step = self._step(linear, fit, mask)
+                after = replace(step.after, force=step.after.force.minimum(ceiling))
+                if not (after.force > TUNING.level_jump * fit.force).any():
+                    break
+                fit = replace(fit, force=after.force, noise=after.noise)
+            merits = [step.merit(point) for point in visited]
+            promised, change = max(merits[-1] - step.expected, 0), abs(last_score - after.score)
+            if not math.isfinite(after.score + promised):
+                return replace(fit, score=math.inf, is_settled=False)
+            tolerance = TUNING.series_gain + TUNING.freedom_share * after.freedom
+            if max(change, promised / TUNING.hope) < tolerance and step.length < TUNING.settled_length:
+                return replace(after, is_settled=True)
+            unsettled, last_score = replace(fit, score=after.score + promised, is_settled=False), after.score
+            if done and after.score - TUNING.hope * change > bound:
+                return replace(after, is_settled=False)
+            # The merit may rise for one step, as it does along a curved valley. The first step is taken on trust,
+            # since the start need not obey the ties.
+            share = min(1, TUNING.longest_step / (step.length + 1e-300))
+            for _ in range(TUNING.retries):
+                trial = replace(
+                    after,
+                    unknowns=fit.unknowns.lerp(after.unknowns, share),
+                    coefficients=fit.coefficients.lerp(after.coefficients, share),
+                )
+                point = self._point(trial, linear := self.linearised(trial, mask))
+                if not done or step.merit(point) < max(merits) + tolerance:
+                    break
+                share /= TUNING.retry_damping
+            else:
+                break
+            fit, visited = trial, [visited[-1], point]
+        return replace(unsettled, freedom=after.freedom)
+
+    def _errors(self, unknowns: Tensor) -> Tensor:
+        return self.rows @ self.system.mesh.local(unknowns)[..., None] - self.targets[..., None]
+
+    def _prior(self, coefficients: Tensor) -> float:
+        shrunk = (self.shrinkage * coefficients.square() / TUNING.shrinkage_dof).log1p().sum()
+        return TUNING.shrinkage_dof * float(shrunk)
+
+    def _point(self, fit: Fit, linear: Linear) -> Point:
+        misfits = self._errors(fit.unknowns).square().sum((1, 2, 3))
+        prior = self._prior(fit.coefficients) + self.ties.cost(fit.coefficients, is_damped=True)
+        return Point(misfits, linear.integrals[..., 0].norm(dim=2), prior)
+
+    def _step(self, linear: Linear, fit: Fit, mask: Tensor) -> Step:
+        """The whole Gauss-Newton step, and the levels that it suggests."""
+        solved, states, mesh = self.solved(linear, fit, mask), len(self.rows), self.system.mesh
+        quadratic = Quadratic(*(array.nan_to_num(0.0, 0.0, 0.0) for array in solved.quadratic))
+        inverse = self.ties.inverse(quadratic.hessian, mask)
+        change = inverse @ quadratic.descent if self.ties is FREE else self.ties.step(quadratic, fit.coefficients, mask)
+        mix = torch.cat([change.new_ones(1), -change])
+        step, squares = solved.steps @ mix, solved.grams @ mix @ mix
+        leverages = solved.leverages + (solved.grams[:, 1:, 1:] * inverse).sum((1, 2))
+        coefficients = fit.coefficients + torch.zeros_like(fit.coefficients).masked_scatter(mask, change)
+
+        misfits, spare = squares[:states] * fit.noise + self.rest, (self.counts - leverages[:states]).clamp(min=1)
+        noise, edf = (misfits / spare).maximum(self.colour + TUNING.series_floor**2), solved.leverages[:states]
+        freedom = (self.tests - leverages[states:]).clamp(min=TUNING.least_freedom)
+        ratio = (squares[states:] / freedom).clamp(min=1 / TUNING.level_fall)
+        prior = self._prior(coefficients)
+        score = (self.counts * (noise.log() + 2 * edf / spare) + misfits / noise).sum() + squares[states:].sum() + prior
+        force = fit.force * ratio * ratio.clamp(max=1)
+        after = Fit(fit.unknowns - step, coefficients, noise, force, fit.is_pushed, float(score), float(freedom.sum()))
+
+        moved, sizes = ((mesh.jets(x)[:, 0] * self.system.live).abs().amax((1, 2)) for x in (step, fit.unknowns))
+        length = float((moved / sizes.clamp(min=1).where(self.system.is_hidden, 1)).max())
+        variances = fit.force[:, None] + solved.sizes / STIFFEST
+        multipliers = (solved.equations @ mix).norm(dim=2) / variances.sqrt()
+        merit = Merit(fit.noise, variances, multipliers, solved.sizes)
+        expected = float(squares.sum()) + prior + self.ties.cost(coefficients, is_damped=True)
+        return Step(after, length, merit, expected)

@@ -1,0 +1,233 @@
+"""Evidence from splines, for records in time alone."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet.backends.splines import calibration
+from pdejet.backends.splines.records import Records
+from pdejet.backends.splines.smoother import Fit, Smoother
+from pdejet.backends.splines.system import System
+from pdejet.inference.evidence import Choices, Estimate, Evidence, Leftover
+from pdejet.inference.proposals import regression, restricted
+from pdejet.inference.widening import leaked, widened
+from pdejet.problem.columns import Columns
+from pdejet.problem.problem import Problem
+from pdejet.tuning import TUNING
+
+
+class Series:
+    """A `Source`. Each equation is fitted with and without a force, and the force is charged for.
+
+    `given` has the samples' weights as the user gave them. `tick` is called for each refit.
+    """
+
+    patience = math.inf
+
+    def __init__(self, problem: Problem, given: Records, orders: Mapping[int, int], tick: Callable[[], None]) -> None:
+        """Its opening has the smoothed samples, and no fit of any terms yet."""
+        self.choices, self.given, self.tick, self.targets = Choices.of(problem), given, tick, problem.targets
+        system = System(problem.columns, given, orders, given.knots(list(orders)))
+        self.smoother, fit = calibration.smoothed(system, problem.targets)
+        self.smooth = system, fit.unknowns
+        self.count = int(self.smoother.counts.sum())
+        self.charge = TUNING.force_price * TUNING.term_price * math.log(self.count)
+        self.smoother = Smoother(
+            System(problem.columns, calibration.reweighted(given, system, fit), orders, system.mesh.knots), problem.base
+        )
+        self.opening = self._evidence(fit, problem.keep)
+
+    @property
+    def system(self) -> System:
+        return self.smoother.system
+
+    @property
+    def effort(self) -> float:
+        return TUNING.series_effort * max(self.system.mesh.size / 1000, 1) ** 0.5
+
+    def products(self, columns: Columns) -> Tensor:
+        system = self.smooth[0].under(columns)
+        integrals = system.columns_at(self.smooth[1]).flatten(1)
+        return integrals @ integrals.T / system.length
+
+    def under(self, problem: Problem) -> Series:
+        other = copy(self)
+        other.choices, other.smoother = Choices.of(problem), copy(self.smoother)
+        other.smoother.system, other.smoother.ties = self.system.under(problem.columns), problem.ties
+        if not problem.is_stated and (
+            problem.columns.values != self.system.columns.values or not self.smoother.shrinkage.any()
+        ):
+            other.smoother.shrinkage = (
+                calibration.shrinkage(self.smooth[0].under(problem.columns), self.smooth[1], self.targets)
+                * problem.is_shown
+            )
+        return other
+
+    def _moved(self, fit: Fit, knots: np.ndarray, colour: Tensor | None = None) -> tuple[Series, Fit]:
+        """To these pieces, and to the weights that the fit suggests."""
+        old, other = self.smoother, copy(self)
+        system = System(
+            old.system.columns, calibration.reweighted(self.given, old.system, fit), old.system.orders, knots
+        )
+        other.smoother = Smoother(system, old.base, old.shrinkage, old.ties, old.colour if colour is None else colour)
+        return other, calibration.carried(old.system, fit, system)
+
+    def opened(self, mask: Tensor) -> Series:
+        """With these terms in the opening."""
+        source, fit = self._coloured(self._either(self._loosened(self.opening.fit), mask), mask)
+        source = copy(source)
+        source.opening = source._expanded(fit, mask)
+        return source
+
+    def _coloured(self, fit: Fit, mask: Tensor) -> tuple[Series, Fit]:
+        """Noise that neighbours share passes for a force, and the states then follow it. So a force gives way to such
+        noise, if that is all that the equation leaves without one, and is the smaller share. Errors that repeat pass
+        for noise only where a force does not account for them."""
+        tight = self.smoother.fitted(replace(fit, is_pushed=False), mask) if fit.is_pushed else fit
+        push = float(self._left(self._evidence(fit, mask)).max()) if fit.is_pushed else math.inf
+        is_smaller = tight.is_settled and (self.smoother.colour.any() or tight.noise.max() < push)
+        colour = calibration.correlated(self.system, tight, push > 1 - TUNING.explained) if is_smaller else None
+        if colour is None or not (colour.any() or self.smoother.colour.any()):
+            return self, fit
+        source, tight = self._moved(tight, self.system.mesh.knots, colour)
+        return source, source.smoother.fitted(tight, mask)
+
+    def calibrated(self, winner: Evidence) -> tuple[Series, bool]:
+        """Under the errors that this equation leaves, on pieces that resolve it, and with it as the opening.
+
+        And whether so much has changed that other equations need another look.
+        """
+        source, fit = self._coloured(winner.fit, winner.mask)
+        for done in range(TUNING.refinements):
+            knots = calibration.refined(source.smoother, fit)
+            if done and len(knots) == len(source.system.mesh.knots):
+                break
+            source, fit = source._moved(fit, knots)
+            fit = (
+                source._either(source._loosened(fit), winner.mask)
+                if fit.is_pushed
+                else source.smoother.fitted(fit, winner.mask)
+            )
+        source.opening = replace(source._expanded(fit, winner.mask), solution=winner.solution)
+        colours = (source.smoother.colour + fit.noise) / (self.smoother.colour + fit.noise)
+        change = max(
+            calibration.reweighting(self.system.records, source.system.records), float(colours.log().abs().max()) / 2
+        )
+        drop = abs(float(self.smoother.counts @ (winner.fit.noise / fit.noise).log()))
+        is_finer = source.system.mesh.count > self.system.mesh.count and drop > self.charge / TUNING.force_price
+        return source, bool(change > TUNING.reweighted or is_finer or fit.is_pushed != winner.fit.is_pushed)
+
+    def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence:
+        """A force is tried only where the origin needed one, or where this equation does far worse without."""
+        self.tick()
+        assert origin.gram is not None
+        start = (
+            origin.coefficients
+            if mask.equal(origin.mask)
+            else regression(self.choices, origin.gram, mask).solve(origin.gram)
+        )
+        fit = replace(
+            origin.fit, coefficients=restricted(origin, mask, self.choices.allowed)[0] if origin.quadratic else start
+        )
+        if not fit.is_pushed:
+            limit = bound if bound < math.inf else origin.cost + self.charge
+            tight = self.smoother.fitted(fit, mask, limit)
+            if tight.score <= limit and tight.is_settled:
+                return self._expanded(tight, mask)
+            if bound < tight.score:
+                return self._abandoned(tight, mask, origin)
+            fit = replace(fit, coefficients=start)
+        fit = self._either(self._loosened(fit), mask, bound)
+        return self._expanded(fit, mask) if self._cost(fit) <= bound else self._abandoned(fit, mask, origin)
+
+    def _abandoned(self, fit: Fit, mask: Tensor, origin: Evidence) -> Evidence:
+        """Its states may be far from the samples, so the origin's stand for them."""
+        return Evidence(
+            mask,
+            fit.coefficients,
+            self._cost(fit),
+            gram=origin.gram,
+            fit=replace(origin.fit, coefficients=fit.coefficients),
+        )
+
+    def _loosened(self, fit: Fit) -> Fit:
+        """With at least the force that the states leave as they are."""
+        residuals = self.smoother.linearised(fit, fit.coefficients != 0).integrals[..., 0]
+        left = residuals.square().sum((1, 2)) / self.smoother.tests
+        return replace(fit, force=fit.force.maximum(left), is_pushed=True)
+
+    def _either(self, fit: Fit, mask: Tensor, bound: float = math.inf) -> Fit:
+        pushed = self.smoother.fitted(fit, mask, bound)
+        if pushed.score > bound:
+            return pushed
+        tight = self.smoother.fitted(replace(pushed, is_pushed=False), mask, self._cost(pushed))
+        return min(pushed, tight, key=self._cost)
+
+    def _cost(self, fit: Fit) -> float:
+        return fit.score + self.charge * fit.is_pushed
+
+    def _evidence(self, fit: Fit, mask: Tensor, integrals: Tensor | None = None) -> Evidence:
+        flat = (self.system.columns_at(fit.unknowns) if integrals is None else integrals).flatten(1)
+        return Evidence(mask, fit.coefficients, self._cost(fit), gram=flat @ flat.T / self.system.length, fit=fit)
+
+    def _expanded(self, fit: Fit, mask: Tensor) -> Evidence:
+        free, integrals = self.choices.allowed, self.system.columns_at(fit.unknowns)
+        linear, (equation, column) = self.smoother.linearised(fit, mask), free.nonzero().T
+        sides = torch.nn.functional.pad(linear.integrals[..., :1], (0, len(column)))
+        sides[equation, :, :, 1 + torch.arange(len(column))] = integrals[column]
+        quadratic = self.smoother.solved(linear._replace(integrals=sides), fit, free).quadratic
+        return replace(self._evidence(fit, mask, integrals), quadratic=quadratic)
+
+    def matured(self, evidence: Evidence) -> Evidence:
+        if evidence.fit.is_settled:
+            return evidence
+        return self._expanded(self.smoother.fitted(evidence.fit, evidence.mask), evidence.mask)
+
+    def pattern(self, evidence: Evidence) -> float:
+        force = TUNING.force_pattern * evidence.fit.freedom * evidence.fit.is_pushed
+        return force + TUNING.colour_pattern * bool(self.smoother.colour.any())
+
+    def _left(self, evidence: Evidence) -> Tensor:
+        """For each equation, the force's share of its left-hand side's mean square."""
+        assert evidence.gram is not None
+        base = self.choices.base
+        left, sizes = ((own @ evidence.gram * own).sum(1) for own in (base - evidence.fit.coefficients, base))
+        return (left / sizes.clamp(min=TUNING.series_floor**2)).clamp(0, 1)
+
+    def estimate(self, winner: Evidence) -> Estimate:
+        winner = self.matured(winner)
+        fit, mask, base = winner.fit, winner.mask, self.choices.base
+        linear = self.smoother.linearised(fit, mask)
+        solved, mix = self.smoother.solved(linear, fit, mask), base - fit.coefficients
+        covariance = self.choices.ties.inverse(solved.quadratic.hessian, mask)
+        # Noise in an input is an error in a regressor, and has shrunk its coefficient.
+        violations = solved.grams[len(fit.noise) :, 0, 0] / linear.scatter.maximum(fit.force).clamp(min=1e-300)
+        bias = covariance @ (violations[:, None] * mix @ self.system.scatter_gram(fit.unknowns))[mask]
+        winner = replace(winner, coefficients=fit.coefficients - torch.zeros_like(mix).masked_scatter(mask, bias))
+        covariance = (
+            covariance + ((TUNING.bias_error * bias) ** 2 + (TUNING.series_floor * fit.coefficients[mask]) ** 2).diag()
+        )
+        left = self._left(winner)
+        undefined = {k: share for k, share in enumerate(self.system.undefined(fit.unknowns).tolist()) if share}
+        dof = max(self.count - float(solved.leverages[: len(fit.noise)].sum()) - winner.size, 1)
+        estimate = Estimate(winner, covariance, dof, left.sqrt(), undefined=undefined, stalled=not fit.is_settled)
+        estimate = replace(estimate, pattern_size=calibration.pattern(self.smoother, fit))
+        causes = ["a push that the equation lacks"] * fit.is_pushed + ["noise that neighbours share"] * bool(
+            self.smoother.colour.any()
+        )
+        if not causes:
+            return estimate
+        rows = torch.cat([own.transpose(0, 1).flatten(1, 2) for own in (solved.samples, solved.equations)], dim=1)
+        slabs = [own.flatten(0, 1) for own in rows[self.system.live[:, 0]].tensor_split(TUNING.slabs)]
+        grams = torch.stack([own.T @ own for own in slabs])[None]
+        covariance = widened(covariance, grams, winner, self.choices) + leaked(winner, self.choices, left)
+        instability = max((covariance.diagonal().sqrt() / fit.coefficients[mask].abs()).tolist(), default=0)
+        leftover = Leftover(1 - float(left.max()), instability, causes)
+        return replace(estimate, covariance=covariance, dof=min(dof, TUNING.rough_dof), leftover=leftover)

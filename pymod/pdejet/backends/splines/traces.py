@@ -1,0 +1,34 @@
+"""The fitted records, in the form that a result keeps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+import torch
+from scipy.interpolate import PPoly
+from torch import Tensor
+
+from pdejet.backends.splines.system import System
+from pdejet.results.surface import Piece, Traces
+
+
+def pieces(system: System, unknowns: Tensor) -> list[list[Piece]]:
+    """One for each experiment. A state is its spline, and an input the curve through its samples."""
+    records, frame, found = system.records, system.columns.scale, []
+    for (first, last), origin in zip(records.spans, records.origins, strict=True):
+        curves = []
+        for f in range(len(frame.shift)):
+            if f in system.orders:
+                curve: Callable[..., np.ndarray] = partial(system.mesh.evaluated, unknowns, system.states.index(f))
+                knots, terms = system.mesh.knots, system.mesh.element.terms
+            else:
+                curve = records.fields[f].curve
+                knots, terms = records.fields[f].curve.x, len(records.fields[f].curve.c)
+            own = np.r_[first, knots[np.searchsorted(knots, first, "right") : np.searchsorted(knots, last)], last]
+            taylor = [curve(own[:-1], order) / math.factorial(order) for order in reversed(range(terms))]
+            curves.append(PPoly(np.array(taylor), own - first + (origin - frame.centre[0]) / frame.half[0]))
+        found.append([Piece(frame, Traces(curves), torch.empty(0))])
+    return found

@@ -1,0 +1,70 @@
+"""A lattice with empty or unequal cells, made into a whole one whose errors are white noise.
+
+This is orthogonal approximate message passing (Ma and Ping 2017). A Wiener filter guesses the field, and each cell's
+own say in that guess is taken out, so that the guess plus the weighted residuals is an unbiased measurement of the
+field. Its noise is that of the samples and of the guess, which falls as the guess improves.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import minimum_filter, uniform_filter
+
+from pdejet.backends.weak.spectrum import Modes, Spectrum, noise_variances
+from pdejet.data.lattice import Lattice
+from pdejet.tuning import TUNING
+
+
+class Whole(NamedTuple):
+    """A lattice with a value in every cell, in scaled units."""
+
+    values: np.ndarray
+    holes: np.ndarray | None  # None if nothing had to be filled
+    spectrum: Spectrum
+
+
+def holes(weights: np.ndarray) -> np.ndarray:
+    """The cells in any box that is empty, though chance alone would have put many samples in it."""
+    side = _side(weights, TUNING.hole_samples)
+    return minimum_filter(uniform_filter((weights > 0).astype(np.float32), side) > 0.5 / math.prod(side), side) == 0
+
+
+def filled(lattice: Lattice, values: np.ndarray, empty: np.ndarray, modes: Modes) -> np.ndarray | None:
+    """`values` are the lattice's, scaled, and `empty` its holes. None if the samples are too few for the field."""
+    weights = np.isfinite(values).astype(float) if lattice.weights is None else lattice.weights
+    side, spread = _side(weights, TUNING.density_samples), (slice(None), *[None] * len(lattice.axes))
+    density = uniform_filter(weights, side) / uniform_filter((~empty).astype(float), side).clip(1e-9)
+    gains = weights / density.clip(1e-9)
+    cells = tuple(range(1, values.ndim))
+    room = 1 / np.square(gains).mean(cells)  # the share of the modes that the samples could determine
+    guess = np.zeros_like(values) + np.nanmean(values, cells)[spread]
+    values, before = np.nan_to_num(values), np.inf
+    for _ in range(TUNING.filling_rounds):
+        expected = guess
+        for axis, offsets in enumerate(() if lattice.offsets is None else lattice.offsets):
+            expected = expected + offsets * np.gradient(guess, lattice.axes[axis], axis=axis + 1)
+        whole = guess + gains * (values - expected)
+        coefficients = modes(whole)
+        power = np.square(coefficients, dtype=np.float32)
+        noise = np.maximum(noise_variances(power), TUNING.resolved**2)
+        if (noise > (1 - TUNING.filling_gain) * before).all():
+            return whole
+        before, smooth = (
+            noise,
+            uniform_filter(power, (1, *[round(TUNING.pooled_modes ** (1 / len(cells)))] * len(cells))),
+        )
+        passed = np.where(smooth > TUNING.passed_power * noise[spread], 1 - noise[spread] / (smooth + 1e-30), 0)
+        own = passed.mean(cells)
+        if (own > TUNING.most_filled * room).any():
+            return None
+        guess = modes(coefficients * (passed - own[spread]) / (1 - own[spread]), inverse=True)
+    return None
+
+
+def _side(weights: np.ndarray, samples: float) -> tuple[int, ...]:
+    """Of a box that holds about so many samples of a field. It is odd, so that the box has a centre."""
+    side = (samples * weights.size / np.count_nonzero(weights)) ** (1 / (weights.ndim - 1))
+    return 1, *[2 * math.ceil(side / 2 - 0.5) + 1] * (weights.ndim - 1)

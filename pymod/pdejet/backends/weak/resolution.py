@@ -1,0 +1,78 @@
+"""How far to bin a lattice, where to cut it, and how fine its splines and test functions are: from its spectrum."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from pdejet.backends.weak.covariance import work
+from pdejet.backends.weak.spectrum import Spectrum
+from pdejet.problem.columns import Frame
+from pdejet.tuning import TUNING
+
+COARSENING = 0.9  # of a spline that is too large, at each try
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What the equations ask of a window. All counts below are along each axis."""
+
+    scale: Frame
+    orders: Sequence[int]  # the highest derivative
+    equations: int
+    device: torch.device
+    is_rough: bool = False  # whether the errors are more than independent noise
+    windows: int = 1  # that share the work
+
+    @property
+    def fewest_cells(self) -> np.ndarray:
+        return np.maximum(TUNING.fewest_cells, self.orders)
+
+    def has_room(self, shape: Sequence[int] | np.ndarray) -> np.ndarray:
+        """Whether so many samples are enough."""
+        return np.array(shape) > TUNING.samples_per_cell * self.fewest_cells
+
+    def cuts(self, shape: np.ndarray, spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
+        """The samples to bin into one, and the tiles. Each tile's tests must be able to follow its typical mode."""
+        visible = np.minimum(spectrum.visible, TUNING.rough_band * spectrum.typical if self.is_rough else np.inf)
+        factors = np.clip(shape // (TUNING.oversampling * visible), 1, -(-shape // TUNING.longest_axis)).astype(int)
+        tiles = np.ceil(np.maximum(shape // factors / TUNING.longest_axis, visible / TUNING.most_pieces)).astype(int)
+        while True:
+            cells = TUNING.cells_per_typical * spectrum.typical / tiles
+            spare = cells * self.has_room(shape // factors // (tiles + 1))
+            if spare.max() <= TUNING.fewest_cells or not self._is_dear(cells.clip(self.fewest_cells), TUNING.most_work):
+                return factors, tiles
+            tiles[spare.argmax()] += 1
+
+    def resolution(self, shape: np.ndarray, spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
+        """The spline's pieces, and the test cells.
+
+        The tests resolve the strong modes if the work allows, and the spline resolves those and the visible ones.
+        Rough errors are estimated from the residuals themselves, so they need all the tests that they can get.
+        """
+        fewest, finest = self.fewest_cells, np.minimum(shape, TUNING.pieces_per_mode * TUNING.most_pieces)
+        most = np.minimum((shape - 1) / TUNING.samples_per_cell, finest / min(TUNING.pieces_per_cell))
+        cells = np.clip(TUNING.cells_per_mode * (spectrum.visible if self.is_rough else spectrum.strong), fewest, most)
+        values = len(spectrum.variances) * shape.prod()
+        budget = np.clip(TUNING.work_per_value * values, TUNING.least_work, TUNING.most_work)
+        while self._is_dear(cells, budget) and (cells > fewest).any():
+            cells[np.argmax((cells > fewest) * cells / spectrum.typical)] -= 1
+        cells = np.maximum(cells.round(), fewest)
+        least = np.minimum(TUNING.pieces_per_cell[len(shape) > 2 or self.is_rough] * cells, finest)
+        largest = TUNING.largest_spline
+        if self.is_rough:
+            finest, largest = np.minimum(finest, 2 * least), TUNING.rough_spline
+        pieces = np.clip(TUNING.pieces_per_mode * spectrum.visible, least, finest)
+        while pieces.prod() > largest and (pieces > least).any():
+            pieces = np.maximum(COARSENING * pieces, least)
+        return np.ceil(pieces).astype(int), cells.astype(int)
+
+    def _is_dear(self, cells: np.ndarray, budget: float) -> bool:
+        orders = np.array(self.orders)
+        tests = np.maximum(cells + TUNING.test_smoothness - orders, 1)
+        if self.is_rough:
+            return self.equations * tests.prod() > min(TUNING.rough_tests, TUNING.rough_total / self.windows)
+        return work(tests, orders + TUNING.test_smoothness, self.equations) > budget

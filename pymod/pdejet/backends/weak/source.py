@@ -1,0 +1,234 @@
+"""Evidence from the weak form.
+
+The residuals r = (base − ξ) · integrals are weighted by their own covariance C, so the cost r·C⁻¹r is a χ². The
+integrals are noisy, and least squares on them would shrink ξ. So each round finds the field nearest to the samples
+that obeys the equation, whose noise is independent of r, and takes the linearisation and the regressors from that: the
+Gauss-Helmert method for errors in variables.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet.backends.weak.axis import along
+from pdejet.backends.weak.covariance import Factor
+from pdejet.backends.weak.integrands import Integrands
+from pdejet.backends.weak.window import Window
+from pdejet.inference.evidence import Choices, Estimate, Evidence
+from pdejet.inference.proposals import regression, restricted
+from pdejet.problem.columns import Columns
+from pdejet.problem.problem import Problem
+from pdejet.quadratic import Quadratic, definite
+from pdejet.tuning import TUNING
+
+
+class Fit(NamedTuple):
+    """`Evidence.fit`: each window's field and factor. The opening has no factors."""
+
+    fields: Sequence[Tensor]
+    factors: Sequence[Factor] = ()
+    settled: bool = False  # whether another round would move the coefficients by much
+
+
+class WeakForm:
+    """A `Source`."""
+
+    def __init__(self, choices: Choices, windows: Sequence[Window], integrands: Integrands, count: int) -> None:
+        self.choices, self.windows, self.integrands = choices, windows, integrands
+        self.count, self.effort = count, TUNING.scout_work  # Its linearisations serve as well as scouts would.
+        self.patience, self.rounds = TUNING.weak_patience, TUNING.weak_rounds
+        self.residual_count = sum(window.layout.total for window in windows)
+        # What an equation leaves of samples that have no noise is the integrals' own error.
+        self.is_clean = all(window.is_clean for window in windows)
+        self.blur = _margin(self.residual_count)
+        self.observed = [window.observed(integrands) for window in windows]
+        self.gram = _slow_gram(windows, self.observed)
+        self.opening = self._opened()
+
+    def under(self, problem: Problem) -> Self:
+        other, old, new = copy(self), self.integrands.fluxes.values, problem.columns.values
+        other.choices, other.integrands = Choices.of(problem), self.integrands.at(new)
+        if (
+            moved := torch.tensor([any(old[name] != new[name] for name in own) for own in problem.columns.unknowns])
+        ).any():
+            integrands, at = other.integrands.subset(moved), moved.nonzero()[:, 0].to(self.observed[0].device)
+            other.observed = [
+                own.index_copy(0, at, w.observed(integrands))
+                for w, own in zip(self.windows, self.observed, strict=True)
+            ]
+            other.gram = _slow_gram(self.windows, other.observed)
+        return other
+
+    def _opened(self) -> Evidence:
+        """Plain least squares on the slow modes. What it leaves sets the scale of the cost, and counts as a pattern."""
+        if not self.gram.isfinite().all():
+            raise FloatingPointError("A term is not finite on the smoothed samples.")
+        choices, share = self.choices, self.residual_count / len(self.choices.base)
+        equation = regression(choices, self.gram, choices.allowed)
+        mix = choices.base - (coefficients := equation.solve(self.gram))
+        left = (mix @ self.gram * mix).sum(1) + TUNING.noise_floor**2 / equation.stiffness
+        quadratic = replace(equation, stiffness=share / left).quadratic(self.gram, coefficients, choices.allowed)
+        cost, fit = TUNING.opening_cost * self.residual_count, Fit([window.measured for window in self.windows])
+        return Evidence(choices.allowed, coefficients, cost, gram=self.gram, quadratic=quadratic, fit=fit)
+
+    def plain(self, mask: Tensor) -> Evidence:
+        """Those terms by plain least squares, as a start."""
+        coefficients = regression(self.choices, self.gram, mask).solve(self.gram)
+        return replace(self.opening, mask=mask, coefficients=coefficients, quadratic=None)
+
+    def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence:
+        """Adding or dropping terms that matter little leaves the covariance as it is, and needs no new one."""
+        if origin.quadratic and origin.fit.factors and ((mask <= origin.mask).all() or (mask >= origin.mask).all()):
+            moved = _moved(origin, mask, self.choices.allowed)
+            if abs(moved.cost - origin.cost) < self.blur:
+                return moved
+            if moved.cost > bound:
+                return replace(moved, quadratic=None)
+            start = moved.coefficients
+        else:
+            start = (origin if origin.fit.factors and mask.equal(origin.mask) else self.plain(mask)).coefficients
+        return self._solved(mask, start, origin.fit.fields, bound)
+
+    def matured(self, evidence: Evidence) -> Evidence:
+        if evidence.fit.settled:
+            return evidence
+        return self._solved(evidence.mask, evidence.coefficients, evidence.fit.fields)
+
+    def pattern(self, evidence: Evidence) -> float:
+        if not evidence.fit.factors:
+            return self.residual_count / len(evidence.mask)
+        return _beyond_chance(evidence.cost - evidence.extra, max(self.residual_count - evidence.size, 0))
+
+    def estimate(self, winner: Evidence) -> Estimate:
+        winner = self.matured(winner)
+        active, mix = winner.mask[self.choices.allowed], self.choices.base - winner.coefficients
+        assert winner.quadratic is not None
+        scale = max((winner.cost - winner.extra) / self.residual_count, 1)
+        covariance = scale * self.choices.ties.inverse(winner.quadratic.hessian[active][:, active], winner.mask)
+        # With no noise to hide a pattern, the slow modes add only errors as small as a numerical scheme's.
+        pattern = max(self.pattern(winner), 0 if self.is_clean else self._slow_pattern(winner))
+        left, whole = ((own @ self.gram * own).sum(1) for own in (mix, self.choices.base))
+        size = (pattern / self.residual_count * float(np.mean([window.sample_noise for window in self.windows]))) ** 0.5
+        residuals = (left / whole.clamp(min=1e-300)).clamp(min=0).sqrt()
+        return Estimate(
+            winner, covariance, self.residual_count, residuals, 0, pattern, size, stalled=not winner.fit.settled
+        )
+
+    def _slow_pattern(self, evidence: Evidence) -> float:
+        """The same test on the slowest modes alone. Missing physics lies there, and the rest would hide it."""
+        total, count = 0.0, 0
+        for window, factor, own in zip(self.windows, evidence.fit.factors, self.observed, strict=True):
+            each = round(TUNING.slow_modes ** (1 / len(window.axes)))
+            modes = torch.eye(window.layout.equations, dtype=own.dtype, device=own.device)
+            for matrix in window.smoothing:
+                modes = torch.kron(modes, matrix[:each].contiguous())
+            modes = window.layout.flattened(modes.view(len(modes), -1, *window.layout.counts))
+            roots, residuals = factor.transposed(modes), modes @ self.residuals(window, own, evidence.coefficients)[0]
+            total += float(residuals @ torch.linalg.solve(definite(roots @ roots.T), residuals))
+            count += len(modes)
+        return _beyond_chance(total, count)
+
+    def residuals(self, window: Window, observed: Tensor, coefficients: Tensor) -> Tensor:
+        mix = (self.choices.base - coefficients).to(observed.device)
+        return window.layout.flattened(torch.tensordot(mix, observed, 1)[None])
+
+    def _solved(
+        self, mask: Tensor, coefficients: Tensor, fields: Sequence[Tensor], bound: float = math.inf
+    ) -> Evidence:
+        used = (mask | (self.choices.base != 0)).any(0)
+        integrands, windows, settled = self.integrands.subset(used), self.windows, False
+        for done in range(self.rounds):
+            mix = (self.choices.base - coefficients)[:, used]
+            adjoints = [window.adjoint(field, integrands, mix) for window, field in zip(windows, fields, strict=True)]
+            factors = [window.factor(adjoint) for window, adjoint in zip(windows, adjoints, strict=True)]
+            # The residual, and then what each coefficient takes from it.
+            rows = [
+                factor.whitened(torch.cat([self.residuals(window, own, coefficients), spread(window, own, mask)]))
+                for window, factor, own in zip(windows, factors, self.observed, strict=True)
+            ]
+            step = rows[0].new_zeros(len(rows[0]) - 1)
+            for _ in range(1 + (not done)):  # The first coefficients are too rough to correct a field with.
+                residuals = [own[:1] - step @ own[1:] for own in rows]
+                fields = [
+                    w.corrected(a, f, r) for w, a, f, r in zip(windows, adjoints, factors, residuals, strict=True)
+                ]
+                regressors = self._regressors(fields, factors, integrands, mask[:, used])
+                both, hessian = _products(regressors, rows), _products(regressors, regressors)
+                quadratic = Quadratic(both[:, 1:].cpu(), (both[:, 0] - both[:, 1:] @ step).cpu())
+                now = coefficients + torch.zeros_like(coefficients).masked_scatter(mask, step.cpu())
+                step = step + self.choices.ties.solve(quadratic, now, mask).to(step.device)
+            residuals = [own[:1] - step @ own[1:] for own in rows]
+            misfit, moved = float(_products(residuals, residuals)), float(step @ hessian @ step)
+            if not math.isfinite(misfit + moved):
+                raise FloatingPointError("The weak residuals' covariance is singular, or a term is not finite.")
+            coefficients = coefficients + torch.zeros_like(coefficients).masked_scatter(mask, step.cpu())
+            costs = (0.0, misfit) if self.is_clean else (misfit, 0.0)
+            evidence = Evidence(mask, coefficients, *costs, gram=self.gram, blur=self.blur, fit=Fit(fields, factors))
+            if misfit > bound + self.blur + min(TUNING.hope * moved, misfit / 2) * (not done):
+                return evidence
+            settled = done > 0 and moved < TUNING.settled_step
+            if settled or (done and _beyond_chance(misfit / 2, self.residual_count)):
+                break
+        offered = self.choices.allowed.any(0) | (self.choices.base != 0).any(0)
+        integrands = self.integrands if offered.all() else self.integrands.subset(offered)
+        regressors = self._regressors(fields, factors, integrands, self.choices.allowed[:, offered])
+        quadratic = Quadratic(_products(regressors, regressors).cpu(), _products(regressors, residuals)[:, 0].cpu())
+        return replace(evidence, quadratic=quadratic, fit=Fit(fields, factors, settled))
+
+    def _regressors(
+        self, fields: Sequence[Tensor], factors: Sequence[Factor], integrands: Integrands, mask: Tensor
+    ) -> list[Tensor]:
+        parts = zip(self.windows, fields, factors, strict=True)
+        return [
+            factor.whitened(spread(window, window.columns(field, integrands), mask)) for window, field, factor in parts
+        ]
+
+
+def products(windows: Sequence[Window], integrands: Integrands, columns: Columns) -> Tensor:
+    """The Gram matrix of the slow modes of the smoothed samples, under the values of the unknowns in `columns`."""
+    integrands = integrands.at(columns.values)
+    return _slow_gram(windows, [window.columns(window.measured, integrands) for window in windows])
+
+
+def _slow_gram(windows: Sequence[Window], integrals: Sequence[Tensor]) -> Tensor:
+    slow = [along(window.smoothing, own).flatten(1) for window, own in zip(windows, integrals, strict=True)]
+    return _products(slow, slow).cpu()
+
+
+def _products(left: Sequence[Tensor], right: Sequence[Tensor]) -> Tensor:
+    """Of rows, summed over the windows."""
+    return torch.stack([own @ other.T for own, other in zip(left, right, strict=True)]).sum(0)
+
+
+def spread(window: Window, columns: Tensor, mask: Tensor) -> Tensor:
+    """For each coefficient in the mask, its column among the residuals of its own equation."""
+    equations, which = mask.nonzero().T
+    spread = columns.new_zeros(len(which), len(mask), *columns.shape[1:])
+    spread[torch.arange(len(which)), equations] = columns[which]
+    return window.layout.flattened(spread)
+
+
+def _moved(origin: Evidence, mask: Tensor, allowed: Tensor) -> Evidence:
+    """The minimum of the origin's quadratic with only these terms."""
+    assert origin.quadratic is not None
+    (hessian, descent), (coefficients, step) = origin.quadratic, restricted(origin, mask, allowed)
+    misfit, fit = origin.misfit + float(step @ (hessian @ step - 2 * descent)), origin.fit._replace(settled=False)
+    quadratic = Quadratic(hessian, descent - hessian @ step)
+    return replace(origin, mask=mask, coefficients=coefficients, misfit=misfit, quadratic=quadratic, fit=fit)
+
+
+def _margin(count: int) -> float:
+    """How far a χ² may exceed its degrees of freedom."""
+    return TUNING.variance_error * count + TUNING.chance * math.sqrt(2 * count)
+
+
+def _beyond_chance(chi_square: float, count: int) -> float:
+    return max(chi_square - count - _margin(count), 0)

@@ -1,0 +1,110 @@
+"""From a lattice to windows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise, product
+
+import numpy as np
+import torch
+
+from pdejet.backends.weak.axis import Axis
+from pdejet.backends.weak.censoring import uncensored
+from pdejet.backends.weak.filling import Whole, filled, holes
+from pdejet.backends.weak.instrument import RoughWindow
+from pdejet.backends.weak.resolution import Needs
+from pdejet.backends.weak.spectrum import Modes, Spectrum
+from pdejet.backends.weak.variances import Noise
+from pdejet.backends.weak.window import Window
+from pdejet.data.lattice import Lattice
+from pdejet.tuning import TUNING
+
+SAME_PLACE = 1e-3  # of a step, to which two axes must agree to count as one
+
+
+def windows(lattice: Lattice, needs: Needs, most: int) -> list[Window]:
+    """At most so many, evenly spread. None if the lattice is too coarse or too sparse for the weak form."""
+    boxes = list(product(*map(_stretches, lattice.axes)))
+    if len(boxes) > 1:
+        share = max(most // len(boxes), 1)
+        return [window for box in _spread(boxes, most) for window in windows(lattice[box], needs, share)]
+    if not needs.has_room(lattice.shape).all():
+        return []
+    lattice, hidden = _uncensored(lattice)
+    if (whole := _whole(lattice, hidden, needs)) is None:
+        return []
+    factors, tiles = needs.cuts(np.array(lattice.shape), whole.spectrum)
+    parts = [(lattice, whole)]
+    if (factors * tiles > 1).any():
+        if hidden is not None:
+            hidden = replace(lattice, values=hidden.astype(float)).binned(factors.tolist()).values > 0
+        lattice = lattice.binned(factors.tolist())
+        cuts = [pairwise(np.linspace(0, size, n + 1).astype(int)) for size, n in zip(lattice.shape, tiles, strict=True)]
+        boxes = [tuple(slice(*ends) for ends in box) for box in product(*cuts)]
+        cut = [(lattice[box], None if hidden is None else hidden[:, *box]) for box in _spread(boxes, most)]
+        parts = [(part, own) for part, unseen in cut if (own := _whole(part, unseen, needs))]
+    if not parts:
+        return []
+    # With one resolution for all, tiles of one size can share their axes.
+    bands = np.max([(own.spectrum.visible, own.spectrum.strong, own.spectrum.typical) for _, own in parts], axis=0)
+    common, axes = Spectrum(whole.spectrum.variances, *bands), Axes(replace(needs, windows=len(parts)))
+    kind, modes, found = RoughWindow if needs.is_rough else Window, TUNING.smoothing_mode * common.typical, []
+    for part, own in parts:
+        along, samples = axes.of(part, common), torch.from_numpy(own.values).to(needs.device)
+        found.append(kind(along, samples, Noise.of(part, own, along), modes, needs.equations))
+    return [window for window in found if not needs.is_rough or window.seen.any()]
+
+
+class Axes:
+    """Makes each axis once, however many tiles have it."""
+
+    def __init__(self, needs: Needs) -> None:
+        self.needs = needs
+        self._made: dict[tuple[int, ...], list[tuple[np.ndarray, Axis]]] = {}
+
+    def of(self, lattice: Lattice, spectrum: Spectrum) -> list[Axis]:
+        needs, frame = self.needs, self.needs.scale
+        counts = np.column_stack([*needs.resolution(np.array(lattice.shape), spectrum), needs.orders]).tolist()
+        parts = zip(lattice.axes, lattice.blur, frame.centre, frame.half, counts, strict=True)
+        return [self._axis((x - centre) / half, blur / half**2, *own) for x, blur, centre, half, own in parts]
+
+    def _axis(self, x: np.ndarray, blur: np.ndarray, pieces: int, cells: int, order: int) -> Axis:
+        form, alike = np.r_[x - x[0], np.sqrt(blur)], self._made.setdefault((len(x), pieces, cells, order), [])
+        for other, axis in alike:
+            if np.abs(form - other).max() < SAME_PLACE * np.ptp(x) / len(x):
+                return axis.moved_to(x[0])
+        alike.append((form, Axis(x, blur, pieces, cells, order, self.needs.device, not self.needs.is_rough)))
+        return alike[-1][1]
+
+
+def _stretches(x: np.ndarray) -> list[slice]:
+    """Of an otherwise even axis, between its gaps: a spline would swing freely across those."""
+    steps = np.diff(x)
+    usual, high = np.quantile(steps, [0.5, TUNING.ungapped]) if len(steps) else (1, 1)
+    gaps = np.flatnonzero((steps > TUNING.gap * usual) & (high < TUNING.gap * usual / 2)) + 1
+    return [slice(*ends) for ends in pairwise([0, *gaps, len(x)])]
+
+
+def _spread(boxes: Sequence[tuple[slice, ...]], most: int) -> list[tuple[slice, ...]]:
+    return [boxes[i] for i in np.linspace(0, len(boxes) - 1, min(most, len(boxes))).astype(int)]
+
+
+def _uncensored(lattice: Lattice) -> tuple[Lattice, np.ndarray | None]:
+    """And the cells that a limit of the instrument hides, if there are any."""
+    if lattice.weights is not None or lattice.offsets is not None:
+        return lattice, None
+    values, hidden = map(np.stack, zip(*map(uncensored, lattice.values), strict=True))
+    return replace(lattice, values=values), hidden if hidden.any() else None
+
+
+def _whole(lattice: Lattice, hidden: np.ndarray | None, needs: Needs) -> Whole | None:
+    """None if that cannot be done."""
+    measured, cells = np.isfinite(lattice.values), tuple(range(1, len(lattice.shape) + 1))
+    if not (needs.has_room(lattice.shape).all() and measured.any(cells).all()):
+        return None
+    values, modes = lattice.values / np.expand_dims(needs.scale.spread, cells), Modes(lattice.axes)
+    if lattice.weights is None and lattice.offsets is None:
+        return Whole(values, hidden if hidden is not None and hidden.any() else None, Spectrum.of(modes(values)))
+    found = filled(lattice, values, empty := holes(measured), modes)
+    return None if found is None else Whole(found, empty, Spectrum.of(modes(found)))

@@ -1,0 +1,165 @@
+"""All that the search and the verdict know of a fit: records of numbers, and the source that gives them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from torch import Tensor
+
+from pdejet.problem.problem import Problem
+from pdejet.quadratic import FREE, Free, Quadratic
+
+
+class Choices(NamedTuple):
+    """What the search chooses from, as in `Problem`. All are (equations, columns), but `complexity` (columns)."""
+
+    base: Tensor
+    allowed: Tensor
+    keep: Tensor
+    complexity: Tensor
+    ties: Free = FREE
+    shares: Tensor | None = None  # (columns): of a term's price, where not all pay the whole
+    parents: Tensor | None = None  # (columns): the one that each tangent goes with, and for the others their own
+
+    @staticmethod
+    def of(problem: Problem) -> Choices:
+        return Choices(problem.base, problem.allowed, problem.keep, problem.complexity, problem.ties, problem.shares)
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What a fit under one equation says. Costs are in χ², and coefficients in scaled units."""
+
+    mask: Tensor
+    coefficients: Tensor
+    misfit: float
+    violation: float = 0.0  # what is left of the equation
+    edf: float = 0.0  # effective degrees of freedom of the surface
+    gram: Tensor | None = None  # mean products of all columns
+    # The cost by all allowed coefficients. None if the refit was abandoned; its cost is then a lower bound.
+    quadratic: Quadratic | None = None
+    blur: float = 0.0  # how far the cost may be off beside that of an equation whose terms are neither more nor fewer
+    strained: bool = False  # whether more training could still lower the violation by much
+    fit: Any = field(default=None, repr=False)  # the source's own, to go on from
+    solution: Any = field(default=None, repr=False)  # a `Solution`, if there are unknowns ...
+    extra: float = 0.0  # ... and what they add to the cost
+    is_settled: bool = True  # whether they are at their best
+
+    @property
+    def cost(self) -> float:
+        return self.misfit + self.violation + self.extra
+
+    @cached_property
+    def size(self) -> int:
+        return int(self.mask.sum())
+
+    def checked(self) -> Evidence:
+        """As an abandoned refit that can never win, if it has diverged."""
+        numbers = (self.coefficients, *(self.quadratic or ()))
+        if math.isfinite(self.cost) and all(array.isfinite().all() for array in numbers):
+            return self
+        return replace(self, misfit=math.inf, violation=0.0, extra=0.0, quadratic=None)
+
+
+class Source(Protocol):
+    """Fits. The outcome of a call depends on its arguments alone."""
+
+    count: int  # of the measured values
+    patience: float  # refits in a row that may fail to halve the pattern that the best leaves
+    opening: Evidence  # with all allowed terms
+
+    @property
+    def effort(self) -> float:
+        """Of a refit, where that of one patch of 500 weights is 1."""
+
+    def under(self, problem: Problem) -> Source:
+        """With that problem's values in its columns, its ties and its allowed terms. Its fits can go on from these."""
+
+    def estimate(self, winner: Evidence) -> Estimate: ...
+
+    def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence:
+        """Start from `origin`. It may be abandoned once its cost cannot get below `bound`."""
+
+    def matured(self, evidence: Evidence) -> Evidence:
+        """The same equation, with all the training that pays."""
+
+    def pattern(self, evidence: Evidence) -> float:
+        """The part of the misfit that is not noise."""
+
+
+class Leftover(NamedTuple):
+    """Of a fit whose errors are not independent noise."""
+
+    explained: float  # the least share of a left-hand side's mean square that its terms account for
+    instability: float  # the largest relative standard error of a coefficient, with the differences between parts
+    causes: list[str]
+    addition: float = 0.0  # the most that one more term would gain, over what chance and the model's error could
+
+
+class Fitted(NamedTuple):
+    """The unknowns that the winner uses, in the data's units."""
+
+    names: list[str]
+    values: np.ndarray
+    covariance: np.ndarray
+    uncertainty: float  # the largest standard error, relative to the value or to one that would matter
+    loose: list[str]  # those that the data cannot fix
+    at_bound: list[str]
+    second: dict[str, float]  # those that differ in another solution that is as good
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """The winner at its best."""
+
+    evidence: Evidence
+    covariance: Tensor  # of the active coefficients
+    dof: float  # for Student's t
+    residuals: Tensor  # of each equation, as a share of its left-hand side
+    unenforced: float = 0.0  # the largest of those that the cost all but ignores
+    pattern: float = 0.0
+    pattern_size: float = 0.0  # its root mean square as a share of the fields' spread; 0 if it is the surface's own
+    undefined: dict[int, float] = field(default_factory=dict)  # columns, and the share of the domain where they are
+    stalled: bool = False
+    is_tested: bool = True  # whether the sensors or frames could have refuted the equation
+    leftover: Leftover | None = None
+    unknowns: Fitted | None = None
+    remark: str = ""  # for the message
+
+    @property
+    def uncertainty(self) -> float:
+        """The largest relative standard error."""
+        if self.unknowns:
+            return self.unknowns.uncertainty
+        return max(
+            (self.covariance.diagonal().sqrt() / self.evidence.coefficients[self.evidence.mask].abs()).tolist(),
+            default=0,
+        )
+
+
+class Prices(NamedTuple):
+    """What an equation is charged for its terms."""
+
+    term: float
+    complexity: Tensor
+    shares: Tensor | None = None
+
+    def charge(self, mask: Tensor) -> float:
+        return float(mask.sum(0).double() @ (self.term * (1 if self.shares is None else self.shares) + self.complexity))
+
+    def score(self, evidence: Evidence) -> float:
+        return evidence.cost + 2 * evidence.edf + self.charge(evidence.mask)
+
+
+class Outcome(NamedTuple):
+    """Of a search."""
+
+    winner: Evidence
+    others: list[Evidence]
+    prices: Prices
+    pattern: float = 0.0  # the winner's
+    unfinished: bool = False  # whether the refits ran out while an untried equation still promised to win

@@ -1,0 +1,76 @@
+"""Which equations are worth a refit, judged from quadratic models of the cost."""
+
+from __future__ import annotations
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet.inference.equation import Equation
+from pdejet.inference.evidence import Choices, Evidence
+from pdejet.ops.subsets import best_subsets
+from pdejet.quadratic import Quadratic, definite
+from pdejet.tuning import TUNING
+
+
+def propose(choices: Choices, mask: Tensor, coefficients: Tensor, quadratic: Quadratic) -> list[tuple[float, Tensor]]:
+    """Good masks of each size, with the change of cost that the quadratic in all allowed coefficients expects."""
+    allowed = choices.allowed
+    now, at = mask[allowed].numpy(), coefficients[allowed]
+    if not len(at):
+        return [(0.0, allowed)]
+    hessian, descent = definite(quadratic.hessian), quadratic.descent
+    offset = float(descent @ torch.linalg.solve(hessian, descent)) + 1  # Keeps every value positive.
+    gram = Quadratic(hessian, descent + hessian @ at).bordered(offset + float(2 * descent @ at + at @ hessian @ at))
+    most = TUNING.first_terms * len(allowed) if now.all() else int(now.sum()) + TUNING.growth
+    parents: list[int] = []
+    each: int | None = TUNING.from_each_size
+    if choices.parents is not None:  # Shapes then crowd each size, before they have paid for their unknowns.
+        places, each = allowed.flatten().cumsum(0).view_as(allowed) - 1, None
+        parents = places[:, choices.parents][allowed].tolist()
+    ranked = best_subsets(
+        gram.numpy(), choices.keep[allowed].numpy(), most, starts=[] if now.all() else [now], parents=parents
+    )
+    values, subsets = zip(*(item for items in ranked.values() for item in items[:each]), strict=True)
+    masks = torch.zeros(len(subsets), *allowed.shape, dtype=torch.bool)
+    masks[:, allowed] = torch.from_numpy(np.array(subsets))
+    return [(value - offset, own) for value, own in zip(values, masks, strict=True)]
+
+
+def restricted(origin: Evidence, mask: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor]:
+    """The minimum of the origin's quadratic with only these terms: its coefficients, and the allowed ones' step."""
+    assert origin.quadratic is not None
+    (hessian, descent), free = origin.quadratic, mask[allowed]
+    step = -origin.coefficients[allowed] * ~free
+    step[free] = Quadratic(hessian[free][:, free], (descent - hessian @ step)[free]).minimiser()
+    return (origin.coefficients + torch.zeros_like(origin.coefficients).masked_scatter(allowed, step)) * mask, step
+
+
+def gains(quadratic: Quadratic, active: Tensor) -> Tensor:
+    """What each further coefficient would gain alone."""
+    hessian, descent = quadratic
+    taken = hessian[:, active] @ torch.linalg.inv(definite(hessian[active][:, active]))
+    left = (hessian.diagonal() - (taken * hessian[:, active]).sum(1)).maximum(1e-9 * hessian.diagonal() + 1e-300)
+    return (descent - taken @ descent[active]).square() / left * ~active
+
+
+def regression(choices: Choices, gram: Tensor, mask: Tensor) -> Equation:
+    """Plain least squares on a surface as it is. Its cost is the sum of the squared relative residuals."""
+    sizes = (choices.base @ gram * choices.base).sum(1).clamp(min=1e-30)
+    return Equation(choices.base, mask, 1 / sizes, torch.zeros_like(choices.base), choices.ties)
+
+
+def lookalikes(choices: Choices, evidence: Evidence) -> list[Tensor]:
+    """Other masks that the fitted surface nearly obeys as it is.
+
+    One is its own without all the minor terms. Those can cancel each other, or prop up a network that is not fully
+    trained, and then look needed to the linearised cost. Two more, no longer than its own, may lie in other valleys.
+    """
+    gram, mask = evidence.gram, evidence.mask
+    assert gram is not None
+    equation = regression(choices, gram, mask)
+    at = equation.solve(gram)
+    found = sorted(propose(choices, mask, at, equation.quadratic(gram, at, choices.allowed)), key=lambda item: item[0])
+    pruned = [m for excess, m in found if excess < TUNING.minor**2 and (m <= mask).all() and not m.equal(mask)]
+    others = [m for excess, m in found if excess < TUNING.lookalike**2 and m.sum() <= mask.sum() and (m & ~mask).any()]
+    return sorted(pruned, key=lambda m: int(m.sum()))[:1] + others[:2]

@@ -1,0 +1,77 @@
+"""Fit the unknowns of one equation: the source fits the coefficients under their ties, and the inner unknowns follow
+by Levenberg-Marquardt steps on what it says of the tangents."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+from typing import Protocol
+
+from torch import Tensor
+
+from pdejet.inference.evidence import Evidence
+from pdejet.inference.unknowns.local import Local
+from pdejet.problem.form import Solution
+from pdejet.problem.problem import Problem
+from pdejet.tuning import TUNING
+
+
+class Fitter(Protocol):
+    """What this needs of a `Source`."""
+
+    def under(self, problem: Problem) -> Fitter: ...
+
+    def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence: ...
+
+
+def refitted(
+    source: Fitter, problem: Problem, origin: Evidence, solution: Solution, mask: Tensor, bound: float = math.inf
+) -> Evidence:
+    """At the solution's inner unknowns, and from its coefficients."""
+    assert problem.form is not None
+    form, problem = problem.form, problem.at(solution, mask, holds_inner=True)
+    plain = mask & ~form.is_tangent
+    start = replace(origin, mask=plain, coefficients=form.under(mask).ties(solution, True).origin, quadratic=None)
+    return replace(source.under(problem).refit(start, plain, bound), mask=mask, solution=solution, extra=0.0)
+
+
+def settled(
+    source: Fitter, problem: Problem, origin: Evidence, start: Solution, mask: Tensor, bound: float = math.inf
+) -> Evidence:
+    """Its quadratic is by the coefficients in the mask alone. None is left if it could not get below `bound`."""
+    assert problem.form is not None
+    form, problem = problem.form.under(mask), problem.narrowed(mask)
+    best, trial, reach, tolerance = None, start, TUNING.first_reach, TUNING.unknown_gain
+    is_guess = (
+        False  # whether the best's cost rests on its quadratic far from the fit, and so must give way to the next
+    )
+    for _ in range(TUNING.unknown_steps):
+        limit = best.cost + TUNING.tie + best.blur if best and not is_guess else math.inf
+        fit = refitted(source, problem, best or origin, trial, mask, limit).checked()
+        if fit.quadratic:
+            own = Local(form, trial, mask, fit.coefficients, fit.quadratic)
+            solution, price = own.smoothed(own.minimum(trial, 0)[0] if form.shapes and not form.is_linear else trial)
+            solution, change = own.minimum(solution, 0)
+            fit = replace(fit, solution=solution, extra=change + price)
+        elif best is None:
+            return fit
+        # The first fit of functions was under another prior, and the data's own noise may have been estimated anew.
+        if best is None or (fit.quadratic and (is_guess or fit.cost < best.cost + tolerance)):
+            gain = abs(best.cost - fit.cost) if best else math.inf
+            best, local, extra, reach = fit, own, price, min(2 * reach, TUNING.first_reach)
+            distance = local.distance(solution)
+            is_off, is_guess = distance > tolerance, distance > TUNING.doubtful and change < 0
+        elif form.is_inner.any():
+            reach, is_off = reach / TUNING.reach_fall, False
+        else:
+            return best
+        trial, change = (
+            local.minimum(best.solution, reach) if form.is_inner.any() else (best.solution, best.extra - extra)
+        )
+        promised = best.extra - extra - change
+        if promised < tolerance and (not is_off or gain < tolerance):
+            return best
+        if best.cost - TUNING.hope * (promised + min(gain, promised if is_off else 0)) > bound:
+            return replace(best, quadratic=None)
+    assert best is not None
+    return replace(best, is_settled=promised < TUNING.tie)

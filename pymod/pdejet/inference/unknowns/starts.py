@@ -1,0 +1,236 @@
+"""Where to start the unknowns: many draws are tried on the smoothed samples, which takes no fit."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import combinations, cycle, islice
+from operator import itemgetter
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from scipy.stats import qmc, rankdata
+from torch import Tensor
+
+from pdejet.inference.evidence import Evidence
+from pdejet.inference.unknowns.descent import settled
+from pdejet.inference.unknowns.frozen import Frozen, imitation
+from pdejet.inference.unknowns.screening import screened
+from pdejet.problem.columns import Columns
+from pdejet.problem.form import Form, Solution
+from pdejet.problem.problem import Problem
+from pdejet.tuning import TUNING
+
+
+def first(problem: Problem) -> Solution:
+    """The guesses, and else the typical sizes. Functions are constant."""
+    form = problem.form
+    assert form is not None
+    values, variances = form.typical.copy(), np.full(len(form.names), np.inf)
+    for basis, (_, *modes) in form.shapes:
+        values[modes], variances[modes] = 0, form.typical[modes] ** 2 * basis.variances(TUNING.first_modes)
+    for name, (low, high) in form.unknowns.places.items():
+        values[form.index[name]] = (low + high) / 2
+    values = _within(form, values, 0.5)
+    values[[form.index[name] for name in form.unknowns.guess]] = list(form.unknowns.guess.values())
+    return Solution(values, variances)
+
+
+def draws(problem: Problem, count: int, negatives: float = TUNING.negative_draws) -> list[Solution]:
+    """Evenly spread in the logarithm, around the first. The unknowns of single experiments are drawn alike."""
+    form, start = problem.form, first(problem)
+    assert form is not None
+    known, is_drawn = form.unknowns, np.isinf(start.variances) & (form.is_inner | problem.is_stated)
+    source = np.arange(len(form.names))
+    for copies in known.copies.values():
+        if copies[0] in form.index:
+            source[[form.index[name] for name in copies]] = form.index[copies[0]]
+    drawn = np.unique(source[is_drawn], return_inverse=True)[1]
+    even = np.full((count, len(source)), 0.5)
+    even[:, is_drawn] = qmc.Halton(drawn.max(initial=0) + 1, rng=0).random(count)[:, drawn]
+    is_negative = even < negatives
+    share = (even - negatives * ~is_negative) / np.where(is_negative, negatives, 1 - negatives)
+    sizes = form.typical * 10 ** (TUNING.draw_decades * (2 * share - 1))
+    values = np.where(is_negative & (form.low < 0), -sizes, sizes)
+    for name, (low, high) in (known.places | dict.fromkeys(known.phases, (-math.pi, math.pi))).items():
+        values[::2, form.index[name]] = low + (high - low) * even[::2, form.index[name]]
+    return [
+        start,
+        *(
+            start._replace(values=np.where(is_drawn, _within(form, *own), start.values))
+            for own in zip(values, share, strict=True)
+        ),
+    ]
+
+
+def _within(form: Form, values: np.ndarray, share: np.ndarray | float) -> np.ndarray:
+    """Those outside their bounds go to that share of the way between them, or are mirrored in a lone one."""
+    low, high, nearest = form.low, form.high, values.clip(form.low, form.high)
+    with np.errstate(invalid="ignore"):
+        inside = np.where(np.isfinite(high - low), low + share * (high - low), 2 * nearest - values)
+    return np.where(values == nearest, values, inside)
+
+
+def started(problem: Problem, products: Callable[[Columns], Tensor]) -> Problem:
+    """At its most promising values, which have the next best as their `others`."""
+    form, mask = problem.form, problem.allowed
+    if form is None or problem.solution:
+        return problem
+    if form.unknowns.has_hidden:
+        start, *others = draws(problem, TUNING.hidden_starts, 0)
+        return problem.at(start._replace(others=tuple((0.0, own) for own in others)), mask)
+    frozen, origin = Frozen(products, problem), Evidence(mask, problem.base, 0)
+    inner = len({_stem(name) for name in np.array(form.names)[form.is_inner]})
+    if not problem.is_stated and (not inner or form.unknowns.guess):
+        return problem.at(screened(problem, products, first(problem)) if inner else first(problem), mask)
+    if inner:
+        starts = _promising(frozen, min(TUNING.draws * inner, TUNING.most_draws), inner > 1)
+    else:
+        starts = draws(problem, TUNING.followed_draws * (not form.under(mask).is_linear))
+
+    def followed(start: Solution) -> Evidence:
+        fit = settled(frozen, problem, origin, start, mask)
+        return replace(fit, extra=fit.extra + imitation(problem, fit.solution, fit))
+
+    rank, fits = partial(_rank, form), list(map(followed, starts))
+    fits = sorted([*fits, *map(followed, _mirrored(form, min(fits, key=rank).solution))], key=rank)
+    if problem.is_stated and (huge := products(form.bound(fits[0].solution.values)).diagonal().isinf()).any():
+        raise ValueError(
+            f"The term {problem.terms[int(huge.int().argmax())]} overflows on these data. Divide its argument by a "
+            "number or an unknown."
+        )
+    close = [fit for fit in fits if fit.cost < fits[0].cost + TUNING.rough_cost_scale]
+    if not problem.is_stated:  # A whole library imitates any values about as well, so start from the plainest.
+        fits = [min(close or fits, key=lambda fit: (fit.solution.values[form.is_inner] < 0).sum())]
+    close = close[1:] if problem.is_stated else []
+    rest = distinct(form, fits[0], close, TUNING.unstable)
+    return problem.at(fits[0].solution._replace(others=tuple((0.0, fit.solution) for fit in rest)), mask)
+
+
+def _stem(name: str) -> str:
+    """As the user wrote it, without the number of an experiment or a mode."""
+    return name.partition("[")[0].partition("#")[0]
+
+
+def _promising(frozen: Frozen, count: int, crosses: bool) -> list[Solution]:
+    """The first, and the draws whose inner unknowns leave least. If it `crosses`, the best are then tried again with
+    one unknown at a time drawn anew, since few draws have several right at once."""
+    problem, form = frozen.problem, frozen.problem.form
+    assert form is not None
+    shown = problem.allowed & ~form.is_tangent & (problem.is_stated | problem.is_shown)
+    # Other ties would hold only near the right values of the outer unknowns.
+    is_tied = problem.is_stated and form.under(problem.allowed).monomials.is_linear
+    start, *drawn = draws(problem, count)
+    waves = tuple(name for name in form.unknowns.waves if name not in form.unknowns.guess)
+    # The wave that is scanned first takes the highest peak, whether or not that is its own.
+    orders = [waves, waves[::-1]][: 1 + (len({_stem(name) for name in waves}) > 1)]
+    tuned = [_frequencies(frozen, start, order) for order in orders]
+    values = [np.where(np.isnan(own), draw.values, own) for draw, own in zip(drawn, cycle(tuned), strict=False)]
+
+    tried: dict[bytes, tuple[float, np.ndarray]] = {}
+
+    def note(own: np.ndarray) -> None:
+        if (key := own[form.is_inner].tobytes()) not in tried:
+            tried[key] = frozen.left(start._replace(values=own), shown, is_tied), own
+
+    def ranked() -> list[np.ndarray]:
+        return [own for _, own in sorted(tried.values(), key=itemgetter(0))]
+
+    for own in values[: (plain := count // (1 + crosses))]:
+        note(own)
+    best, stems = _floors(form, ranked()), np.array([_stem(name) for name in form.names])
+    for stem, own in zip(cycle(dict.fromkeys(stems[form.is_inner & np.isnan(tuned[0])])), values[plain:], strict=False):
+        note(np.where(stems == stem, own, ranked()[0]))
+    return [
+        start._replace(values=own) for own in (start.values, np.where(form.is_inner, ranked()[0], start.values), *best)
+    ]
+
+
+def _floors(form: Form, ranked: list[np.ndarray]) -> list[np.ndarray]:
+    """Those of the draws, best first, that beat all their neighbours. The others would only slide down to them."""
+    firsts = list({_stem(form.names[j]): j for j in np.flatnonzero(form.is_inner)[::-1]}.values())
+    places = rankdata(np.array(ranked)[:, firsts], axis=0)
+    nearest = cdist(places, places).argsort(1)[:, : 1 + 2 * TUNING.rivals_a_side * len(firsts)]
+    floors = [i for i in range(len(ranked)) if nearest[i].min() >= i or len(ranked) <= nearest.shape[1]]
+    # On a periodic record a lag has an equal valley every period, and the first is the likeliest.
+    lags = [form.index[name] for name in sorted(form.unknowns.lags)]
+    shortest = sorted(floors, key=lambda i: ranked[i][lags].sum())[: TUNING.most_starts * bool(lags)]
+    return [ranked[i] for i in sorted({*floors[: TUNING.followed_draws - 1], *shortest})]
+
+
+def _mirrored(form: Form, solution: Solution) -> list[Solution]:
+    """Starts with positive numbers and small phases, that may be the same fit written more plainly."""
+    is_phase = np.isin(form.names, list(form.unknowns.phases))
+    is_flipped = np.isinf(solution.variances) & (solution.values < 0) & (form.high >= -solution.values) & ~is_phase
+    values = np.where(is_flipped, -solution.values, solution.values)
+    if not (is_flipped.any() or (np.abs(values[is_phase]) > math.pi).any()):
+        return []
+    turns = [values, values + math.pi, -values, math.pi - values][: 4 if is_phase.any() else 1]
+    wrapped = (np.where(is_phase, (own + math.pi) % (2 * math.pi) - math.pi, values) for own in turns)
+    return [solution._replace(values=own.clip(form.low, form.high)) for own in wrapped]
+
+
+def swapped(form: Form, solution: Solution) -> list[Solution]:
+    """With two numbers exchanged. The rates of a chain of hidden fields give the same record in any order."""
+    pairs = islice(combinations(np.flatnonzero(np.isinf(solution.variances)), 2), TUNING.hidden_starts)
+    found = []
+    for one, other in pairs:
+        values = solution.values.copy()
+        values[[one, other]] = values[[other, one]]
+        found.append(solution._replace(values=values.clip(form.low, form.high), others=()))
+    return found
+
+
+def _frequencies(frozen: Frozen, start: Solution, waves: Sequence[str]) -> np.ndarray:
+    """The best value of each of these unknowns in turn, that set a frequency, and NaN for the others.
+
+    Its minimum is only a cycle wide, so it is scanned in half cycles. The free tangents stand in for any phase.
+    """
+    form, mask = frozen.problem.form, frozen.problem.allowed
+    assert form is not None
+    values, tuned = start.values.copy(), np.full(len(start.values), np.nan)
+    for name in waves:
+        j, (cycles, power), costs = form.index[name], form.unknowns.waves[name], {}
+        for halves in range(1, min(2 * TUNING.most_cycles, max(frozen.problem.counts) // 2) + 1):
+            values[j] = (halves / 2 / cycles) ** (1 / power)
+            if form.low[j] <= values[j] <= form.high[j]:
+                costs[values[j]] = frozen.left(start._replace(values=values), mask)
+            if costs and halves >= 2 * TUNING.first_cycles and halves.bit_count() == 1:
+                gain = (np.median(list(costs.values())) - min(costs.values())) / TUNING.rough_cost_scale
+                if gain > -math.log1p(-TUNING.peak) and min(costs, key=costs.__getitem__) != values[j]:
+                    break
+        values[j] = tuned[j] = min(costs, key=costs.__getitem__, default=start.values[j])
+    return tuned
+
+
+def _rank(form: Form, fit: Evidence) -> float:
+    """Of mirror images, the one with positive values, small phases and short lags is first."""
+    values, known = fit.solution.values, form.unknowns
+    is_phase, is_lag = (np.isin(form.names, list(own)) for own in (known.phases, known.lags))
+    is_odd = np.where(is_phase, np.abs(values) > math.pi, values < 0) & np.isinf(fit.solution.variances)
+    octaves = np.log2(values[is_lag] / form.typical[is_lag] + 10**-TUNING.draw_decades).sum()
+    return np.nan_to_num(fit.cost, nan=np.inf) + TUNING.mirror_price * (is_odd.sum() + octaves)
+
+
+def distinct(form: Form, best: Evidence, others: Sequence[Evidence], share: float) -> list[Evidence]:
+    """The first few of the others in which some unknown is off by that share from the best's, and from each other's."""
+    found = [best]
+    for fit in others:
+        margins = share * np.abs(fit.solution.values)
+        if len(found) < TUNING.most_starts and all(
+            differences(form, fit.solution, own.solution, margins) for own in found
+        ):
+            found.append(fit)
+    return found[1:]
+
+
+def differences(form: Form, one: Solution, other: Solution, margins: np.ndarray) -> dict[str, float]:
+    """The other's numbers that are off the one's by more than the margins. Signs and phases make no difference."""
+    is_far = (np.abs(np.abs(one.values) - np.abs(other.values)) > margins) & np.isinf(one.variances)
+    return {
+        form.names[j]: float(other.values[j])
+        for j in np.flatnonzero(is_far)
+        if form.names[j] not in form.unknowns.phases
+    }

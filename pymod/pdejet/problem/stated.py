@@ -1,0 +1,252 @@
+"""Equations that the user has written out, as a problem with no terms to choose."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import torch
+
+from pdejet.data.container import Data
+from pdejet.data.samples import Statistics
+from pdejet.expressions.equations import read
+from pdejet.expressions.rewriting import expanded, split, substituted
+from pdejet.expressions.tree import (
+    ONE,
+    Applied,
+    Coordinate,
+    Delay,
+    Derivative,
+    Factor,
+    Parts,
+    Run,
+    Term,
+    Unknown,
+    alone,
+    factors_in,
+    grouped,
+    is_constant,
+    is_plain,
+    leaves,
+    length,
+    product,
+    times,
+    unknowns_in,
+)
+from pdejet.problem import scales
+from pdejet.problem.entries import basis_for
+from pdejet.problem.form import Entry, Shape, Span, Unknowns
+from pdejet.problem.problem import Problem, subject
+from pdejet.problem.terms import Names
+
+MOST_FUNCTIONS = 12  # Choosing their smoothness costs the fourth power of their number, and models have two or three.
+MOST_WEIGHT = 300_000  # factors times unknowns, over all columns: five like exp(f(x, t)), which take a second each
+
+
+class Stated(Problem):
+    """Each equation is divided by the coefficient of its *lead*, the column with the highest derivative in time.
+
+    public: the same equations with functions and the unknowns of single experiments left in their columns, as the lead
+    and the entries of each.
+    """
+
+    is_stated = True
+
+    def __init__(
+        self,
+        data: Sequence[Data],
+        texts: Sequence[str],
+        summaries: Sequence[Mapping[str, Statistics]],
+        each: Sequence[str],
+        bounds: Mapping[str, Any],
+        guess: Mapping[str, Any],
+    ) -> None:
+        given = Names(tuple(data[0].coords), tuple(data[0].fields))
+        self.texts, (self.names, sides) = list(texts), read(texts, given, {*each, *bounds, *guess})
+        if (count := len(self.names.curves)) > MOST_FUNCTIONS:
+            raise ValueError(
+                f"The equations have {count} unknown functions; the limit is {MOST_FUNCTIONS}. Join those that add up, "
+                "or write out the ones whose form you know."
+            )
+        self._measure(summaries, True)
+        names, sums = self.names, [left + times(right, ONE, -1) for left, right in sides]
+        unknowns = self._unknowns(sums, each, bounds, guess)
+
+        def is_public(factor: Factor) -> bool:
+            return is_constant(factor) and not set(each) & set(unknowns_in(alone(factor)))
+
+        def numbers(leaf: Factor) -> Parts | None:
+            """An unknown as those that are fitted."""
+            if not isinstance(leaf, Unknown | Applied) or not (leaf.name in each or isinstance(leaf, Applied)):
+                return None
+            runs = [alone(Run(k)) for k in range(len(data))] if leaf.name in each else [ONE]
+            found = []
+            for run, name in zip(runs, unknowns.copies.get(leaf.name, [leaf.name]), strict=True):
+                if isinstance(leaf, Unknown):
+                    found.append((run | alone(Unknown(name)), 1))
+                else:
+                    basis, weights = unknowns.shapes[name]
+                    modes = zip(basis.terms(leaf.arguments), weights, strict=True)
+                    found += [(run | mode | alone(Unknown(weight)), 1) for mode, weight in modes]
+            return tuple(found)
+
+        whole = [expanded(substituted(parts, numbers, names), names) for parts in sums]
+        leads, entries = _solved(whole, is_constant, names, texts)
+        self.public = _solved([expanded(parts, names, is_public) for parts in sums], is_public, names, texts)
+        _check_hidden(whole, leads, names, len(given.fields))
+        used = {name for entry in entries for term in entry[2:] for name in unknowns_in(term)}
+        if lost := [name for name in unknowns.typical if name not in used]:
+            raise ValueError(f"The unknown {lost[0].partition('#')[0]!r} cancels out of the equations. Leave it out.")
+        candidates = [
+            list(dict.fromkeys(own.column for own in entries if own.equation == e)) for e in range(len(leads))
+        ]
+        _check_weight([column for row in candidates for column in row])
+        self._lay_out(leads, candidates, {}, entries, unknowns)
+        self.lhs = [names.spell(lead) for lead in self.public[0]]
+        self.keep, self.base = self.allowed, torch.nn.functional.one_hot(self.targets, len(self.terms)).double()
+
+    def _unknowns(
+        self, sums: Sequence[Parts], each: Sequence[str], bounds: Mapping[str, Any], guess: Mapping[str, Any]
+    ) -> Unknowns:
+        """This also gives the hidden fields their place in the frames."""
+        names, every, count = self.names, sum(sums, ()), len(self.frames)
+        hidden = names.fields[len(self.scale.shift) :]
+        for option, listed, allowed in (
+            ("each", each, names.unknowns + names.curves),
+            ("bounds", bounds, names.unknowns),
+            ("guess", guess, names.unknowns + names.curves + hidden),
+        ):
+            if strange := [name for name in listed if name not in allowed]:
+                kind = "unknown numbers" if option == "bounds" else "unknowns"
+                raise ValueError(f"{option} names {strange[0]!r}, but the equations' {kind} are {list(allowed)}.")
+        limits = {name: _span(name, pair) for name, pair in bounds.items()}
+        guesses = {name: _guessed(name, value, count if name in each else 1, limits) for name, value in guess.items()}
+        sizes = scales.typical(sums, names, self.scale, {name: np.abs(own).mean() for name, own in guesses.items()})
+        self._place_hidden(sizes, scales.partners(every, hidden, names.fields[: len(self.scale.shift)]))
+        found = Unknowns(
+            copies={name: [f"{name}[{k}]" for k in range(count)] for name in each}, has_hidden=bool(hidden)
+        )
+        places, phases = scales.places(every, self.ranges), scales.phases(every)
+        lags, waves = scales.lags(every), scales.waves(every, names, self.scale)
+        limits = dict.fromkeys(lags, (0.0, math.inf)) | limits
+        for name in (*names.unknowns, *names.curves):
+            for k, own in enumerate(found.copies.get(name, [name])):
+                weights = [own]
+                if name in names.curves:
+                    basis = basis_for(_arguments(name, every), self.ranges)
+                    weights = [f"{own}#{j}" for j in range(len(basis.modes))]
+                    found.shapes[own] = Shape(basis, weights)
+                found.typical |= dict.fromkeys(weights, sizes[name])
+                found.bounds |= {own: limits[name]} if name in limits else {}
+                found.places |= {own: places[name]} if name in places else {}
+                found.guess |= {weights[0]: guesses[name][k]} if name in guesses else {}
+                found.phases |= {own} if name in phases else set()
+                found.lags |= {own} if name in lags else set()
+                found.waves |= {own: waves[name]} if name in waves else {}
+        return found
+
+    def _place_hidden(self, sizes: Mapping[str, float], partners: Mapping[str, str]) -> None:
+        """Add them to the frames: each like its partner, or else around 0 with its likely size."""
+        known = dict(zip(self.names.fields, zip(self.scale.shift, self.scale.spread, strict=True), strict=False))
+        hidden = [known[partners[f]] if f in partners else (0, sizes[f]) for f in self.names.fields[len(known) :]]
+        shifts, spreads = np.reshape(hidden, (-1, 2)).T
+        self.scale, *self.frames = (
+            replace(own, shift=np.r_[own.shift, shifts], spread=np.r_[own.spread, spreads])
+            for own in (self.scale, *self.frames)
+        )
+
+
+def _span(name: str, pair: Any) -> Span:
+    is_pair = (
+        isinstance(pair, Sequence | np.ndarray) and len(pair) == 2 and all(isinstance(end, Real | None) for end in pair)
+    )
+    ends = (
+        [float(sign * math.inf if end is None else end) for sign, end in zip((-1, 1), pair, strict=True)]
+        if is_pair
+        else [0, 0]
+    )
+    if not ends[0] < ends[1]:
+        raise ValueError(
+            f"The bounds of {name!r} must be (low, high) with low below high, or None for an open end, not {pair!r}. "
+            "To fix a value, write the number into the equation."
+        )
+    return ends[0], ends[1]
+
+
+def _guessed(name: str, value: Any, count: int, limits: Mapping[str, Span]) -> list[float]:
+    value = value.tolist() if isinstance(value, np.ndarray) else value
+    listed = list(value) if isinstance(value, list | tuple) else [value] * count
+    if len(listed) != count or not all(isinstance(own, Real) and math.isfinite(own) for own in listed):
+        raise ValueError(f"The guess for {name!r} must be a finite number, or one for each experiment, not {value!r}.")
+    low, high = limits.get(name, (-math.inf, math.inf))
+    if not low <= min(listed) <= max(listed) <= high:
+        raise ValueError(f"The guess {value!r} for {name!r} lies outside its bounds, {low:g} to {high:g}. Move one.")
+    return list(map(float, listed))
+
+
+def _arguments(name: str, parts: Parts) -> list[tuple[str, ...]]:
+    """Those of each use of a function."""
+    uses = [own for own in factors_in(parts) if isinstance(own, Applied) and own.name == name]
+    found = [tuple(own.name if isinstance(own, Coordinate) else own.field for own in use.arguments) for use in uses]
+    if not found:
+        raise ValueError(f"The unknown {name!r} cancels out of the equations. Leave it out.")
+    if len(set(map(len, found))) > 1:
+        raise ValueError(f"The function {name!r} is given different numbers of arguments. Use another name for one.")
+    return found
+
+
+def _solved(sums: Sequence[Parts], is_first: Any, names: Names, texts: Sequence[str]) -> tuple[list[Term], list[Entry]]:
+    """The lead of each equation Σ parts = 0, and the entries that it equals."""
+    leads: list[Term] = []
+    entries, time = [], names.axes[0]
+
+    def rank(column: Term) -> tuple[Any, ...]:
+        jets = [leaf for leaf in leaves(column) if isinstance(leaf, Derivative) and leaf.axes]
+        is_new = bool(jets) and subject(column, time) not in [subject(lead, time) for lead in leads]
+        in_time, order = (max((count(jet.axes) for jet in jets), default=0) for count in (lambda a: a.count(time), len))
+        return is_new and in_time > 0, in_time, 0 if in_time else order, is_plain(column)
+
+    for e, (parts, text) in enumerate(zip(sums, texts, strict=True)):
+        separated = [(*split(term, is_first), weight) for term, weight in parts]
+        lead = max((column for _, column, _ in separated), key=rank, default=ONE)
+        if not any(rank(lead)[1:3]):
+            raise ValueError(f"{text!r} has no derivative of a field in it. Only differential equations are fitted.")
+        if lead in leads:
+            raise ValueError(f"Two equations give {names.spell(lead)}. Give each field one equation.")
+        divisor, size = grouped(tuple((first, weight) for first, column, weight in separated if column == lead))
+        over = [(factor, -power) for factor, power in divisor]
+        entries += [Entry(e, -w / size, product([*first, *over]), own) for first, own, w in separated if own != lead]
+        leads.append(lead)
+    return leads, entries
+
+
+def _check_weight(columns: Sequence[Term]) -> None:
+    """A column is differentiated by each unknown inside it, and each such derivative is about as long as it is."""
+    weight = sum(length(((column, 1),)) * len(unknowns_in(column)) for column in columns)
+    if weight > MOST_WEIGHT:
+        raise ValueError(
+            f"Too many unknowns stand inside long terms: their derivatives would have about {weight:,} factors, and "
+            f"the limit is {MOST_WEIGHT:,}. Let an unknown function take in what is around it, as g(u) does exp(f(u))."
+        )
+
+
+def _check_hidden(sums: Sequence[Parts], leads: Sequence[Term], names: Names, measured: int) -> None:
+    """Each hidden field must reach a measured one."""
+
+    def fields(parts: Parts) -> set[str]:
+        jets = (leaf.jet if isinstance(leaf, Delay) else leaf for term, _ in parts for leaf in leaves(term))
+        return {jet.field for jet in jets if isinstance(jet, Derivative)}
+
+    inputs = {subject(lead, names.axes[0]): fields(parts) for lead, parts in zip(leads, sums, strict=True)}
+    seen = set(names.fields[:measured]) & set(inputs)
+    for _ in inputs:
+        seen |= {name for field in seen for name in inputs.get(field, ())}
+    if lost := [name for name in names.fields[measured:] if name not in seen]:
+        raise ValueError(
+            f"The data have no field {lost[0]!r}, and no equation of a measured field depends on it. The measured "
+            f"fields are {list(names.fields[:measured])}; check the spelling, or add their equations."
+        )

@@ -1,0 +1,80 @@
+from dataclasses import replace
+
+import pytest
+import torch
+
+from pdejet.inference.evidence import Estimate, Evidence, Leftover, Outcome, Prices
+from pdejet.inference.verdict import Reason, judge
+from pdejet.quadratic import Quadratic
+
+PRICES = Prices(10.0, torch.zeros(4).double())
+
+
+def evidence(terms, misfit, abandoned=False, **more):
+    mask, quadratic = torch.tensor([[k in terms for k in range(4)]]), Quadratic(torch.eye(4), torch.zeros(4))
+    return Evidence(mask, mask.double(), misfit, quadratic=None if abandoned else quadratic, **more)
+
+
+def verdict(others=(), off=0.0, unfinished=False, terms=(0, 1), **changes):
+    winner = evidence(terms, 1000)
+    estimate = Estimate(winner, 1e-4 * torch.eye(len(terms)).double(), 900, torch.tensor([0.005]))
+    outcome = Outcome(winner, list(others), PRICES, unfinished=unfinished)
+    return tuple(judge(outcome, replace(estimate, **changes), winner.coefficients + off))
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        {},
+        {"others": [evidence([0, 2], 1007), evidence([0], 1017), evidence([0, 2], 1007, abandoned=True)]},
+        {"others": [evidence([0, 1, 2], 991)]},  # It only adds a term, and does not pay for it.
+        {"off": 0.03},
+        {"undefined": {2: 0.5, 1: 0.001}},
+    ],
+)
+def test_found(case):
+    assert verdict(**case) == ("found", Reason.SOUND)
+
+
+@pytest.mark.parametrize("leftover", [Leftover(1.0, 0.0, []), Leftover(0.95, 0.1, ["flicker"])])
+def test_approximate(leftover):
+    assert verdict(leftover=leftover) == ("approximate", Reason.ROUGH)
+
+
+@pytest.mark.parametrize(
+    ("case", "reason"),
+    [
+        ({"others": [evidence([0, 2], 1005)]}, Reason.RIVALS),
+        ({"others": [evidence([0], 1015)]}, Reason.RIVALS),
+        ({"others": [evidence([0, 1, 2], 989)]}, Reason.RIVALS),
+        ({"others": [evidence([0, 2], 1005, abandoned=True)]}, Reason.RIVALS),
+        ({"others": [evidence([0, 2], 1000, violation=15.0)]}, Reason.RIVALS),
+        ({"off": 0.05}, Reason.OTHER_VALUES),
+        ({"off": torch.nan}, Reason.OTHER_VALUES),
+        ({"unfinished": True}, Reason.UNFINISHED),
+        ({"stalled": True}, Reason.STALLED),
+        ({"is_tested": False}, Reason.UNTESTED),
+        ({"leftover": Leftover(0.99, 0.01, [], addition=1.5)}, Reason.DOUBTFUL),
+        ({"leftover": Leftover(0.99, 0.4, [])}, Reason.UNSTABLE),
+        ({"leftover": Leftover(0.99, torch.nan, [])}, Reason.UNSTABLE),
+        ({"leftover": Leftover(0.99, 0.01, []), "others": [evidence([0, 2], 1005)]}, Reason.RIVALS),
+    ],
+)
+def test_ambiguous(case, reason):
+    assert verdict(**case) == ("ambiguous", reason)
+
+
+@pytest.mark.parametrize(
+    ("case", "reason"),
+    [
+        ({"pattern_size": 0.01, "others": [evidence([0, 2], 1005)]}, Reason.PATTERN),
+        ({"unenforced": 0.2}, Reason.UNENFORCED),
+        ({"unenforced": torch.nan}, Reason.UNENFORCED),
+        ({"terms": ()}, Reason.STILL),
+        ({"undefined": {1: 0.2}}, Reason.UNDEFINED),
+        ({"leftover": Leftover(0.7, 0.4, []), "others": [evidence([0, 2], 1005)]}, Reason.MINOR),
+        ({"leftover": Leftover(torch.nan, 0.01, [])}, Reason.MINOR),
+    ],
+)
+def test_unexplained(case, reason):
+    assert verdict(**case) == ("unexplained", reason)
