@@ -51,9 +51,10 @@ class Tuning:
     # Noise
     noise_floor: float = 1e-3  # no small network is trusted to fit more closely
     neighbours: int = 5  # their median error survives two more outliers
-    growth_shares: tuple[float, ...] = (0.25, 1, 4, 16, 64, 256)  # of the variance that grows, to that which does not
-    growth_evidence: float = 12  # in log likelihood, before noise is taken to grow with the signal
-    growth_samples: int = 3000  # enough to choose among those forms
+    rare: float = (
+        0.01  # the chance below which a test adds a part to the model of the errors, which costs little if false
+    )
+    growth_samples: int = 3000  # enough to choose how the noise grows with the signal
     least_noise_share: float = 0.1  # of the samples, that count as unfitted however free the networks are
 
     # The survey
@@ -176,8 +177,7 @@ class Tuning:
     slow_modes: int = 64  # that are tested for a pattern by themselves
     sharp: float = 0.04  # the standard error of every coefficient, relative to it, at which the answer stands
     seeding: float = 0.2  # the same, within which the networks need only tell its close rivals apart
-    fewest_values: int = 2500  # on fewer, the networks are about as quick, and never worse
-    fewest_scattered: int = 15_000  # the same, where ...
+    fewest_scattered: int = 15_000  # values: on fewer the networks are about as quick, and never worse, where ...
     sparse: float = 1 / 3  # ... less than this share of the lattice is measured
 
     # The weak form, where the errors are not independent noise
@@ -337,12 +337,11 @@ class Tuning:
     minor: float = 0.05  # the same for terms that it can do without
 
     # The default library's growth
-    many_terms: int = 5  # in an equation, that may imitate one; an ODE is cheap enough to be doubted at one fewer
+    many_terms: int = 5  # in an equation, that may imitate one; which a second derivative then fits as well
     lacking_share: float = 0.02  # of a left side, left to a push: less is what the integrals and splines leave
     hopeless: float = 0.7  # the same, beyond which no first-order equation is likely: the terms account for under half
     pattern_left: float = 0.5  # of the polynomials' pattern: a library that leaves more has not found what they lack
     wide_charge: float = 3  # for a term of the wider families, which are about five times as many: twice its logarithm
-    wide_tie: float = 15  # odds of 2,000 to 1: the rival that was tried stands for a hundred shapes that were not
     widest: int = 450  # of the wider terms and their unknowns in all of an ODE's equations: a search of a few seconds
     few_fields: int = 2  # of an ODE, for which every pair gets its own terms
     # Ranges in radians: over less a sine is straight, and over more, noise
@@ -352,7 +351,14 @@ class Tuning:
     shape_factors: tuple[float, ...] = (1, 0.3, 3, 0.1, 0.03)  # on that start: a tangent reaches about a factor of two
     steepest: float = 30  # exponent of a switch: the samples cannot tell a steeper one from it
 
+    # The plan
+    least_bound: float = 5000  # on the work, in steps of one small patch, besides one for each value: half a minute's
+
     # The verdict
+    fewest_spare: int = 3  # samples beyond the unknowns: with fewer, the noise's own estimate means nothing
+    most_probes: int = 400  # of the challenge, in all equations: its cost is then about that of two refits
+    doubt: float = 0.05  # a chance at which a claim is withheld; at its square, the equation is refuted
+    outside_bars: float = 1.5  # times the error bars: those of an experiment are often off by less
     chance: float = 4  # standard deviations, beyond which errors hold a pattern
     visible: float = 3e-3  # a pattern smaller than this is the networks' own
     tie: float = 6  # odds of 20 to 1

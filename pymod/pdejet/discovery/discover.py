@@ -13,13 +13,18 @@ import torch
 from torch import nn
 
 from pdejet import ops
+from pdejet.backends.networks.backend import Modules, constrained
 from pdejet.checkpoint import Checkpoint, of_rank
 from pdejet.constraints import Constraint, checked_constraint
 from pdejet.data.container import Data
 from pdejet.discovery.constants import constant_fields, without
+from pdejet.discovery.descent import descended
 from pdejet.discovery.growth import Growth
 from pdejet.discovery.job import Job
+from pdejet.errors.noise import Noise
 from pdejet.estimators.selection import THRESHOLD, Selection
+from pdejet.inference.report import Attempt
+from pdejet.inference.verdict import remark
 from pdejet.model import Model
 from pdejet.problem.library import Library
 from pdejet.problem.problem import Libraries, Problem
@@ -41,6 +46,8 @@ def discover(
     estimator: Any = None,
     threshold: float = THRESHOLD,
     training: Paper | None = None,
+    noise: Noise = None,
+    time_limit: float | None = None,
     samples: int | None = None,
     seed: int = 0,
     device: str | torch.device = "cpu",
@@ -59,6 +66,9 @@ def discover(
     estimator: a regressor that chooses the terms in place of the search. It sees columns and target at unit RMS, and a
         term is active if its `coef_` is at least `threshold` in size.
     training: `Paper()` trains by gradient steps, as in the paper. A `constraint` with parameters implies it.
+    noise: None chooses the model of the errors from the data, and takes a `sigma` as an error bar. "given" takes
+        `sigma` as it stands, "even" one unknown level for each field, and "log" the same for the logarithms.
+    time_limit: in seconds; after it, the best answer so far is returned as no claim. By default the work is bounded.
     samples: use at most this many samples of each experiment, drawn at random.
     seed: the same seed and thread count give the same result.
     progress: show a bar on standard error. By default, only on a terminal; elsewhere a long run writes a line now
@@ -67,13 +77,12 @@ def discover(
     keep_checkpoint: leave that file, to remove it yourself once the result is safe.
 
     Grids and dense samples are first tried in the weak form, and the networks take over unless its answer stands;
-    `Result.path` says which answered. A `surrogate`, `constraint`, `estimator` or `training`, or `samples` that leave
-    some out, always get the networks.
+    `Result.path` says which answered. A `surrogate`, `constraint`, `estimator` or `training` always gets the networks.
 
     Whatever chooses the terms and their values, the status, the intervals and the alternatives come from the search.
-    Once the networks have an equation, Ctrl-C raises `Interrupted`, which holds the best result so far.
+    Once there is an equation, Ctrl-C raises `Interrupted`, which holds the best result so far.
     """
-    job = Job(data, samples, seed, device, progress)
+    job = Job(data, noise, time_limit, samples, seed, device, progress)
     constants = constant_fields(job.data, job.summaries, repr((library, lhs))) if surrogate is None else []
     job.data = listed = [without(item, constants) for item in job.data] if constants else job.data
     device, summaries = job.device, job.summaries
@@ -99,33 +108,31 @@ def discover(
     if path is not None and training is None:
         path = of_rank(path, job.ranks.rank)
         journal = Checkpoint(path, (settings, estimator, constraint, summaries))
-    own = None if surrogate is None or training else flatten(surrogate.to(device))
-    pipeline = job.pipeline(problem, settings, journal, own)
-    needs_autograd = surrogate is not None and isinstance(flatten(surrogate)[0], Autograd)
-    with pipeline.watch.progress, ops.torch_threads(needs_autograd):
-        if all(module is None for module in modules.values()):
-            result = (Growth(pipeline, summaries, lhs is None) if library in (None, Library()) else pipeline).discover()
-        elif training is None:
-            choose = None if selection is None else partial(selection, problem)
-            result = pipeline.search(choose, partial(pipeline.constrained, built))
+    chosen = None
+    if any(module is not None for module in modules.values()):
+        network = None if surrogate is None or training else flatten(surrogate.to(device))
+        choose = None if selection is None else partial(selection, problem)
+        chosen = Modules(network, choose, partial(constrained, problem, built))
+    plan = job.plan(problem, journal, chosen)
+
+    def trained(procedure: Paper) -> Attempt:
+        with torch.random.fork_rng(devices=[]), torch.enable_grad():
+            torch.default_generator.manual_seed(job.seed)
+            options: dict[str, Any] = {"lhs": lhs, "scale": procedure.scale, "samples": samples, "seed": job.seed}
+            model = Model(listed, surrogate, library, deepcopy(constraint), device=device, **options)
+            return descended(plan, model, procedure, estimator, threshold, path)
+
+    def answer() -> Attempt:
+        if training:
+            attempt = trained(training)
+        elif chosen is None and library in (None, Library()):
+            attempt = Growth(plan, summaries, lhs is None).discover()
         else:
-            with torch.random.fork_rng(devices=[]):
-                torch.default_generator.manual_seed(job.seed)
-                model = Model(
-                    listed,
-                    surrogate,
-                    library,
-                    deepcopy(constraint),
-                    lhs=lhs,
-                    scale=training.scale,
-                    samples=samples,
-                    seed=job.seed,
-                    device=device,
-                )
-                result = pipeline.descend(model, training, estimator, threshold, path)
-    if constants:
-        result.message += f" Left out as constant: {', '.join(constants)}."
-    result = job.finished(result, surrogate)
-    if path is not None and not keep_checkpoint:
+            attempt = plan.answer()
+        return attempt.adding([remark(f"Left out as constant: {', '.join(constants)}.")] if constants else [])
+
+    with ops.torch_threads(surrogate is not None and isinstance(flatten(surrogate)[0], Autograd)):
+        result = job.result(plan, answer, settings, surrogate)
+    if path is not None and not keep_checkpoint and plan.is_finished:
         path.unlink(missing_ok=True)
     return result

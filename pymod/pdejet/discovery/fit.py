@@ -10,6 +10,7 @@ import torch
 from pdejet import ops
 from pdejet.data.container import Data
 from pdejet.discovery.job import Job
+from pdejet.errors.noise import Noise
 from pdejet.problem.problem import experiments
 from pdejet.problem.stated import Stated
 from pdejet.results.answer import Alternative
@@ -25,6 +26,8 @@ def fit(
     each: Sequence[str] = (),
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     guess: Mapping[str, Any] | None = None,
+    noise: Noise = None,
+    time_limit: float | None = None,
     samples: int | None = None,
     seed: int = 0,
     device: str | torch.device = "cpu",
@@ -54,8 +57,7 @@ def fit(
     listed = [each] if isinstance(each, str) else each
     if not isinstance(listed, Collection) or not all(isinstance(name, str) for name in listed):
         raise TypeError(f"each must be a list of the unknowns' names, such as ['k'], not {each!r}.")
-    job = Job(data, samples, seed, device, progress)
+    job = Job(data, noise, time_limit, samples, seed, device, progress)
     problem = Stated(job.data, texts, job.summaries, list(dict.fromkeys(listed)), bounds or {}, guess or {})
-    pipeline = job.pipeline(problem, job.settings(problem, {}))
-    with pipeline.watch.progress:
-        return job.finished(pipeline.discover())
+    plan = job.plan(problem)
+    return job.result(plan, plan.answer, job.settings(problem, {}))

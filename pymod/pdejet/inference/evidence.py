@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from torch import Tensor
 
+from pdejet.problem.probes import Probes
 from pdejet.problem.problem import Problem
 from pdejet.quadratic import FREE, Free, Quadratic
 
@@ -90,6 +91,9 @@ class Source(Protocol):
     def pattern(self, evidence: Evidence) -> float:
         """The part of the misfit that is not noise."""
 
+    def scores(self, evidence: Evidence, probes: Probes) -> tuple[Quadratic, Tensor]:
+        """The cost near a fit by the free coefficients of the probes, and the mean products of their columns."""
+
 
 class Leftover(NamedTuple):
     """Of a fit whose errors are not independent noise."""
@@ -98,6 +102,8 @@ class Leftover(NamedTuple):
     instability: float  # the largest relative standard error of a coefficient, with the differences between parts
     causes: list[str]
     addition: float = 0.0  # the most that one more term would gain, over what chance and the model's error could
+    unfollowed: float = 0.0  # the largest share of a field's variance that the nearest solution leaves, beyond noise
+    freedom: float = math.inf  # the degrees of freedom of the process noise, if there is any and they are known
 
 
 class Fitted(NamedTuple):
@@ -129,6 +135,7 @@ class Estimate:
     leftover: Leftover | None = None
     unknowns: Fitted | None = None
     remark: str = ""  # for the message
+    spare: float = math.inf  # the degrees of freedom of the noise's level; infinite if they are many or it is known
 
     @property
     def uncertainty(self) -> float:
@@ -163,3 +170,5 @@ class Outcome(NamedTuple):
     prices: Prices
     pattern: float = 0.0  # the winner's
     unfinished: bool = False  # whether the refits ran out while an untried equation still promised to win
+    collinear: tuple[Evidence, ...] = ()  # longer equations that fit as well, since the data obey an identity
+    allowance: float = 0.0  # the gain of a term that may be only the back end's own error

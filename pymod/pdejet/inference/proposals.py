@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -58,6 +60,33 @@ def regression(choices: Choices, gram: Tensor, mask: Tensor) -> Equation:
     """Plain least squares on a surface as it is. Its cost is the sum of the squared relative residuals."""
     sizes = (choices.base @ gram * choices.base).sum(1).clamp(min=1e-30)
     return Equation(choices.base, mask, 1 / sizes, torch.zeros_like(choices.base), choices.ties)
+
+
+def identities(choices: Choices, evidence: Evidence) -> list[Tensor]:
+    """Masks with a few terms in place of one, where those reproduce it far better than any fewer do.
+
+    Each further term of a series takes a like share of what is left, so any term has some longer imitation. An identity
+    shows as a sudden fall.
+    """
+    assert evidence.quadratic is not None
+    allowed, found = choices.allowed, []
+    is_plain = torch.ones_like(allowed) if choices.shares is None else (choices.shares == 1).expand_as(allowed)
+    if choices.parents is not None:
+        is_plain = is_plain & (torch.bincount(choices.parents, minlength=allowed.shape[1]) == 1)
+    hessian, equations = evidence.quadratic.hessian.numpy(), allowed.nonzero()[:, 0].numpy()
+    active, plain, values = (table[allowed].numpy() for table in (evidence.mask, is_plain, evidence.coefficients))
+    for term in np.flatnonzero(active & plain & ~choices.keep[allowed].numpy()):
+        others = np.setdiff1d(np.flatnonzero(active | (plain & (equations == equations[term]))), term)
+        order, kept = np.r_[others, term], int(active[others].sum())
+        ranked = best_subsets(hessian[np.ix_(order, order)], active[others], kept + TUNING.growth, beam=4)
+        best = [ranked[size][0] for size in sorted(ranked) if size > kept]
+        for (before, _), (after, chosen) in pairwise(best):
+            if values[term] ** 2 * before * TUNING.rare > max(values[term] ** 2 * after, TUNING.tie):
+                flat = np.zeros_like(active)
+                flat[others[chosen]] = True
+                found.append((values[term] ** 2 * after, allowed.masked_scatter(allowed, torch.from_numpy(flat))))
+                break
+    return [mask for _, mask in sorted(found, key=lambda item: item[0])[: TUNING.most_starts]]
 
 
 def lookalikes(choices: Choices, evidence: Evidence) -> list[Tensor]:

@@ -7,15 +7,15 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from torch import Tensor
 
-from pdejet.inference.evidence import Choices, Estimate, Evidence, Outcome, Prices, Source
-from pdejet.inference.proposals import lookalikes, propose
-from pdejet.inference.verdict import are_twins, rivals
-from pdejet.quadratic import DivergenceError
+from pdejet.inference.evidence import Choices, Evidence, Outcome, Source
+from pdejet.inference.proposals import identities, lookalikes, propose
+from pdejet.inference.rivals import are_twins, rivals
+from pdejet.inference.solve import Solve
 from pdejet.tuning import TUNING
 
 
@@ -27,7 +27,7 @@ class Lead(NamedTuple):
     cost: float
 
 
-class Search:
+class Search(Solve):
     """A best-first search over masks. Each refit gives the next proposals, so terms come, go and swap.
 
     A mask's key is an integer with a bit for each term.
@@ -35,16 +35,17 @@ class Search:
 
     def __init__(self, source: Source, choices: Choices, prunes: bool = False) -> None:
         """If it `prunes`, the best is also refitted in full without each weak term: its errors may then be others."""
-        self.source, self.choices, self.prunes = source, choices, prunes
+        super().__init__(source, choices)
+        self.prunes = prunes
         self._pruned: set[int] = set()
-        self.tried: dict[int, Evidence] = {}
         self._refits: Counter[int] = Counter()
         self._leads: dict[int, Lead] = {}
         self._followed: set[Evidence] = set()
         self._charges: dict[int, tuple[float, float]] = {}  # how many term prices, and the complexity
-        self._systematic = math.inf  # the least cost of any best fit that noise did not account for
-        self._pattern, self._lookalikes = cache(source.pattern), cache(self._alike)
-        self.proposals = cache(lambda evidence: self._proposals(evidence) if evidence.quadratic else [])
+        self._lookalikes, self._proposed = cache(self._alike), cache(self._proposals)
+
+    def proposals(self, evidence: Evidence) -> list[tuple[float, Tensor]]:
+        return self._proposed(evidence) if evidence.quadratic else []
 
     def _proposals(self, evidence: Evidence) -> list[tuple[float, Tensor]]:
         assert evidence.quadratic is not None
@@ -53,36 +54,12 @@ class Search:
     def _alike(self, evidence: Evidence) -> list[Tensor]:
         return lookalikes(self.choices, evidence)
 
-    def sketch(self, evidence: Evidence) -> Estimate:
-        """The networks' estimate, with no more work."""
-        return self.source_at(evidence).sketch(evidence)
-
-    def source_at(self, evidence: Evidence) -> Any:
-        """The source, as it was when it gave this."""
-        return self.source
-
-    @property
-    def price(self) -> float:
-        """What one more term must gain."""
-        return TUNING.term_price * math.log(self.source.count) + TUNING.systematic_share * self._systematic
-
-    @property
-    def best(self) -> Evidence:
-        if not (finished := [key for key, evidence in self.tried.items() if evidence.quadratic]):
-            raise DivergenceError
-        return self.tried[min(finished, key=self._score)]
-
-    def outcome(self, winner: Evidence) -> Outcome:
-        others = [other for other in self.tried.values() if other is not winner]
-        return Outcome(winner, others, Prices(self.price, self.choices.complexity, self.choices.shares))
-
     def first_choice(self) -> Tensor:
-        """The most promising terms, by the opening alone."""
         self._gauge(self.source.opening)
         self._follow(self.source.opening)
         return self._leads[min(self._leads, key=self._expected)].mask
 
-    def run(self, choose: Callable[[Evidence], Tensor] | None = None, start: Evidence | None = None) -> Outcome:
+    def run(self, start: Evidence | None = None, choose: Callable[[Evidence], Tensor] | None = None) -> Outcome:
         """Search all allowed terms, from the first choice or from an earlier fit.
 
         With `choose`, which picks a mask from a fit, its choice is the winner. It starts from the best fit found, and
@@ -97,10 +74,17 @@ class Search:
             if not other.quadratic:  # It was abandoned, so its cost is only a bound.
                 self._try(Lead(other.mask, other, other.cost))
         winner = self._simplest(self._judged(self.best)) if choose is None else self._chosen(choose)
-        return self._judged(winner)._replace(unfinished=unfinished)
+        collinear = () if self._pattern(winner) else self._collinear(winner)
+        return self._judged(winner)._replace(unfinished=unfinished, collinear=collinear)
 
-    def _judged(self, winner: Evidence) -> Outcome:
-        return self.outcome(winner)._replace(pattern=self._pattern(winner))
+    def _collinear(self, winner: Evidence) -> tuple[Evidence, ...]:
+        """The first longer equation that fits as well because the data obey an identity, as one soliton does."""
+        for mask in identities(self.choices, winner):
+            other = self.tried.get(self._key(mask)) or self._try(Lead(mask, winner, winner.cost))
+            margin = TUNING.tie + other.blur + TUNING.strain_noise * (winner.violation + other.violation) ** 0.5
+            if other.misfit + other.extra < winner.misfit + winner.extra + margin:
+                return (other,)
+        return ()
 
     def _simplest(self, outcome: Outcome) -> Evidence:
         """Between terms that are all but proportional, the simpler equation is the best guess."""
@@ -165,10 +149,6 @@ class Search:
 
     def _expected(self, key: int) -> float:
         return self._leads[key].cost + self._charge(key)
-
-    def _gauge(self, evidence: Evidence) -> None:
-        if evidence.violation < self._systematic:
-            self._systematic = min(self._systematic, self._pattern(evidence) + evidence.violation)
 
     def _follow(self, evidence: Evidence, is_far: bool = False) -> None:
         """Note the equations that look good from this one. Its word on adding terms to itself replaces any other.

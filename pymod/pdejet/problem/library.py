@@ -22,6 +22,7 @@ class Library:
 
     `Library(degree, order)` is every monomial of the fields up to `degree`, times 1 or one spatial derivative of any
     field up to `order`. Left out, they are 3 and 4 for one field in one space dimension, and less for larger problems.
+    Under a left-hand side such as u_tt, it also has u_t.
 
     extra: more terms, such as "sin(u)", "x*u_x", "u*(1 - u/1700)", "d(u^2, x, x)" or "lap(u)".
     terms: exactly these terms, in place of `degree` and `order`.
@@ -63,10 +64,10 @@ class Library:
             if not (name.isidentifier() and callable(function)):
                 raise TypeError(f"functions must map plain names to functions, but has {name!r}: {function!r}.")
 
-    def expand(self, names: Names) -> list[Term]:
-        """Every term once, simplest first."""
+    def expand(self, names: Names, rates: Sequence[Term] = ()) -> list[Term]:
+        """Every term once, simplest first. `rates` are the derivatives in time below those on the left."""
         listed = [*(self.terms or ()), *self.extra, *self.functions, *self.keep, *self.known]
-        terms = self._polynomial(names) if self.terms is None else []
+        terms = [*self._polynomial(names), *rates] if self.terms is None else []
         terms = list(dict.fromkeys(terms + [names.parse(text) for text in listed]))
         if not terms:
             raise ValueError("The library has no terms. List some in terms, or give degree and order.")

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cache, reduce
+from functools import cache, cached_property, reduce
 from itertools import pairwise
 from operator import add
 from typing import Any
@@ -18,7 +18,7 @@ from torch import Tensor
 from pdejet.data.container import Data
 from pdejet.data.samples import Statistics
 from pdejet.data.units import same_unit
-from pdejet.expressions.tree import Call, Differential, Sum, Unknown, unknowns_in
+from pdejet.expressions.tree import Call, Differential, Sum, Unknown, alone, unknowns_in
 from pdejet.problem.columns import Columns, Frame
 from pdejet.problem.entries import Starts, entries_of
 from pdejet.problem.form import Entry, Form, Solution, Unknowns, tangents
@@ -75,6 +75,7 @@ class Problem:
     form: Form | None
     keep: Tensor
     is_stated = False
+    is_open = False  # whether the library was left to the default, so that any usual term is a rival
     seed: Tensor | None = None  # terms that the search may start from
     solution: Solution | None = None
     ties: Free = FREE
@@ -110,7 +111,10 @@ class Problem:
         known = [
             {own(e, names.parse(text)): float(c) for text, c in item.known.items()} for e, item in enumerate(libraries)
         ]
-        candidates = [[own(e, t) for t in item.expand(names) if t != sides[e]] for e, item in enumerate(libraries)]
+        rates = list(map(alone, _rates(sides, names.axes[0])))
+        candidates = [
+            [own(e, term) for term in item.expand(names, rates) if term != sides[e]] for e, item in enumerate(libraries)
+        ]
         sides = [own(e, side) for e, side in enumerate(sides)]
         if any(unknowns_in(term) for term in (*sides, *(term for row in known for term in row))):
             raise ValueError(
@@ -138,7 +142,7 @@ class Problem:
         self.counts = [summary[self.names.axes[0]].count for summary in summaries]
         self.frames, pooled = [self._frame(summary, scale) for summary in summaries], self._frame(whole, scale)
         self.scale = replace(pooled, half=np.max([frame.half for frame in self.frames], axis=0))
-        self.ranges = {name: (own.min, own.max) for name, own in whole.items()}
+        self.statistics, self.ranges = whole, {name: (item.min, item.max) for name, item in whole.items()}
         for name in whole.keys() & self.names.fields:
             if (size := max(map(abs, self.ranges[name]))) and abs(math.log10(size)) > MOST_DECADES:
                 raise ValueError(
@@ -177,7 +181,8 @@ class Problem:
         place = {term: k for k, term in enumerate(terms)}
         self.targets = torch.tensor([place[side] for side in sides])
         self.lhs_fields = [names.fields.index(subject(side, names.axes[0])) for side in sides]
-        self.complexity = torch.tensor([_complexity(term) for term in terms], dtype=torch.float64) * self.is_shown
+        self.complexity = torch.tensor([complexity(term) for term in terms], dtype=torch.float64) * self.is_shown
+        self.rates = _rates(sides, names.axes[0])
         self.is_first_order = all(side in _left_sides(names, None) for side in sides)
         units = torch.from_numpy(self.columns.units)
         self.to_raw = units[self.targets, None] / units
@@ -202,6 +207,9 @@ class Problem:
             }
         self.form = Form(entries, unknowns, self.columns, self.to_raw) if unknowns else None
         self.shares = torch.ones(len(terms), dtype=torch.float64)  # The modes of a function pay as one term.
+        self.owners = torch.arange(len(terms))  # The column that each tangent goes with, and for the others their own.
+        for column, slopes_at in self.form.tangents.items() if self.form else ():
+            self.owners[list(slopes_at.values())] = column
         for _, _, modes in self.form.groups if self.form else ():
             self.shares[modes] = 1 / len(modes)
 
@@ -226,6 +234,22 @@ class Problem:
     def library(self) -> dict[str, list[str]]:
         """The allowed and known terms of each equation."""
         return {side: list(terms) for side, terms in self.equations(self.known, self.allowed).items()}
+
+    @cached_property
+    def orders(self) -> dict[int, int] | None:
+        """By field, the order of each equation. None unless time is the only axis, and each equation gives the highest
+        derivative of a field of its own."""
+
+        def order(terms: Sequence[Term], field: int) -> int:
+            jets = (leaf for term in terms for leaf in leaves(term) if isinstance(leaf, Derivative))
+            return max((len(jet.axes) for jet in jets if jet.field == self.names.fields[field]), default=0)
+
+        if len(self.names.axes) > 1:
+            return None
+        terms = self.columns.terms
+        orders = {f: order([terms[k]], f) for f, k in zip(self.lhs_fields, self.targets.tolist(), strict=True)}
+        is_explicit = all(order(terms, f) == highest for f, highest in orders.items())
+        return orders if len(orders) == len(self.lhs) and is_explicit else None
 
     def narrowed(self, allowed: Tensor) -> Problem:
         """The same, with only these terms to choose from."""
@@ -265,7 +289,7 @@ def _functions(lhs: list[str], libraries: list[Library]) -> dict[str, Callable[.
     return functions
 
 
-def _complexity(term: Term) -> float:
+def complexity(term: Term) -> float:
     """Its factors past the first, plus its derivatives past the second."""
     degree, order = _extent(term)
     return max(degree - 1, 0) + max(order - 2, 0)
@@ -291,6 +315,14 @@ def _extent(term: Term) -> np.ndarray:
 def subject(side: Term, time: str) -> str:
     """The field whose change a left-hand side gives: one that it differentiates, in time if any is."""
     return min((time not in f.axes, f.field) for f in leaves(side) if isinstance(f, Derivative) and f.axes)[1]
+
+
+def _rates(sides: Sequence[Term], time: str) -> list[Derivative]:
+    """The lower derivatives in time of those that these left-hand sides hold, as u_t is of u_tt."""
+    jets = [
+        leaf for side in sides for leaf in leaves(side) if isinstance(leaf, Derivative) and set(leaf.axes) == {time}
+    ]
+    return list(dict.fromkeys(Derivative(jet.field, jet.axes[:n]) for jet in jets for n in range(1, len(jet.axes))))
 
 
 def _left_sides(names: Names, lhs: Sequence[str] | None) -> list[Term]:

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
+from pdejet.discovery.pipeline import Pipeline
 from scipy.optimize import brentq
 
 from pdejet import MLP, Data, Library, datasets, discover
 from pdejet.data import coarsening
-from pdejet.discovery.pipeline import Pipeline
 
 LIBRARY, BURGERS = Library(2, 3), datasets.EQUATIONS["burgers"]
 T, X = np.linspace(0.5, 5, 100), np.linspace(-3, 4, 160)

@@ -113,7 +113,7 @@ def calibrated(state: State, edf: float, has_pattern: bool = False) -> State:
     old, ranks, mask = state.objective.measurements, state.objective.setup.ranks, state.objective.equation.mask
     sigmas = noise.pooled(state, edf + (float(ranks.add(np.array([old.whitened.edf()]))[0]) if old.whitened else 0))
     plain = state.with_noise(sigmas)
-    if not (has_pattern or old.faults or noise.mean_square(plain) > TUNING.visible**2):
+    if state.objective.setup.noise or not (has_pattern or old.faults or noise.mean_square(plain) > TUNING.visible**2):
         return plain
     state = with_faults(plain)
     assert state.faults is not None

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -13,22 +11,11 @@ from pdejet import ops
 from pdejet.backends.networks.faults import fixed_axes, places
 from pdejet.backends.networks.objective import State
 from pdejet.backends.networks.patches import Patch, Region, threaded
+from pdejet.errors.limits import FAINT, NONE, Limits, hidden
+from pdejet.errors.variance import Errors, inverse_sigmas
 from pdejet.tuning import TUNING
 
-OUTLIER = 3.0  # standard deviations, past which the weight of a sample falls as 1 / error²
-KEPT_VARIANCE = 0.973  # of a normal variable, within that
-CHI_SQUARE_80 = 1.642  # the 80% point with one degree of freedom
-STUDENT = 8  # degrees of freedom of the likelihood that compares noise models, so that outliers have little say
-STUDENT_SCALE = 6.5  # times the variance: the squared scale at which that likelihood suits normal noise best
-
-
-class Errors(NamedTuple):
-    """Each is (fields, samples). The first two are in the units that all patches share, times `given`."""
-
-    own: np.ndarray
-    nearby: np.ndarray  # with a last dimension, for the neighbours
-    signal: np.ndarray
-    given: np.ndarray
+FAINTEST = 1 / 8  # of the typical signal: below it a network's own error would pass for the noise
 
 
 def neighbours(inputs: np.ndarray, measured: np.ndarray) -> np.ndarray:
@@ -61,28 +48,32 @@ def apart(state: State, edfs: Sequence[float]) -> list[np.ndarray]:
 
     def estimate(job: tuple[Errors, float, Patch]) -> np.ndarray:
         errors, edf, patch = job
-        unbias = _unbias(errors.given, edf)
-        rows = [_inverse_sigma(Errors(*row), unbias, row[-1] > 0) for row in zip(*errors, strict=True)]
+        inflation, limits = _inflation(errors.given, edf), state.objective.setup.limits
+        fields = [Errors(*row) for row in zip(*errors, strict=True)]
+        rows = [_chosen(field, inflation, field.given > 0, limits.get(f, NONE)) for f, field in enumerate(fields)]
         return np.array(rows) * _size(state, patch.region)
 
     return threaded(estimate, zip(_errors(state), edfs, state.objective.patches, strict=True))
 
 
 def pooled(state: State, edf: float) -> list[np.ndarray]:
-    """The same from the errors of all patches of an experiment, on all ranks."""
-    objective, ranks = state.objective, state.objective.setup.ranks
-    own = [
-        [np.full(e.own.shape[1], p.region.experiment), *e]
-        for p, e in zip(objective.patches, _errors(state), strict=True)
-    ]
-    every = ranks.collect(own)
+    """The same from the errors of all patches of an experiment, on all ranks; or as the user has stated it."""
+    objective, setup, ranks = state.objective, state.objective.setup, state.objective.setup.ranks
+    patches = zip(objective.patches, _errors(state), strict=True)
+    every = ranks.collect([[np.full(e.given.shape[1], patch.region.experiment), *e] for patch, e in patches])
     experiments = np.concatenate([arrays[0] for arrays in every])
     errors = Errors(*(np.concatenate(parts, axis=1) for parts in list(zip(*every, strict=True))[1:]))
-    unbias, found = _unbias(errors.given, edf), np.zeros_like(errors.own)
-    for f, experiment in product(range(len(found)), range(objective.setup.experiments)):
-        found[f] += _inverse_sigma(
-            Errors(*(a[f] for a in errors)), unbias, (errors.given[f] > 0) & (experiments == experiment)
-        )
+    inflation, found = _inflation(errors.given, edf), np.zeros_like(errors.given)
+    for f, field in enumerate(Errors(*row) for row in zip(*errors, strict=True)):
+        if setup.noise and setup.sigmas is not None:
+            sigmas = setup.sigmas[experiments, f]
+            level = inflation * np.sqrt(np.mean(np.square(field.residuals / sigmas)[field.given > 0]))
+            is_given = setup.noise == "given" and f in setup.barred
+            found[f] = field.given / np.hypot(sigmas * (1 if is_given else level), TUNING.noise_floor * field.given)
+            continue
+        for experiment in range(setup.experiments):
+            where = (field.given > 0) & (experiments == experiment)
+            found[f] += _chosen(field, inflation, where, setup.limits.get(f, NONE))
     points = objective.measurements.points
     found = found[:, sum(ranks.gather(np.array([len(points.inputs)]))[: ranks.rank], np.zeros(1, int))[0] :]
     return [
@@ -115,7 +106,7 @@ def coherences(state: State) -> np.ndarray:
         zip(state.objective.patches, state.objective.measurements.points.runs, strict=True)
     ):
         if (axes := fixed_axes(patch.region)).any():
-            where, which = (own[: TUNING.spaced_samples] for own in places(patch.region, axes))
+            where, which = (array[: TUNING.spaced_samples] for array in places(patch.region, axes))
             inputs, errors = patch.region.inputs[: len(which)], every[:, run][:, : len(which)]
             beside = inputs.copy()
             beside[:, axes] = where[KDTree(where).query(where, k=[min(2, len(where))])[1][which, 0]]
@@ -143,14 +134,15 @@ def _size(state: State, region: Region) -> np.ndarray:
 
 
 def _errors(state: State) -> list[Errors]:
+    """For each patch, with a first dimension for the fields."""
     objective, found = state.objective, []
     points, spread = objective.measurements.points, objective.setup.columns.scale.spread
     fitted = objective.batch.jets(points, state.weights)[:, 0].cpu().numpy()
     errors = (state.values.errors / objective.measurements.inverse_sigma).nan_to_num(0.0, 0.0, 0.0).cpu().numpy()
     for region, run in zip((patch.region for patch in objective.patches), points.runs, strict=True):
         size, zero = _size(state, region), (region.frame.shift / spread).astype(np.float32)[:, None]
-        own = (-errors[:, run] if state.faults else region.values - fitted[:, run]) * size * region.given
-        found.append(Errors(own, _at(own, region.neighbours), fitted[:, run] * size + zero, region.given))
+        left = (-errors[:, run] if state.faults else region.values - fitted[:, run]) * size * region.given
+        found.append(Errors(left, _at(left, region.neighbours), fitted[:, run] * size + zero, region.given))
     return found
 
 
@@ -158,55 +150,22 @@ def _at(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
     return np.stack([row.take(index) for row, index in zip(values, indices, strict=True)])
 
 
-def _unbias(given: np.ndarray, edf: float) -> float:
+def _inflation(given: np.ndarray, edf: float) -> float:
     return max(1 - edf / np.count_nonzero(given), TUNING.least_noise_share) ** -0.5
 
 
-def _inverse_sigma(errors: Errors, unbias: float, where: np.ndarray) -> np.ndarray:
-    """For one field, from and at the samples `where`; 0 at the others.
-
-    An outlier is large beside its neighbours too. A feature that the fit has yet to learn is not, and keeps its weight.
-    What neighbours' errors have in common is the model's fault, and does not grow with the signal as noise may.
-    """
-    found = np.zeros_like(errors.own)
+def _chosen(errors: Errors, inflation: float, where: np.ndarray, limits: Limits) -> np.ndarray:
+    """One field's 1 / σ, from and at the samples `where`; 0 at the others."""
+    found = np.zeros(len(where), np.float32)
     if not where.any():
         return found
-    own, nearby, signal, given = errors if where.all() else (array[where] for array in errors)
-    sizes, floor = unbias * np.abs(own), TUNING.noise_floor
-    shape = _growth(sizes, np.abs(signal))
-    limit = OUTLIER * np.maximum(shape * _scale(sizes / shape), floor * given)
-    far = np.flatnonzero(sizes > limit)
-    limit[far] = np.maximum(limit[far], OUTLIER * unbias * np.median(np.abs(nearby[far]), axis=1))
-    kept = sizes <= limit
-    variance = shape**2 * np.mean(np.square(sizes / shape)[kept]) / KEPT_VARIANCE
-    alike = float(np.mean(np.sign(own * nearby[:, 0]) * (own != nearby[:, 0])))
-    is_alike = alike > OUTLIER / np.sqrt(len(own))
-    common = float(np.sin(np.pi / 2 * alike)) if is_alike else 0.0  # The correlation, from signs alone.
-    squares = (1 - common) * variance + common * np.mean(np.square(sizes[kept]))
-    found[where] = limit / np.maximum(sizes, limit) / np.sqrt(squares / given**2 + floor**2)
+    seen = where
+    for _ in range(1 if limits == NONE else 2):  # The readings that a limit hides would lower the first estimate.
+        part = errors if seen.all() else Errors(*(array[seen] for array in errors))
+        found[seen] = inverse_sigmas(part, inflation, TUNING.noise_floor, FAINTEST)
+        if limits != NONE and seen is where:
+            typical = np.median(found[where])
+            clear = where & ~hidden(errors.signal, 1 / typical, limits)
+            seen = clear if clear.sum() > TUNING.neighbours else where
+            found[where & ~seen] = FAINT * typical
     return found
-
-
-def _growth(errors: np.ndarray, signal: np.ndarray) -> np.ndarray:
-    """The relative size of each sample's noise: 1, or the root of 1 + b · signal^p if the evidence is clear."""
-    signal = signal / (np.sqrt(np.mean(signal**2)) or 1.0)
-    forms = [(0.0, 1), *product(TUNING.growth_shares, (1, 2))]
-    tested = slice(None, None, -(-len(errors) // TUNING.growth_samples))
-    shapes = np.sqrt([1 + share * signal[tested] ** power for share, power in forms])
-    variances = np.square(shapes * _scale(errors[tested] / shapes)) + TUNING.noise_floor**2
-    excess = np.log(1 + errors[tested] ** 2 / (STUDENT_SCALE * variances))
-    losses = (np.log(variances) + (STUDENT + 1) * excess).sum(1, dtype=float) / 2
-    share, power = forms[losses.argmin() if losses.min() < losses[0] - TUNING.growth_evidence else 0]
-    return np.sqrt(1 + share * signal**power)
-
-
-def _scale(errors: np.ndarray) -> np.ndarray:
-    """The standard deviation along the last axis, without the outliers."""
-    squares, place = errors**2, int(0.8 * errors.shape[-1])
-    variance = np.partition(squares, place, axis=-1)[..., place, None] / CHI_SQUARE_80
-    for _ in range(2):
-        kept = squares <= OUTLIER**2 * variance
-        variance = (
-            (squares * kept).sum(-1, keepdims=True) / kept.sum(-1, keepdims=True, dtype=np.float32) / KEPT_VARIANCE
-        )
-    return np.sqrt(variance) + 1e-12

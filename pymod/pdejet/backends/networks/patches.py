@@ -13,6 +13,8 @@ from torch import Tensor
 
 from pdejet import ops
 from pdejet.backends.networks.support import spread_over
+from pdejet.errors.limits import Limits
+from pdejet.errors.noise import Noise
 from pdejet.problem.columns import Columns, Frame
 from pdejet.ranks import ALONE, Ranks
 from pdejet.results.surface import Piece
@@ -41,6 +43,11 @@ class Setup:
     # A user's network and its first weights. The prior draws it to those, not to 0, and it is never split.
     surrogate: tuple[Network, Tensor] | None = None
     is_survey: bool = False  # whether no equation will fill the gaps between sensors
+    noise: Noise = None
+    # These three are in units of the fields' spreads, and by the number of the field.
+    limits: dict[int, Limits] = field(default_factory=dict)
+    sigmas: np.ndarray | None = None  # (experiments, fields): the typical one that was given, or else 1
+    barred: frozenset[int] = frozenset()  # those whose sigmas are error bars
     counter: Counter = field(default_factory=Counter)  # of the solver's steps, which seeds the draws in each
 
     def sent(self, tensor: Tensor) -> Tensor:

@@ -32,11 +32,14 @@ from pdejet.backends.networks.objective import State
 from pdejet.backends.networks.patches import Setup, balanced, pieces
 from pdejet.backends.networks.solver import Solver, Stop
 from pdejet.backends.networks.survey import Surveyed
+from pdejet.inference.equation import Equation
 from pdejet.inference.evidence import Choices, Estimate, Evidence, Leftover
 from pdejet.inference.unknowns.starts import started
 from pdejet.inference.widening import aligned
 from pdejet.problem.columns import Columns
+from pdejet.problem.probes import Probes
 from pdejet.problem.problem import Problem
+from pdejet.quadratic import Quadratic
 from pdejet.results.surface import Piece
 from pdejet.tuning import TUNING
 
@@ -70,7 +73,7 @@ class Networks:
         state = State.of(balanced(parts, setup), setup)
         state = collocated(state.with_noise(noise.pooled(state, edf)))
         if problem.form:
-            problem = started(problem, partial(_products, state))
+            problem = started(problem, partial(_products, state), setup.seed)
             state = _rebound(state, problem.columns)
         problem.columns.require_finite(torch.where(state.undefined() > 0, torch.nan, state.whole_gram))
         state, enforcer = opened(problem, solver, state)
@@ -142,6 +145,7 @@ class Networks:
         covariance = estimate.covariance + shifts.square().diag() + self._passing(evidence, slowest)
         explained = 1 - drift - lacking - estimate.unenforced**2
         leftover = Leftover(explained, replace(estimate, covariance=covariance).uncertainty, inquiry.causes(), addition)
+        leftover = leftover._replace(unfollowed=noise.mean_square(evidence.fit.state))
         return replace(estimate, covariance=covariance, dof=TUNING.rough_dof, pattern_size=0.0, leftover=leftover)
 
     def _polished(self, state: State, winner: Evidence) -> Estimate:
@@ -167,13 +171,15 @@ class Networks:
             stalled=solution.stop is Stop.STALLED,
         )
 
-    def sketch(self, evidence: Evidence) -> Estimate:
-        """The same with no more work."""
-        assert evidence.quadratic is not None
-        active = evidence.mask[self.choices.allowed]
-        return self._estimate(
-            evidence, self.problem.ties.inverse(evidence.quadratic.hessian[active][:, active], evidence.mask)
-        )
+    def scores(self, evidence: Evidence, probes: Probes) -> tuple[Quadratic, Tensor]:
+        state: State = evidence.fit.state
+        assert state.objective.equation is not None
+        # With the fitted terms moved to the left, all free coefficients are 0.
+        rest = probes.placed(self.problem.base - state.coefficients)
+        equation = Equation(rest, torch.zeros_like(probes.free), state.objective.equation.stiffness, 0 * rest)
+        wide = State.of(state.parts(), replace(state.objective.setup, columns=probes.columns), equation)
+        wide = wide.with_faults(state.faults) if state.faults else wide
+        return laplace.expansion(wide, probes.free, has_modes=True)[0], wide.whole_gram
 
     def _estimate(self, evidence: Evidence, covariance: Tensor) -> Estimate:
         """The residual that is left widens the covariance too."""

@@ -1,4 +1,4 @@
-"""What follows a search as it runs: its progress and its history."""
+"""What follows a search as it runs: its budget and its history."""
 
 from __future__ import annotations
 
@@ -6,20 +6,22 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pdejet.backends.networks.enforcing import effort
 from pdejet.backends.networks.objective import State
+from pdejet.inference.budget import Budget
 from pdejet.problem.problem import Problem
-from pdejet.progress import Progress
 
 
 class Watch:
     """Sees the state after every step."""
 
-    def __init__(self, problem: Problem, progress: Progress) -> None:
-        self.problem, self.progress = problem, progress
+    def __init__(self, problem: Problem, budget: Budget) -> None:
+        self.problem, self.budget = problem, budget
         self._steps: list[tuple[float, float, Tensor, Tensor]] = []
 
     def __call__(self, state: State) -> None:
-        self.progress.step()
+        # The survey's steps are bounded by its rounds, and differ between ranks.
+        self.budget.spend(effort(state) if state.objective.equation else 0)
         if equation := state.objective.equation:
             count = state.objective.samples
             self._steps.append((state.misfit / count, state.violation / count, state.coefficients, equation.mask))

@@ -9,25 +9,23 @@ import torch
 from scipy.fft import irfft, next_fast_len, rfft
 from torch import Tensor
 
-from pdejet.backends.networks import noise
+from pdejet.backends.splines import weights
 from pdejet.backends.splines.mesh import legendre
-from pdejet.backends.splines.records import Record, Records
+from pdejet.backends.splines.records import Records
 from pdejet.backends.splines.smoother import Fit, Smoother
 from pdejet.backends.splines.system import System
 from pdejet.tuning import TUNING
-
-NEARBY = np.array([1, -1, 2, -2, 3])  # a sample's neighbours, nearest first
 
 
 def smoothed(system: System, targets: Tensor) -> tuple[Smoother, Fit]:
     """The states under no terms, so that all their change is force. A hidden one stays at its typical size."""
     lhs = torch.nn.functional.one_hot(targets, len(system.columns.terms)).double()
     smoother, none = Smoother(system, lhs), torch.zeros_like(lhs, dtype=torch.bool)
-    noises = lhs.new_full((len(system.measured),), TUNING.first_noise**2)
+    noises = (TUNING.first_noise * smoother.lightest).square()
     start = Fit(system.mesh.constant(system.is_hidden.double()), torch.zeros_like(lhs), noises, lhs[:, 0])
     linear = smoother.linearised(start, none)
     start = replace(start, force=smoother.sizes(linear, noises).median(1).values)
-    start = replace(start, unknowns=start.unknowns - smoother.solved(linear, start, none).steps[:, 0])
+    start = replace(start, unknowns=start.unknowns - smoother.solved(linear, start).steps[:, 0])
     return smoother, smoother.fitted(start, none)
 
 
@@ -40,22 +38,16 @@ def shrinkage(system: System, unknowns: Tensor, targets: Tensor) -> Tensor:
 
 
 def reweighted(given: Records, system: System, fit: Fit) -> Records:
-    """With less weight on outliers, and on samples whose noise has grown with the signal."""
+    """With the weights that the errors of this fit suggest."""
     fields = list(given.fields)
-    for state, f in system.measured.items():
-        record, fitted = fields[f], system.mesh.evaluated(fit.unknowns, state, fields[f].clock)
-        own, last = (record.values - fitted) * record.weights, len(fitted) - 1
-        own = own / max(float(np.std(own)), TUNING.series_floor / TUNING.noise_floor)
-        nearby = own[last - abs(last - abs(np.arange(len(own))[:, None] + NEARBY))]
-        errors = noise.Errors(own, nearby, fitted + given.frame.shift[f] / given.frame.spread[f], record.weights)
-        weights = noise._inverse_sigma(errors, 1.0, record.weights > 0)
-        fields[f] = Record(record.clock, record.values, weights / np.exp(np.log(weights).mean()))
+    for (state, f), edf in zip(system.measured.items(), fit.edfs.tolist(), strict=True):
+        fields[f] = weights.weighted(given, f, system.mesh.evaluated(fit.unknowns, state, fields[f].clock), edf)
     return replace(given, fields=fields)
 
 
 def reweighting(old: Records, new: Records) -> float:
     """The typical relative change of the weights, in the field where it is largest."""
-    return max(float(np.log(a.weights / b.weights).std()) for a, b in zip(old.fields, new.fields, strict=True))
+    return max(map(weights.change, old.fields, new.fields))
 
 
 def _likeness(system: System, fit: Fit, state: int) -> tuple[np.ndarray, float, np.ndarray] | None:
@@ -77,6 +69,17 @@ def pattern(smoother: Smoother, fit: Fit) -> float:
     found = [] if fit.is_pushed else [_likeness(smoother.system, fit, state) for state in plain]
     size = max((float(own[0].std()) for own in found if own), default=0.0)
     return size * (size > TUNING.visible)
+
+
+def is_resolved(system: System, fit: Fit) -> bool:
+    """Whether the samples see how each state changes. If all of that lies between two, any steep law would fit."""
+    for state, f in system.measured.items():
+        clock = system.records.fields[f].clock
+        steps = np.abs(np.diff(system.mesh.evaluated(fit.unknowns, state, clock)))
+        steps = steps[np.diff(system.records.experiment(clock)) == 0]
+        if steps.max(initial=0) > TUNING.explained * steps.sum() + TUNING.noise_floor:
+            return False
+    return True
 
 
 def correlated(system: System, fit: Fit, may_echo: bool) -> Tensor | None:
@@ -105,11 +108,12 @@ def refined(smoother: Smoother, fit: Fit) -> np.ndarray:
 
     An oscillation that has sunk into the noise leaves no error to see, and yet its phase must be carried on.
     """
-    system, information = smoother.system, smoother.information / fit.noise[:, None]
+    system = smoother.system
+    information = smoother.information.maximum(smoother.even_information) / fit.noise[:, None]
     knots, mix = system.mesh.knots, smoother.base - fit.coefficients
     each = information.amax(0).expand(len(mix), -1).clone()  # A hidden state counts as the best measured one.
     each[~system.is_hidden] = information
-    seen = (system.errors(fit.unknowns, mix).square() * each.maximum(each.mean(1, keepdim=True))).amax(0)
+    seen = (system.errors(fit.unknowns, mix).square() * each).amax(0)
     is_worth = seen.sum() > TUNING.mesh_error + TUNING.freedom_share * fit.freedom
     parts = 1 + (is_worth & (seen > TUNING.mesh_error / len(seen))).numpy()
     turned = np.maximum(parts, np.ceil(system.turns(fit.unknowns, mix) / TUNING.turn))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ from scipy.ndimage import uniform_filter1d
 
 from pdejet.backends.weak.spectrum import CHI_SQUARE_MEDIAN
 from pdejet.data.between import curve_through, steps_of
-from pdejet.data.means import Lattice
+from pdejet.data.samples import Samples
+from pdejet.errors.noise import Noise
 from pdejet.problem.columns import Frame
 from pdejet.tuning import TUNING
 
@@ -42,6 +43,8 @@ class Record:
     clock: np.ndarray
     values: np.ndarray
     weights: np.ndarray
+    bars: np.ndarray | None = None  # the user's
+    unseen: int = 0  # how many readings a limit of the instrument hides
 
     def reduced(self, knots: np.ndarray, terms: int) -> Reduced:
         (piece, place), count = located(knots, self.clock), len(knots) - 1
@@ -70,7 +73,15 @@ class Record:
         """With each run of equal readings weighted as one. A coarse converter repeats its error until its next step."""
         runs = np.diff(np.flatnonzero(np.r_[True, np.diff(self.values) != 0, True]))
         nearby = np.repeat(runs, runs) * 1.0
-        return Record(self.clock, self.values, self.weights / np.sqrt(uniform_filter1d(nearby, TUNING.run_reach)))
+        return replace(self, weights=self.weights / np.sqrt(uniform_filter1d(nearby, TUNING.run_reach)))
+
+    def merged(self) -> Record:
+        """With one mean for each time, as a curve through it needs."""
+        clock, which = np.unique(self.clock, return_inverse=True)
+        if len(clock) == len(self.clock):
+            return self
+        total = np.bincount(which, self.weights**2)
+        return Record(clock, np.bincount(which, self.weights**2 * self.values) / total, np.sqrt(total))
 
     @cached_property
     def integral(self) -> PPoly:
@@ -109,26 +120,26 @@ class Records:
     frame: Frame
     origins: np.ndarray  # (experiments): the time at which each starts ...
     spans: np.ndarray  # (experiments, 2): ... and its ends on the clock
-    exact: Sequence[bool] = ()  # for each field, whether the user said that it has no noise
+    exact: Collection[int] = ()  # the inputs that count as free of noise
+    noise: Noise = None
 
     @staticmethod
-    def of(lattices: Sequence[Lattice], frame: Frame, exact: Sequence[bool] = ()) -> Records:
-        times = [own.axes[0] + (0 if own.offsets is None else own.offsets[0]) for own in lattices]
-        clocks = [(own - own[0]) / frame.half[0] for own in times]
-        lengths = np.array([own[-1] for own in clocks])
+    def of(runs: Sequence[Samples], frame: Frame, states: Collection[int], barred: Collection[int]) -> Records:
+        """`runs` are each in the order of time. The sigmas of the `barred` fields are error bars."""
+        origins = np.array([run.points[0, 0] for run in runs])
+        clocks = [(run.points[:, 0] - origin) / frame.half[0] for run, origin in zip(runs, origins, strict=True)]
+        lengths = np.array([clock[-1] for clock in clocks])
         starts = np.cumsum(lengths + 1) - lengths - 1
-        clock = np.concatenate([own + start for own, start in zip(clocks, starts, strict=True)])
-        values = np.concatenate([own.values for own in lattices], axis=1)
-        weights = np.concatenate(
-            [np.ones(own.values.shape) if own.weights is None else own.weights for own in lattices], 1
-        )
-        fields = [
-            Record(clock[w > 0], (v[w > 0] - shift) / spread, np.sqrt(w[w > 0])).thinned()
-            for v, w, shift, spread in zip(values, weights, frame.shift, frame.spread, strict=False)
-        ]
-        return Records(
-            fields, frame, np.array([own[0] for own in times]), np.column_stack([starts, starts + lengths]), exact
-        )
+        clock = np.concatenate([times + start for times, start in zip(clocks, starts, strict=True)])
+        values = np.concatenate([run.values for run in runs]).T
+        fields = []
+        for f, weights in enumerate(np.concatenate([run.inverse_sigma for run in runs]).T):
+            at = weights > 0
+            bars = 1 / (weights[at] * frame.spread[f]) if f in barred else None
+            scaled = (values[f, at] - frame.shift[f]) / frame.spread[f]
+            record = Record(clock[at], scaled, normalised(weights[at]), bars)
+            fields.append(record if f in states else record.merged())
+        return Records(fields, frame, origins, np.column_stack([starts, starts + lengths]))
 
     def experiment(self, clock: np.ndarray) -> np.ndarray:
         return np.maximum(np.searchsorted(self.spans[:, 0], clock, "right") - 1, 0)
@@ -165,6 +176,11 @@ class Records:
                 break
             knots = halved(knots, patterned)
         return halved(knots, ~within(pauses, (knots[:-1] + knots[1:]) / 2))
+
+
+def normalised(weights: np.ndarray) -> np.ndarray:
+    """With a geometric mean of 1, so that the level of the noise alone gives the likelihood."""
+    return weights / np.exp(np.log(weights).mean())
 
 
 def within(spans: np.ndarray, clock: np.ndarray) -> np.ndarray:

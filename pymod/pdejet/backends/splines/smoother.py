@@ -17,13 +17,16 @@ import torch
 from torch import Tensor
 
 from pdejet import ops
+from pdejet.backends.splines.records import Record, located
 from pdejet.backends.splines.system import Linear, System
+from pdejet.backends.splines.weights import bar_level
 from pdejet.quadratic import FREE, Free, Quadratic
 from pdejet.tuning import TUNING
 
 STIFFEST = 1e10  # an equation's curvature over the samples': float64 then keeps six digits of theirs
 PENALTY_MARGIN = 1.2  # on the multipliers: with anything above 1, a step that meets the equations lowers the merit
 RIDGE = 1e-8  # holds still the unknowns that nothing depends on
+NOTHING = torch.zeros(0, dtype=torch.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,7 @@ class Fit:
     score: float = math.inf  # −2 log likelihood, with a charge for the states' degrees of freedom
     freedom: float = 0.0  # the forces' degrees of freedom
     is_settled: bool = False
+    edfs: Tensor = NOTHING  # (states): the degrees of freedom that each one's samples have given to the fit
 
 
 class Solved(NamedTuple):
@@ -105,8 +109,11 @@ class Smoother:
         self.rows = torch.from_numpy(roots @ mesh.element.shapes[list(system.measured), None]) * mesh.scales[:, None]
         self.targets = torch.from_numpy(np.array([own.targets for own in reduced]))
         self.rest = torch.from_numpy(np.array([own.errors @ own.errors for own in reduced]))
-        self.counts = torch.tensor([len(record.clock) for record in records], dtype=torch.float64)
+        self.counts = torch.tensor([len(record.clock) - record.unseen for record in records], dtype=torch.float64)
         self.information = torch.from_numpy(np.square(roots[..., 0]).sum(2))  # (states, pieces), at noise 1
+        self.even_information = torch.from_numpy(np.array([_evened(record, mesh.knots) for record in records]))
+        self.lightest = torch.tensor([_lightest(record) for record in records], dtype=torch.float64)
+        self.bar_levels = torch.tensor(list(map(bar_level, records)), dtype=torch.float64)
         rows = ((len(records), mesh.element.terms), (len(base), mesh.element.tests.shape[1]))
         self.firsts = torch.cat([mesh.firsts.repeat_interleave(each).repeat(groups) for groups, each in rows])
         self.tests = float(system.live.sum()) * mesh.element.tests.shape[1]
@@ -124,9 +131,9 @@ class Smoother:
     def sizes(self, linear: Linear, noise: Tensor) -> Tensor:
         """(equations, pieces): the force at which an equation holds the states as firmly as a piece's samples do."""
         squares = (linear.jacobian / self.system.mesh.scales[:, None]).square().sum(3).amax(2)
-        return squares / (self.information.mean(1) / noise).max() + 1e-300
+        return squares / (self.even_information / noise[:, None]).amax(0) + 1e-300
 
-    def solved(self, linear: Linear, fit: Fit, free: Tensor) -> Solved:
+    def solved(self, linear: Linear, fit: Fit) -> Solved:
         mesh, by_noise = self.system.mesh, fit.noise.rsqrt()[:, None, None, None]
         sizes, errors = self.sizes(linear, fit.noise), self._errors(fit.unknowns)
         by_force = (fit.force[:, None] + sizes / STIFFEST).rsqrt()[..., None, None]
@@ -146,10 +153,15 @@ class Smoother:
         samples, equations = (own.view(like.shape) for own, like in zip(left.split(split), sides, strict=True))
         grams = torch.cat([own.flatten(1, 2).mT @ own.flatten(1, 2) for own in (samples, equations)])
         sums = [own.view(len(like), -1).sum(1) for own, like in zip(leverages.split(split), sides, strict=True)]
-        gram, now = grams.sum(0), fit.coefficients[free]
-        precision = self.shrinkage[free] / (1 + self.shrinkage[free] * now.square() / TUNING.shrinkage_dof)
-        quadratic = Quadratic(gram[1:, 1:] + precision.diag(), gram[0, 1:] - precision * now)
+        gram = grams.sum(0)
+        quadratic = Quadratic(gram[1:, 1:], gram[0, 1:])
         return Solved(steps[back:], samples, equations, grams, torch.cat(sums), quadratic, sizes)
+
+    def shrunk(self, quadratic: Quadratic, fit: Fit, free: Tensor) -> Quadratic:
+        """With the prior on the `free` coefficients."""
+        now = fit.coefficients[free]
+        precision = self.shrinkage[free] / (1 + self.shrinkage[free] * now.square() / TUNING.shrinkage_dof)
+        return Quadratic(quadratic.hessian + precision.diag(), quadratic.descent - precision * now)
 
     def fitted(self, fit: Fit, mask: Tensor, bound: float = math.inf) -> Fit:
         """Step until the score settles, or cannot get below `bound`.
@@ -171,7 +183,7 @@ class Smoother:
             merits = [step.merit(point) for point in visited]
             promised, change = max(merits[-1] - step.expected, 0), abs(last_score - after.score)
             if not math.isfinite(after.score + promised):
-                return replace(fit, score=math.inf, is_settled=False)
+                return replace(fit, score=math.inf, is_settled=False, edfs=0 * self.counts)
             tolerance = TUNING.series_gain + TUNING.freedom_share * after.freedom
             if max(change, promised / TUNING.hope) < tolerance and step.length < TUNING.settled_length:
                 return replace(after, is_settled=True)
@@ -194,7 +206,7 @@ class Smoother:
             else:
                 break
             fit, visited = trial, [visited[-1], point]
-        return replace(unsettled, freedom=after.freedom)
+        return replace(unsettled, freedom=after.freedom, edfs=after.edfs)
 
     def _errors(self, unknowns: Tensor) -> Tensor:
         return self.rows @ self.system.mesh.local(unknowns)[..., None] - self.targets[..., None]
@@ -210,8 +222,8 @@ class Smoother:
 
     def _step(self, linear: Linear, fit: Fit, mask: Tensor) -> Step:
         """The whole Gauss-Newton step, and the levels that it suggests."""
-        solved, states, mesh = self.solved(linear, fit, mask), len(self.rows), self.system.mesh
-        quadratic = Quadratic(*(array.nan_to_num(0.0, 0.0, 0.0) for array in solved.quadratic))
+        solved, states, mesh = self.solved(linear, fit), len(self.rows), self.system.mesh
+        quadratic = Quadratic(*(array.nan_to_num(0.0, 0.0, 0.0) for array in self.shrunk(solved.quadratic, fit, mask)))
         inverse = self.ties.inverse(quadratic.hessian, mask)
         change = inverse @ quadratic.descent if self.ties is FREE else self.ties.step(quadratic, fit.coefficients, mask)
         mix = torch.cat([change.new_ones(1), -change])
@@ -220,13 +232,19 @@ class Smoother:
         coefficients = fit.coefficients + torch.zeros_like(fit.coefficients).masked_scatter(mask, change)
 
         misfits, spare = squares[:states] * fit.noise + self.rest, (self.counts - leverages[:states]).clamp(min=1)
-        noise, edf = (misfits / spare).maximum(self.colour + TUNING.series_floor**2), solved.leverages[:states]
+        noise = (misfits / spare).maximum(self.colour + (TUNING.series_floor * self.lightest).square())
+        edf, by_terms = solved.leverages[:states], (leverages - solved.leverages)[:states]
+        # Akaike's charge for the states, and for the terms what it adds to their price where the samples are few.
+        charges = 2 * (edf + by_terms) * self.counts / spare - 2 * by_terms
+        if self.system.records.noise == "given":
+            noise, charges = self.bar_levels, 2 * edf
         freedom = (self.tests - leverages[states:]).clamp(min=TUNING.least_freedom)
         ratio = (squares[states:] / freedom).clamp(min=1 / TUNING.level_fall)
         prior = self._prior(coefficients)
-        score = (self.counts * (noise.log() + 2 * edf / spare) + misfits / noise).sum() + squares[states:].sum() + prior
+        score = (self.counts * noise.log() + charges + misfits / noise).sum() + squares[states:].sum() + prior
         force = fit.force * ratio * ratio.clamp(max=1)
         after = Fit(fit.unknowns - step, coefficients, noise, force, fit.is_pushed, float(score), float(freedom.sum()))
+        after = replace(after, edfs=leverages[:states])
 
         moved, sizes = ((mesh.jets(x)[:, 0] * self.system.live).abs().amax((1, 2)) for x in (step, fit.unknowns))
         length = float((moved / sizes.clamp(min=1).where(self.system.is_hidden, 1)).max())
@@ -235,3 +253,16 @@ class Smoother:
         merit = Merit(fit.noise, variances, multipliers, solved.sizes)
         expected = float(squares.sum()) + prior + self.ties.cost(coefficients, is_damped=True)
         return Step(after, length, merit, expected)
+
+
+def _evened(record: Record, knots: np.ndarray) -> np.ndarray:
+    """The information in each piece if all had the same number of samples, each of the weight that is usual there."""
+    piece, count = located(knots, record.clock)[0], len(knots) - 1
+    filled, samples = np.flatnonzero(sizes := np.bincount(piece, minlength=count)), len(piece)
+    squares = np.bincount(piece, record.weights**2, count)[filled] / sizes[filled]
+    return np.exp(np.interp(np.arange(count), filled, np.log(squares))) * samples / count
+
+
+def _lightest(record: Record) -> float:
+    """The weight of the noisiest readings but for outliers, and at most 1."""
+    return min(float(np.quantile(record.weights, record.unseen / len(record.weights) * 0.9 + 0.1)), 1.0)

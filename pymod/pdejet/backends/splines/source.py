@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdejet.backends.splines import calibration
+from pdejet.backends.splines import calibration, weights
 from pdejet.backends.splines.records import Records
 from pdejet.backends.splines.smoother import Fit, Smoother
 from pdejet.backends.splines.system import System
@@ -19,22 +19,28 @@ from pdejet.inference.evidence import Choices, Estimate, Evidence, Leftover
 from pdejet.inference.proposals import regression, restricted
 from pdejet.inference.widening import leaked, widened
 from pdejet.problem.columns import Columns
+from pdejet.problem.probes import Probes
 from pdejet.problem.problem import Problem
+from pdejet.quadratic import Quadratic
 from pdejet.tuning import TUNING
 
 
 class Series:
     """A `Source`. Each equation is fitted with and without a force, and the force is charged for.
 
-    `given` has the samples' weights as the user gave them. `tick` is called for each refit.
+    `given` has the samples' weights as the user gave them. `spend` is called with the work of each refit.
     """
 
     patience = math.inf
 
-    def __init__(self, problem: Problem, given: Records, orders: Mapping[int, int], tick: Callable[[], None]) -> None:
+    def __init__(
+        self, problem: Problem, given: Records, orders: Mapping[int, int], spend: Callable[[float], None]
+    ) -> None:
         """Its opening has the smoothed samples, and no fit of any terms yet."""
-        self.choices, self.given, self.tick, self.targets = Choices.of(problem), given, tick, problem.targets
-        system = System(problem.columns, given, orders, given.knots(list(orders)))
+        self.choices, self.given, self.spend, self.targets = Choices.of(problem), given, spend, problem.targets
+        fields = [weights.first(given, f) if f in orders else record for f, record in enumerate(given.fields)]
+        first = replace(given, fields=fields)
+        system = System(problem.columns, first, orders, first.knots(list(orders)))
         self.smoother, fit = calibration.smoothed(system, problem.targets)
         self.smooth = system, fit.unknowns
         self.count = int(self.smoother.counts.sum())
@@ -90,6 +96,8 @@ class Series:
         """Noise that neighbours share passes for a force, and the states then follow it. So a force gives way to such
         noise, if that is all that the equation leaves without one, and is the smaller share. Errors that repeat pass
         for noise only where a force does not account for them."""
+        if self.given.noise:
+            return self, fit
         tight = self.smoother.fitted(replace(fit, is_pushed=False), mask) if fit.is_pushed else fit
         push = float(self._left(self._evidence(fit, mask)).max()) if fit.is_pushed else math.inf
         is_smaller = tight.is_settled and (self.smoother.colour.any() or tight.noise.max() < push)
@@ -105,11 +113,13 @@ class Series:
         And whether so much has changed that other equations need another look.
         """
         source, fit = self._coloured(winner.fit, winner.mask)
+        shift = math.inf
         for done in range(TUNING.refinements):
             knots = calibration.refined(source.smoother, fit)
-            if done and len(knots) == len(source.system.mesh.knots):
+            if done and len(knots) == len(source.system.mesh.knots) and shift < TUNING.settled_length:
                 break
-            source, fit = source._moved(fit, knots)
+            before, (source, fit) = source, source._moved(fit, knots)
+            shift = calibration.reweighting(before.system.records, source.system.records)
             fit = (
                 source._either(source._loosened(fit), winner.mask)
                 if fit.is_pushed
@@ -126,7 +136,7 @@ class Series:
 
     def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence:
         """A force is tried only where the origin needed one, or where this equation does far worse without."""
-        self.tick()
+        self.spend(self.effort)
         assert origin.gram is not None
         start = (
             origin.coefficients
@@ -167,6 +177,8 @@ class Series:
         pushed = self.smoother.fitted(fit, mask, bound)
         if pushed.score > bound:
             return pushed
+        if self.given.noise:  # The user has left no room for a force, which then only shows the way.
+            return self.smoother.fitted(replace(pushed, is_pushed=False), mask, bound)
         tight = self.smoother.fitted(replace(pushed, is_pushed=False), mask, self._cost(pushed))
         return min(pushed, tight, key=self._cost)
 
@@ -179,11 +191,39 @@ class Series:
 
     def _expanded(self, fit: Fit, mask: Tensor) -> Evidence:
         free, integrals = self.choices.allowed, self.system.columns_at(fit.unknowns)
+        quadratic = self.smoother.shrunk(self._quadratic(fit, mask, free, integrals), fit, free)
+        return replace(self._evidence(fit, mask, integrals), quadratic=quadratic)
+
+    def _quadratic(self, fit: Fit, mask: Tensor, free: Tensor, integrals: Tensor) -> Quadratic:
+        """By the `free` coefficients of the columns that have these integrals."""
         linear, (equation, column) = self.smoother.linearised(fit, mask), free.nonzero().T
         sides = torch.nn.functional.pad(linear.integrals[..., :1], (0, len(column)))
         sides[equation, :, :, 1 + torch.arange(len(column))] = integrals[column]
-        quadratic = self.smoother.solved(linear._replace(integrals=sides), fit, free).quadratic
-        return replace(self._evidence(fit, mask, integrals), quadratic=quadratic)
+        return self.smoother.solved(linear._replace(integrals=sides), fit).quadratic
+
+    def scores(self, evidence: Evidence, probes: Probes) -> tuple[Quadratic, Tensor]:
+        integrals = self.system.under(probes.columns).columns_at(evidence.fit.unknowns)
+        gram = integrals.flatten(1) @ integrals.flatten(1).T / self.system.length
+        return self._quadratic(evidence.fit, evidence.mask, probes.free, integrals), gram
+
+    def log_likelihood(self, evidence: Evidence) -> float | None:
+        """None where the errors are more than independent noise, or a limit hides some readings."""
+        system, fit = self.system, evidence.fit
+        records = {state: (f, system.records.fields[f]) for state, f in system.measured.items()}
+        if fit.is_pushed or self.smoother.colour.any() or any(record.unseen for _, record in records.values()):
+            return None
+        return sum(
+            weights.log_likelihood(self.given, f, record, system.mesh.evaluated(fit.unknowns, state, record.clock))
+            for state, (f, record) in records.items()
+        )
+
+    def _under_bars(self, fit: Fit) -> tuple[Fit, bool]:
+        """With no less noise than the error bars say, unless it is clearly less. And whether all levels are known."""
+        spare, bars = (self.smoother.counts - fit.edfs).clamp(min=1), self.smoother.bar_levels
+        chances = torch.special.gammainc(spare / 2, spare / 2 * fit.noise / bars)
+        is_held = (chances > TUNING.rare) & (bars > 0) & (self.given.noise is None)
+        is_known = self.given.noise == "given" or bool((is_held & (chances < 1 - TUNING.rare)).all())
+        return replace(fit, noise=fit.noise.maximum(bars * is_held)), is_known
 
     def matured(self, evidence: Evidence) -> Evidence:
         if evidence.fit.is_settled:
@@ -203,22 +243,25 @@ class Series:
 
     def estimate(self, winner: Evidence) -> Estimate:
         winner = self.matured(winner)
-        fit, mask, base = winner.fit, winner.mask, self.choices.base
+        (fit, is_known), mask, base = self._under_bars(winner.fit), winner.mask, self.choices.base
         linear = self.smoother.linearised(fit, mask)
-        solved, mix = self.smoother.solved(linear, fit, mask), base - fit.coefficients
-        covariance = self.choices.ties.inverse(solved.quadratic.hessian, mask)
+        solved, mix = self.smoother.solved(linear, fit), base - fit.coefficients
+        covariance = self.choices.ties.inverse(self.smoother.shrunk(solved.quadratic, fit, mask).hessian, mask)
         # Noise in an input is an error in a regressor, and has shrunk its coefficient.
         violations = solved.grams[len(fit.noise) :, 0, 0] / linear.scatter.maximum(fit.force).clamp(min=1e-300)
         bias = covariance @ (violations[:, None] * mix @ self.system.scatter_gram(fit.unknowns))[mask]
-        winner = replace(winner, coefficients=fit.coefficients - torch.zeros_like(mix).masked_scatter(mask, bias))
+        winner = replace(
+            winner, fit=fit, coefficients=fit.coefficients - torch.zeros_like(mix).masked_scatter(mask, bias)
+        )
         covariance = (
             covariance + ((TUNING.bias_error * bias) ** 2 + (TUNING.series_floor * fit.coefficients[mask]) ** 2).diag()
         )
         left = self._left(winner)
         undefined = {k: share for k, share in enumerate(self.system.undefined(fit.unknowns).tolist()) if share}
-        dof = max(self.count - float(solved.leverages[: len(fit.noise)].sum()) - winner.size, 1)
+        dof = math.inf if is_known else max(float((self.smoother.counts - fit.edfs).sum()), 1)
         estimate = Estimate(winner, covariance, dof, left.sqrt(), undefined=undefined, stalled=not fit.is_settled)
-        estimate = replace(estimate, pattern_size=calibration.pattern(self.smoother, fit))
+        estimate = replace(estimate, pattern_size=calibration.pattern(self.smoother, fit), spare=dof)
+        estimate = replace(estimate, is_tested=calibration.is_resolved(self.system, fit))
         causes = ["a push that the equation lacks"] * fit.is_pushed + ["noise that neighbours share"] * bool(
             self.smoother.colour.any()
         )
@@ -230,4 +273,8 @@ class Series:
         covariance = widened(covariance, grams, winner, self.choices) + leaked(winner, self.choices, left)
         instability = max((covariance.diagonal().sqrt() / fit.coefficients[mask].abs()).tolist(), default=0)
         leftover = Leftover(1 - float(left.max()), instability, causes)
+        if fit.is_pushed:
+            solution = self.smoother.fitted(replace(fit, is_pushed=False), mask)
+            leftover = leftover._replace(unfollowed=float((solution.noise - fit.noise).max()), freedom=fit.freedom)
+            estimate = replace(estimate, spare=dof + fit.freedom)
         return replace(estimate, covariance=covariance, dof=min(dof, TUNING.rough_dof), leftover=leftover)

@@ -66,7 +66,7 @@ class System:
         for f, record in enumerate(records.fields):
             if f not in orders:
                 self.given[f] = torch.stack([self._logged(record, order) for (order,) in columns.orders])
-                self.scatter[f] = 0 if any(records.exact[f : f + 1]) else record.scatter
+                self.scatter[f] = 0 if f in records.exact else record.scatter
         self.given[:, 0] += torch.from_numpy(frame.shift / frame.spread)[:, None, None]
         self._pasts: dict[Delay, Past] = {}
 

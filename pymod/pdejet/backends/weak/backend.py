@@ -1,9 +1,7 @@
-"""The search by the weak form, and whether its answer stands."""
+"""The back end for grids and dense samples, and whether its answer stands."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple, TypeVar
@@ -11,132 +9,152 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 import torch
 
+from pdejet import ops
 from pdejet.backends.weak.correlated import RoughForm
 from pdejet.backends.weak.instrument import BY_POSITION, components
 from pdejet.backends.weak.integrands import Integrands
 from pdejet.backends.weak.resolution import Needs
 from pdejet.backends.weak.sensors import remarks
 from pdejet.backends.weak.source import WeakForm, products
-from pdejet.backends.weak.standins import doubted, lacking
 from pdejet.backends.weak.tiling import windows
-from pdejet.data.lattice import Lattice
-from pdejet.inference.evidence import Choices, Estimate, Outcome
-from pdejet.inference.report import report
+from pdejet.inference import checks
+from pdejet.inference.evidence import Choices, Estimate, Evidence, Outcome
+from pdejet.inference.report import Attempt, report, so_far
+from pdejet.inference.rivals import rivals
 from pdejet.inference.search import Search
-from pdejet.inference.unknowns.shaped import search_of
+from pdejet.inference.solve import Solve
+from pdejet.inference.task import DeclinedError, Feature, Task
+from pdejet.inference.unknowns.search import search_of
 from pdejet.inference.unknowns.starts import started
-from pdejet.inference.verdict import rivals
-from pdejet.problem.form import Solution
+from pdejet.inference.verdict import Reason, remark
 from pdejet.problem.problem import Problem
-from pdejet.results.result import Result
 from pdejet.tuning import TUNING
 
+NAME = "weak"
+REFUSES = {
+    Feature.DELAY: "It holds no state whose past it could look up.",
+    Feature.HIDDEN: "It integrates only what was measured.",
+    Feature.MODULE: "Modules act on networks.",
+    Feature.SUBSET: "It reads all samples.",
+    Feature.GIVEN: "It takes the noise from the spectrum.",
+    Feature.LOG: "It integrates the readings, and not their logarithms.",
+}
+# The findings that the networks, which are no more sensitive, could not overturn.
+DECISIVE = (Reason.SOUND, Reason.LACKING, Reason.OUTSIDE_BARS, Reason.OUTSIDE_RIVAL, Reason.DOUBTFUL)
+LARGE_LATTICE = 500_000  # values: the products of fewer are over before a sleeping thread has woken
 Form = TypeVar("Form", bound=WeakForm)
 
 
-class Attempt(NamedTuple):
-    result: Result | None  # if it stands
-    problem: Problem  # with its terms and values; or else with the terms that the networks must still choose from
-    pattern: float = 0.0  # that the best equation leaves under independent noise, in χ² for each residual
-
-
-class Answer(NamedTuple):
+class Searched(NamedTuple):
     """Under one model of the errors."""
 
-    result: Result
-    estimate: Estimate
-    source: WeakForm
-    search: Search
-    solution: Solution | None
+    problem: Problem
+    search: Solve
+    outcome: Outcome
 
 
-def attempt(problem: Problem, lattices: Sequence[Lattice], device: torch.device, most: float = math.inf) -> Attempt:
-    """Under independent noise first. If that leaves a pattern, up to `most`, whole lattices get rougher errors."""
-    columns, failed = problem.columns, Attempt(None, problem)
-    densities = [np.isfinite(own.values).mean() for own in lattices]
+def fit(task: Task) -> Attempt:
+    """Under independent noise first. If that leaves a lack of fit, whole lattices get the instrument's errors."""
+    problem = task.problem
+    if problem.orders and sum(problem.counts) * len(problem.names.fields) < TUNING.longest_series:
+        raise DeclinedError("Splines do better on a record of this length.")
+    lattices = task.readings.lattices
+    densities = [np.isfinite(lattice.values).mean() for lattice in lattices]
     if any(
-        d < TUNING.sparse and own.count < TUNING.fewest_scattered for d, own in zip(densities, lattices, strict=True)
+        d < TUNING.sparse and item.count < TUNING.fewest_scattered for d, item in zip(densities, lattices, strict=True)
     ):
-        return failed
-    needs = Needs(columns.scale, np.max(columns.orders, axis=0).tolist(), len(problem.lhs), device)
-    try:
-        begun, source = _source(WeakForm, problem, lattices, needs)
-        search = search_of(begun, source)
-        if not (outcome := search.run()).pattern and (found := _ideal(begun, search, outcome)):
-            return found
-        failed = failed._replace(pattern=outcome.pattern / source.residual_count)
-        if min(densities) < 1 - TUNING.sparse or failed.pattern > most:
-            return failed
-        answer = _rough(
-            begun.at(outcome.winner.solution, problem.allowed) if problem.is_stated else begun,
-            lattices,
-            replace(needs, is_rough=True),
-        )
-        # A faint pattern, or one with no cause, may be the integrals' own. The networks may yet find there is none.
-        is_plain = answer.result.status == "approximate" or failed.pattern > 1
-        causes = answer.estimate.leftover and answer.estimate.leftover.causes
-        return _standing(problem, answer)._replace(pattern=failed.pattern) if is_plain and causes else failed
-    except FloatingPointError:
-        return failed
+        raise DeclinedError("The samples are too few and too scattered for integrals.")
+    orders = np.max(problem.columns.orders, axis=0).tolist()
+    needs = Needs(problem.columns.scale, orders, len(problem.lhs), task.device, is_even=task.noise == "even")
+    with ops.torch_threads(sum(lattice.values.size for lattice in lattices) > LARGE_LATTICE):
+        begun, source = _source(WeakForm, task, problem, needs)
+        search = _begun(task, begun, source)
+        attempt, estimate = _reported(task, Searched(begun, search, outcome := search.run()))
+        if not (outcome.pattern or estimate.pattern):
+            return _independent(attempt, search, outcome, estimate)
+        lack = outcome.pattern / source.residual_count
+        # Where most of the change is left, no other back end or model of the errors will find an equation.
+        is_hopeless = lack > 1 and float(estimate.residuals.min()) > TUNING.hopeless
+        attempt = replace(attempt, problem=problem, stands=is_hopeless, lack_of_fit=lack)
+        if task.noise or is_hopeless or min(densities) < 1 - TUNING.sparse or lack > task.most_lack_of_fit:
+            return attempt
+        solved = begun.at(outcome.winner.solution, problem.allowed) if problem.is_stated else begun
+        try:
+            other, estimate = _reported(task, _correlated(task, solved, replace(needs, is_rough=True)))
+        except (FloatingPointError, DeclinedError) as error:
+            task.budget.note("weak, with the instrument's errors", str(error))
+            return attempt
+    # A faint lack of fit, or one with no cause, may be the integrals' own. The networks may yet find there is none.
+    causes = estimate.leftover.causes if estimate.leftover else []
+    if not causes or (other.reason.status != "approximate" and lack <= 1):
+        return attempt
+    if any(cause.endswith(BY_POSITION) for cause in causes):
+        other = other.adding(remark(sentence.strip()) for sentence in remarks(problem.names, lattices))
+    return replace(other, lack_of_fit=lack)
 
 
-def _source(kind: type[Form], problem: Problem, lattices: Sequence[Lattice], needs: Needs) -> tuple[Problem, Form]:
+def _source(kind: type[Form], task: Task, problem: Problem, needs: Needs) -> tuple[Problem, Form]:
     """And the problem at the values that its unknowns start from."""
-    most = TUNING.rough_windows if needs.is_rough else TUNING.most_windows
+    most, lattices = TUNING.rough_windows if needs.is_rough else TUNING.most_windows, task.readings.lattices
     tiled = [windows(lattice, needs, max(most // len(lattices), 1)) for lattice in lattices]
     if not all(tiled):
-        raise FloatingPointError("The samples are too few for integrals.")
-    for number, own in enumerate(tiled):
-        for window in own:
+        raise DeclinedError("Some axis has too few samples for integrals.")
+    for number, tiles in enumerate(tiled):
+        for window in tiles:
             window.experiment = number
-    integrands, every = Integrands(problem.columns, needs.device), [window for own in tiled for window in own]
-    problem = started(problem, partial(products, [own[len(own) // 2] for own in tiled], integrands))
-    count = sum(lattice.count for lattice in lattices)
-    return problem, kind(Choices.of(problem), every, integrands.at(problem.columns.values), count)
+    integrands, middles = Integrands(problem.columns, needs.device), [tiles[len(tiles) // 2] for tiles in tiled]
+    problem = started(problem, partial(products, middles, integrands), task.readings.seed)
+    every, count = [window for tiles in tiled for window in tiles], sum(lattice.count for lattice in lattices)
+    return problem, kind(Choices.of(problem), every, integrands.at(problem.columns.values), count, task.budget.spend)
 
 
-def _reported(problem: Problem, search: Search, outcome: Outcome) -> Answer:
+def _begun(task: Task, problem: Problem, source: WeakForm) -> Solve:
+    search = search_of(problem, source)
+    task.drafts.append(lambda: _completed(so_far(problem, search), search, search.best))
+    return search
+
+
+def _completed(attempt: Attempt, search: Solve, fit: Evidence) -> Attempt:
+    """With the noise as its misfit, and with its problem at these terms and values."""
+    problem, fitted = attempt.problem, zip(search.source_at(fit).windows, fit.fit.fields, strict=True)
+    noise = np.mean([window.errors(field) for window, field in fitted], axis=0) ** 0.5
+    result = replace(attempt.result, misfit=dict(zip(problem.names.fields, noise.tolist(), strict=True)), path=NAME)
+    problem = problem.at(fit.solution, fit.mask) if fit.solution else problem
+    return replace(attempt, result=result, problem=problem.narrowed(fit.mask))
+
+
+def _reported(task: Task, searched: Searched) -> tuple[Attempt, Estimate]:
+    problem, search, outcome = searched
     estimate, source = search.source.estimate(outcome.winner), search.source_at(outcome.winner)
-    result = report(problem, search, outcome, estimate, estimate.evidence.coefficients)
+    attempt = _completed(report(problem, search, outcome, estimate), search, estimate.evidence)
     used = sum(window.noise.density * window.samples.numel() for window in source.windows) / source.count
     if used < TUNING.whole_share:
-        result.message += f" This rests on {used:.0%} of the samples; crop the data to test another part."
-    fitted = zip(source.windows, estimate.evidence.fit.fields, strict=True)
-    noise = np.mean([window.errors(field) for window, field in fitted], axis=0) ** 0.5
-    result = replace(result, misfit=dict(zip(problem.names.fields, noise.tolist(), strict=True)), path="weak")
-    return Answer(result, estimate, source, search, outcome.winner.solution)
+        attempt = attempt.adding(
+            [remark(f"This rests on {used:.0%} of the samples; crop the data to test another part.")]
+        )
+    for f in () if task.noise else task.readings.barred:
+        bars = np.concatenate([run.inverse_sigma[:, f] for run in task.readings.drawn])
+        name, bars = problem.names.fields[f], 1 / bars[bars > 0]
+        ratio = (attempt.result.misfit[name] * problem.scale.spread[f]) ** 2 / np.mean(bars**2)
+        attempt = attempt.adding(checks.outside_bars(name, ratio * len(bars), len(bars)))
+    is_rich = len(source.windows) > len(problem.frames) and len(problem.names.axes) > 1
+    return replace(attempt, stands=bool(estimate.leftover) or is_rich or attempt.reason in DECISIVE), estimate
 
 
-def _standing(problem: Problem, answer: Answer) -> Attempt:
-    """An answer that stands, but as no claim if its terms stand in for one outside the library."""
-    result, winner = answer.result, answer.estimate.evidence
-    is_claim = result.status in ("found", "approximate")
-    result = doubted(result, lacking(problem, answer.source, winner, answer.search.price) if is_claim else [])
-    problem = problem.at(solution, winner.mask) if (solution := answer.solution) else problem
-    return Attempt(result, problem.narrowed(winner.mask))
+def _independent(attempt: Attempt, search: Solve, outcome: Outcome, estimate: Estimate) -> Attempt:
+    """Under independent noise, only a sharp answer stands. Of one that is nearly sharp, the close rivals are kept."""
+    if (attempt.stands or outcome.collinear) and estimate.uncertainty < TUNING.sharp:
+        return replace(attempt, stands=True)
+    terms, mask = search.choices.allowed, outcome.winner.mask
+    if attempt.reason.status != "unexplained" and not estimate.stalled and estimate.uncertainty < TUNING.seeding:
+        near = [m for change, m in search.proposals(outcome.winner) if m.sum() <= mask.sum() + 1 and change < 0]
+        terms = torch.stack([mask, *near, *(other.mask for other in rivals(outcome))]).any(0)
+    return replace(attempt, problem=attempt.problem.narrowed(terms), stands=False)
 
 
-def _ideal(problem: Problem, search: Search, outcome: Outcome) -> Attempt | None:
-    """A sharp answer stands if it is `found`, or if the data fill several windows, which is more than the networks
-    could do better on. Of one that is only not sharp, the close rivals are kept. None if it leaves a pattern."""
-    answer, mask = _reported(problem, search, outcome), outcome.winner.mask
-    result, estimate = answer[:2]
-    if estimate.pattern:
-        return None
-    is_rich = len(answer.source.windows) > len(problem.frames) and len(problem.names.axes) > 1
-    if (result.status == "found" or is_rich) and estimate.uncertainty < TUNING.sharp:
-        return _standing(problem, answer)
-    if result.status == "unexplained" or estimate.stalled or not estimate.uncertainty < TUNING.seeding:
-        return Attempt(None, problem)
-    near = [m for change, m in search.proposals(outcome.winner) if m.sum() <= mask.sum() + 1 and change < 0]
-    return Attempt(
-        None, problem.narrowed(torch.stack([mask, *near, *(other.mask for other in rivals(outcome))]).any(0))
-    )
-
-
-def _rough(problem: Problem, lattices: Sequence[Lattice], needs: Needs) -> Answer:
+def _correlated(task: Task, problem: Problem, needs: Needs) -> Searched:
     """Errors and terms are estimated in turn, until the terms stay."""
-    problem, source = _source(RoughForm, problem, lattices, needs)
+    problem, source = _source(RoughForm, task, problem, needs)
     errors = components(len(problem.names.fields), problem.lhs_fields, len(problem.names.axes) > 1)
     search = search_of(problem, source)
     winner = source.plain(search.first_choice())
@@ -148,19 +166,13 @@ def _rough(problem: Problem, lattices: Sequence[Lattice], needs: Needs) -> Answe
     winner = replace(winner, fit=fit.fit._replace(factors=()))
     for _ in range(TUNING.calibrations):
         source = source.calibrated(fit, errors)
-        search, before = search_of(problem, source), winner.mask
-        outcome, completed = search.run(start=winner), cache(source.completed)
-        if not problem.form and not completed(outcome.winner).equal(
-            outcome.winner.mask
-        ):  # The shorter one stays a rival.
-            outcome = search.run(completed, outcome.winner)
+        search, before = _begun(task, problem, source), winner.mask
+        outcome, completed = search.run(winner), cache(source.completed)
+        if isinstance(search, Search) and not problem.form and not completed(outcome.winner).equal(outcome.winner.mask):
+            outcome = search.run(outcome.winner, completed)  # The shorter one stays a rival.
         source = search.source_at(fit := (winner := outcome.winner))
         if winner.mask.equal(before):
             break
     if WeakForm.pattern(source, winner) > source.residual_count:
-        raise FloatingPointError("The estimate of the errors broke down: it leaves a gross pattern itself.")
-    outcome = outcome._replace(unfinished=outcome.unfinished or not winner.mask.equal(before))
-    answer = _reported(problem, search, outcome)
-    if answer.estimate.leftover and any(cause.endswith(BY_POSITION) for cause in answer.estimate.leftover.causes):
-        answer.result.message += "".join(remarks(problem.names, lattices))
-    return answer
+        raise FloatingPointError("The estimate of the errors broke down: it leaves a gross lack of fit itself.")
+    return Searched(problem, search, outcome._replace(unfinished=outcome.unfinished or not winner.mask.equal(before)))

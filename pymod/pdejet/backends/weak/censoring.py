@@ -10,6 +10,7 @@ from scipy.sparse.linalg import cg
 from scipy.special import log_ndtr, ndtr
 
 from pdejet.backends.weak.differences import differences
+from pdejet.errors.limits import limits_of
 from pdejet.tuning import TUNING
 
 FAR = 8.0  # standard deviations, beyond which a limit has no say
@@ -22,7 +23,7 @@ def uncensored(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     A reading becomes the local level plus its score over the information, which is a step of Fisher's scoring. Where
     the field is steep there is no such level, so a reading counts as it is, or not at all if it is at the limit.
     """
-    low, high = _limits(values)
+    low, high = limits_of(values)
     inside = (values > low) & (values < high)
     side = 2 * round(TUNING.censored_box ** (1 / values.ndim) / 2) + 1
     if inside.all() or (sigma := _noise(np.where(inside, values, np.nan))) < TUNING.noise_floor * values.std():
@@ -50,18 +51,6 @@ def _bridged(values: np.ndarray, holes: np.ndarray, sigma: float) -> np.ndarray:
     bridged[cells] -= cg(free.T @ free, free.T @ (bends @ bridged), maxiter=TUNING.bridging_rounds)[0]
     bridged[cells] += np.random.default_rng(0).normal(0, sigma, len(cells))
     return bridged.reshape(values.shape)
-
-
-def _limits(values: np.ndarray) -> tuple[float, float]:
-    """The lowest and highest value, if far more readings have it than the next, which steps and counts do not show."""
-    limits = []
-    for sign in (-1, 1):
-        top = (sign * values).max()
-        piled = sign * values == top
-        is_limit = TUNING.censored_share < piled.mean() < 1
-        is_limit = is_limit and len(np.unique(values[~piled][:: values.size // 1000 + 1])) > TUNING.continuous_levels
-        limits.append(sign * (top if is_limit else math.inf))
-    return limits[0], limits[1]
 
 
 def _noise(values: np.ndarray) -> float:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -105,7 +106,7 @@ class RoughForm(WeakForm):
             estimate,
             evidence=replace(own, coefficients=values),
             covariance=covariance,
-            remark=" The values are those of the equation's best solution.",
+            remark="The values are those of the equation's best solution.",
         )
 
     def pattern(self, evidence: Evidence) -> float:
@@ -122,6 +123,10 @@ class RoughForm(WeakForm):
         estimate = replace(estimate, covariance=covariance + leaked(winner, self.choices, left), dof=TUNING.rough_dof)
         addition = float(self._gains(winner).max()) / max(TUNING.doubtful, TUNING.variance_error * self.residual_count)
         leftover = Leftover(1 - float(left.max()), estimate.uncertainty, self._causes(), addition)
+        if left.max() > TUNING.visible:
+            solution = zip(self.windows, self._solution(winner.mask, 1).fit.fields, strict=True)
+            errors = np.mean([window.errors(field) - window.sample_noise for window, field in solution], axis=0)
+            leftover = leftover._replace(unfollowed=float(errors.max()))
         estimate = replace(estimate, residuals=left.sqrt(), pattern_size=0.0, stalled=False, leftover=leftover)
         return self._best_solution(estimate) if self._is_tied and leftover.instability > TUNING.unstable else estimate
 

@@ -25,6 +25,7 @@ class Needs:
     equations: int
     device: torch.device
     is_rough: bool = False  # whether the errors are more than independent noise
+    is_even: bool = False  # whether the user has said that each field has one level of noise, and no limits
     windows: int = 1  # that share the work
 
     @property

@@ -9,7 +9,7 @@ Gauss-Helmert method for errors in variables.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import NamedTuple, Self
@@ -25,6 +25,7 @@ from pdejet.backends.weak.window import Window
 from pdejet.inference.evidence import Choices, Estimate, Evidence
 from pdejet.inference.proposals import regression, restricted
 from pdejet.problem.columns import Columns
+from pdejet.problem.probes import Probes
 from pdejet.problem.problem import Problem
 from pdejet.quadratic import Quadratic, definite
 from pdejet.tuning import TUNING
@@ -39,10 +40,12 @@ class Fit(NamedTuple):
 
 
 class WeakForm:
-    """A `Source`."""
+    """A `Source`. `tick` is called for each round of a refit."""
 
-    def __init__(self, choices: Choices, windows: Sequence[Window], integrands: Integrands, count: int) -> None:
-        self.choices, self.windows, self.integrands = choices, windows, integrands
+    def __init__(
+        self, choices: Choices, windows: Sequence[Window], integrands: Integrands, count: int, tick: Callable[[], None]
+    ) -> None:
+        self.choices, self.windows, self.integrands, self.tick = choices, windows, integrands, tick
         self.count, self.effort = count, TUNING.scout_work  # Its linearisations serve as well as scouts would.
         self.patience, self.rounds = TUNING.weak_patience, TUNING.weak_rounds
         self.residual_count = sum(window.layout.total for window in windows)
@@ -122,6 +125,16 @@ class WeakForm:
             winner, covariance, self.residual_count, residuals, 0, pattern, size, stalled=not winner.fit.settled
         )
 
+    def scores(self, evidence: Evidence, probes: Probes) -> tuple[Quadratic, Tensor]:
+        integrands, (fields, factors, _) = Integrands(probes.columns, self.integrands.device), evidence.fit
+        columns = [window.columns(field, integrands) for window, field in zip(self.windows, fields, strict=True)]
+        regressors, residuals = [], []
+        for window, factor, integrals, observed in zip(self.windows, factors, columns, self.observed, strict=True):
+            regressors.append(factor.whitened(spread(window, integrals, probes.free)))
+            residuals.append(factor.whitened(self.residuals(window, observed, evidence.coefficients)))
+        quadratic = Quadratic(_products(regressors, regressors).cpu(), _products(regressors, residuals)[:, 0].cpu())
+        return quadratic, _slow_gram(self.windows, columns)
+
     def _slow_pattern(self, evidence: Evidence) -> float:
         """The same test on the slowest modes alone. Missing physics lies there, and the rest would hide it."""
         total, count = 0.0, 0
@@ -146,6 +159,7 @@ class WeakForm:
         used = (mask | (self.choices.base != 0)).any(0)
         integrands, windows, settled = self.integrands.subset(used), self.windows, False
         for done in range(self.rounds):
+            self.tick()
             mix = (self.choices.base - coefficients)[:, used]
             adjoints = [window.adjoint(field, integrands, mix) for window, field in zip(windows, fields, strict=True)]
             factors = [window.factor(adjoint) for window, adjoint in zip(windows, adjoints, strict=True)]

@@ -31,7 +31,7 @@ def windows(lattice: Lattice, needs: Needs, most: int) -> list[Window]:
         return [window for box in _spread(boxes, most) for window in windows(lattice[box], needs, share)]
     if not needs.has_room(lattice.shape).all():
         return []
-    lattice, hidden = _uncensored(lattice)
+    lattice, hidden = (lattice, None) if needs.is_even else _uncensored(lattice)
     if (whole := _whole(lattice, hidden, needs)) is None:
         return []
     factors, tiles = needs.cuts(np.array(lattice.shape), whole.spectrum)
@@ -52,7 +52,7 @@ def windows(lattice: Lattice, needs: Needs, most: int) -> list[Window]:
     kind, modes, found = RoughWindow if needs.is_rough else Window, TUNING.smoothing_mode * common.typical, []
     for part, own in parts:
         along, samples = axes.of(part, common), torch.from_numpy(own.values).to(needs.device)
-        found.append(kind(along, samples, Noise.of(part, own, along), modes, needs.equations))
+        found.append(kind(along, samples, Noise.of(part, own, along, needs.is_even), modes, needs.equations))
     return [window for window in found if not needs.is_rough or window.seen.any()]
 
 

@@ -27,8 +27,10 @@ class Noise(NamedTuple):
     is_pointwise: bool  # whether each value is a sample at its point, so that a flux of it is that point's flux
 
     @staticmethod
-    def of(lattice: Lattice, whole: Whole, axes: Sequence[Axis]) -> Noise:
+    def of(lattice: Lattice, whole: Whole, axes: Sequence[Axis], is_even: bool = False) -> Noise:
         variances = _local(whole, axes, np.isfinite(lattice.values).mean())
+        if is_even and lattice.weights is None:
+            variances[:] = variances.mean(tuple(range(1, variances.ndim)), keepdims=True)
         doubt = variances + TUNING.noise_floor**2
         if whole.holes is not None:  # A hole's error is shared by all its cells, and does not average out.
             doubt += (

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -15,6 +17,11 @@ from pdejet.tuning import TUNING
 
 UNSEEN = 100  # times its typical size: the standard error of a direction that changes no coefficient
 FAINT = 1e-5  # an unknown's part in such a direction that is only rounding
+
+
+def refitted_unknowns(problem: Problem, estimate: Estimate) -> Estimate:
+    """With what its coefficients and their covariance say of the unknowns, if the problem ties any to them."""
+    return replace(estimate, unknowns=fitted(problem, estimate)) if isinstance(problem.ties, Ties) else estimate
 
 
 def fitted(problem: Problem, estimate: Estimate) -> Fitted:

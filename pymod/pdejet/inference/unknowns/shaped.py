@@ -1,31 +1,24 @@
-"""The search where there are unknowns. Each refit fits them too, and tangents and modes go with their terms."""
+"""Refits that fit the unknowns too, from each of their starts."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from pdejet.inference.evidence import Choices, Estimate, Evidence, Source
-from pdejet.inference.proposals import lookalikes
-from pdejet.inference.search import Search
+from pdejet.inference.evidence import Estimate, Evidence, Source
 from pdejet.inference.unknowns.descent import refitted, settled
 from pdejet.inference.unknowns.local import Local
-from pdejet.inference.unknowns.precision import fitted
-from pdejet.inference.unknowns.profiles import profiled
+from pdejet.inference.unknowns.precision import refitted_unknowns
 from pdejet.inference.unknowns.starts import distinct, swapped
 from pdejet.problem.form import Solution
+from pdejet.problem.probes import Probes
 from pdejet.problem.problem import Problem
 from pdejet.quadratic import FREE, Quadratic
 from pdejet.tuning import TUNING
-
-
-def search_of(problem: Problem, source: Source, prunes: bool = False) -> Search:
-    return ShapedSearch(problem, source, prunes) if problem.form else Search(source, Choices.of(problem), prunes)
 
 
 class Shaped:
@@ -109,68 +102,19 @@ class Shaped:
         ripe = self.at(evidence, holds_inner=True).matured(evidence)
         return replace(ripe, solution=evidence.solution, extra=evidence.extra, is_settled=evidence.is_settled)
 
+    def scores(self, evidence: Evidence, probes: Probes) -> tuple[Quadratic, Tensor]:
+        return self.at(evidence).scores(evidence, probes)
+
     def estimate(self, winner: Evidence) -> Estimate:
         return self.completed(self.at(winner).estimate(winner), winner)
 
     def completed(self, estimate: Estimate, winner: Evidence) -> Estimate:
         """With what it says of the unknowns."""
-        problem = self.problem.at(winner.solution or self.start, winner.mask)
+        problem = self.problem.at(solution := winner.solution or self.start, winner.mask)
+        estimate = replace(estimate, evidence=replace(estimate.evidence, solution=solution))
         if problem.ties is FREE:
             return estimate
-        estimate = replace(
-            estimate, unknowns=fitted(problem, estimate), stalled=estimate.stalled or not winner.is_settled
-        )
+        estimate = replace(refitted_unknowns(problem, estimate), stalled=estimate.stalled or not winner.is_settled)
         return replace(
             estimate, leftover=estimate.leftover and estimate.leftover._replace(instability=estimate.uncertainty)
         )
-
-
-class ShapedSearch(Search):
-    def __init__(self, problem: Problem, source: Source, prunes: bool) -> None:
-        self.shaped, self.problem = Shaped(problem, source), problem
-        parents = torch.arange(len(problem.terms))
-        for column, own in self.shaped.form.tangents.items():
-            parents[list(own.values())] = column
-        choices = Choices.of(problem)._replace(ties=FREE, parents=parents if self.shaped.form.is_inner.any() else None)
-        super().__init__(self.shaped, choices, prunes)
-
-    def source_at(self, evidence: Evidence) -> Any:
-        return self.shaped.at(evidence)
-
-    def sketch(self, evidence: Evidence) -> Estimate:
-        return self.shaped.completed(super().sketch(evidence), evidence)
-
-    def first_choice(self) -> Tensor:
-        """Profiles are easily had where all terms have one, so plain terms go first unless they are far behind."""
-        best, opening = super().first_choice(), self.source.opening
-        if not self.shaped.form.groups or self._pattern(opening):  # Its costs are then only a rough guide.
-            return best
-        scores = [(change + self._charge(self._key(mask)), mask) for change, mask in self.proposals(opening)]
-        near = min(score for score, _ in scores) + TUNING.scout * self.price
-        plain = [(score, mask) for score, mask in scores if score < near and not (mask & ~self.problem.is_shown).any()]
-        return min(plain, key=lambda own: own[0])[1] if plain else best
-
-    def _proposals(self, evidence: Evidence) -> list[tuple[float, Tensor]]:
-        """A tangent is proposed as a term is, since its unknown has a price of its own; but never without its term."""
-        form, found = self.shaped.form, {}
-        if self.problem.is_stated:
-            return [(0.0, self.choices.allowed)]
-        proposed = profiled(self.problem, evidence, self.price) if form.groups else super()._proposals(evidence)
-        proposed.sort(key=lambda item: -item[0])
-        masks = torch.stack([mask for _, mask in proposed])
-        wholes = masks if self.choices.parents is None else masks[..., self.choices.parents] & self.choices.allowed
-        for (change, _), whole, is_legal in zip(
-            proposed, wholes, (masks <= wholes).flatten(1).all(1).tolist(), strict=True
-        ):
-            if is_legal:
-                found[whole.numpy().tobytes()] = change, whole
-        return list(found.values())
-
-    def _alike(self, evidence: Evidence) -> list[Tensor]:
-        shown = self.problem.is_shown
-        if self.problem.is_stated or (self.shaped.form.groups and (evidence.mask & ~shown).any()):
-            return []
-        choices = self.choices._replace(
-            allowed=self.choices.allowed & shown, keep=self.choices.keep & shown, parents=None
-        )
-        return list(map(self.shaped.form.completed, lookalikes(choices, replace(evidence, mask=evidence.mask & shown))))

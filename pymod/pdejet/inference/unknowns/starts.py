@@ -38,7 +38,7 @@ def first(problem: Problem) -> Solution:
     return Solution(values, variances)
 
 
-def draws(problem: Problem, count: int, negatives: float = TUNING.negative_draws) -> list[Solution]:
+def draws(problem: Problem, count: int, seed: int, negatives: float = TUNING.negative_draws) -> list[Solution]:
     """Evenly spread in the logarithm, around the first. The unknowns of single experiments are drawn alike."""
     form, start = problem.form, first(problem)
     assert form is not None
@@ -49,7 +49,7 @@ def draws(problem: Problem, count: int, negatives: float = TUNING.negative_draws
             source[[form.index[name] for name in copies]] = form.index[copies[0]]
     drawn = np.unique(source[is_drawn], return_inverse=True)[1]
     even = np.full((count, len(source)), 0.5)
-    even[:, is_drawn] = qmc.Halton(drawn.max(initial=0) + 1, rng=0).random(count)[:, drawn]
+    even[:, is_drawn] = qmc.Halton(drawn.max(initial=0) + 1, rng=seed).random(count)[:, drawn]
     is_negative = even < negatives
     share = (even - negatives * ~is_negative) / np.where(is_negative, negatives, 1 - negatives)
     sizes = form.typical * 10 ** (TUNING.draw_decades * (2 * share - 1))
@@ -73,22 +73,22 @@ def _within(form: Form, values: np.ndarray, share: np.ndarray | float) -> np.nda
     return np.where(values == nearest, values, inside)
 
 
-def started(problem: Problem, products: Callable[[Columns], Tensor]) -> Problem:
+def started(problem: Problem, products: Callable[[Columns], Tensor], seed: int) -> Problem:
     """At its most promising values, which have the next best as their `others`."""
     form, mask = problem.form, problem.allowed
     if form is None or problem.solution:
         return problem
     if form.unknowns.has_hidden:
-        start, *others = draws(problem, TUNING.hidden_starts, 0)
+        start, *others = draws(problem, TUNING.hidden_starts, seed, 0)
         return problem.at(start._replace(others=tuple((0.0, own) for own in others)), mask)
     frozen, origin = Frozen(products, problem), Evidence(mask, problem.base, 0)
     inner = len({_stem(name) for name in np.array(form.names)[form.is_inner]})
     if not problem.is_stated and (not inner or form.unknowns.guess):
         return problem.at(screened(problem, products, first(problem)) if inner else first(problem), mask)
     if inner:
-        starts = _promising(frozen, min(TUNING.draws * inner, TUNING.most_draws), inner > 1)
+        starts = _promising(frozen, min(TUNING.draws * inner, TUNING.most_draws), inner > 1, seed)
     else:
-        starts = draws(problem, TUNING.followed_draws * (not form.under(mask).is_linear))
+        starts = draws(problem, TUNING.followed_draws * (not form.under(mask).is_linear), seed)
 
     def followed(start: Solution) -> Evidence:
         fit = settled(frozen, problem, origin, start, mask)
@@ -114,7 +114,7 @@ def _stem(name: str) -> str:
     return name.partition("[")[0].partition("#")[0]
 
 
-def _promising(frozen: Frozen, count: int, crosses: bool) -> list[Solution]:
+def _promising(frozen: Frozen, count: int, crosses: bool, seed: int) -> list[Solution]:
     """The first, and the draws whose inner unknowns leave least. If it `crosses`, the best are then tried again with
     one unknown at a time drawn anew, since few draws have several right at once."""
     problem, form = frozen.problem, frozen.problem.form
@@ -122,7 +122,7 @@ def _promising(frozen: Frozen, count: int, crosses: bool) -> list[Solution]:
     shown = problem.allowed & ~form.is_tangent & (problem.is_stated | problem.is_shown)
     # Other ties would hold only near the right values of the outer unknowns.
     is_tied = problem.is_stated and form.under(problem.allowed).monomials.is_linear
-    start, *drawn = draws(problem, count)
+    start, *drawn = draws(problem, count, seed)
     waves = tuple(name for name in form.unknowns.waves if name not in form.unknowns.guess)
     # The wave that is scanned first takes the highest peak, whether or not that is its own.
     orders = [waves, waves[::-1]][: 1 + (len({_stem(name) for name in waves}) > 1)]

@@ -59,8 +59,6 @@ def described(problem: Problem, result: Result, estimate: Estimate) -> Result:
         profiles={side: own for side, own in profiles.items() if own},
         uncertainty=Uncertainty(fitted.names, fitted.covariance),
     )
-    if fitted.at_bound:
-        result.message += f" At its bound: {', '.join(fitted.at_bound)}."
     return _stated(problem, result, fitted, factor) if isinstance(problem, Stated) else result
 
 

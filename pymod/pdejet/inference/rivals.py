@@ -1,0 +1,49 @@
+"""Which other equations the data cannot rule out."""
+
+from __future__ import annotations
+
+from pdejet import ops
+from pdejet.inference.evidence import Evidence, Outcome
+from pdejet.tuning import TUNING
+
+IDENTITY = 1e-5  # a relative residual that is rounding
+
+
+def rivals(outcome: Outcome) -> list[Evidence]:
+    """The other equations that the data cannot rule out, best first. One that only adds terms must do better.
+
+    They are compared with the winner before its last training, since they had none. An abandoned refit counts with
+    the cost that it had reached.
+    """
+    winner, prices = outcome.winner, outcome.prices
+
+    def is_close(other: Evidence) -> bool:
+        # What the networks could not enforce is their own shortcoming, and blurs the comparison. Between terms that
+        # are all but proportional, it is the only difference.
+        strain = winner.violation + min(other.violation, TUNING.strain_cap * winner.violation + TUNING.strain_floor)
+        slack = strain if are_twins(winner, other) else TUNING.strain_noise * strain**0.5
+        gap = (
+            other.cost + winner.violation - strain - winner.misfit - winner.extra + min(2 * (other.edf - winner.edf), 0)
+        )
+        gap += prices.charge(other.mask) - prices.charge(winner.mask)
+        slack += other.blur * bool((winner.mask & ~other.mask).any() and (other.mask & ~winner.mask).any())
+        return gap < TUNING.tie + slack + TUNING.pattern_blur * outcome.pattern
+
+    def only_adds(other: Evidence) -> bool:
+        """To its terms, or to others that they are sums of."""
+        return not (winner.mask & ~other.mask).any() or (
+            other.size > winner.size and are_twins(winner, other, IDENTITY)
+        )
+
+    others = [e for e in outcome.others if is_close(e) and (not only_adds(e) or prices.score(e) < prices.score(winner))]
+    return sorted({*others, *outcome.collinear}, key=prices.score)
+
+
+def are_twins(one: Evidence, other: Evidence, within: float = TUNING.twin) -> bool:
+    """Whether, on either surface, the other's terms reproduce each term of the one that it lacks."""
+    equations, lacking = (one.mask & ~other.mask).nonzero().T.contiguous()
+    return any(
+        (ops.solve(gram, other.mask[equations], lacking)[1] < within**2 * gram.diagonal()[lacking]).all()
+        for gram in (one.gram, other.gram)
+        if gram is not None
+    )

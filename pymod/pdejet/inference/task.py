@@ -1,0 +1,122 @@
+"""What a back end is asked to do: a problem, its data, and the user's settings."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from pdejet.data.container import Data
+from pdejet.data.lattice import Lattice, lattice_of
+from pdejet.data.samples import Samples
+from pdejet.errors.noise import Noise, has_bars
+from pdejet.errors.variance import OUTLIER
+from pdejet.inference import checks
+from pdejet.inference.budget import Budget
+from pdejet.inference.report import Attempt
+from pdejet.problem import drawing
+from pdejet.problem.columns import raw_columns
+from pdejet.problem.problem import Problem
+from pdejet.ranks import Ranks
+from pdejet.results.surface import Piece, Surface
+
+KEPT_SAMPLES = 20_000  # of each experiment, in the result
+
+
+class Feature(Enum):
+    """What not every back end can do."""
+
+    SPACE = "Coordinates in space"
+    IMPLICIT = "In time alone, an equation that does not give the highest derivative of a field of its own"
+    DELAY = "A `delay`"
+    HIDDEN = "A hidden field"
+    MODULE = "A `surrogate`, `constraint`, `estimator` or `training`"
+    SUBSET = "`samples` that leave some out"
+    GIVEN = '`noise="given"`'
+    EVEN = '`noise="even"`'
+    LOG = '`noise="log"`'
+
+
+class DeclinedError(Exception):
+    """A back end finds that the data do not suit it, and says why."""
+
+
+@dataclass
+class Readings:
+    """The data, and what has been taken from them, which serves any problem."""
+
+    data: Sequence[Data]
+    most: int | None  # samples to use of each experiment
+    seed: int
+    ranks: Ranks
+    budget: Budget
+
+    @cached_property
+    def drawn(self) -> list[Samples]:
+        """All samples of small data, and a random share of large ones."""
+        self.budget.progress.begin("Reading the data")
+        return drawing.draw(self.data, self.most, self.seed, self.ranks)
+
+    @cached_property
+    def lattices(self) -> list[Lattice]:
+        self.budget.progress.begin("Integrating the data")
+        return [lattice_of(experiment, self.ranks) for experiment in self.data]
+
+    @property
+    def barred(self) -> list[int]:
+        """The fields that have error bars."""
+        return [f for f, name in enumerate(self.data[0].fields) if has_bars(self.data, name)]
+
+
+@dataclass(frozen=True)
+class Task:
+    """modules: the user's, as the networks take them.
+    most_lack_of_fit: beyond which another model of the errors is not worth trying, as in `Attempt`.
+    drafts: each gives the best answer so far of a fit that is under way, without findings. The last is the newest.
+    """
+
+    problem: Problem
+    readings: Readings
+    noise: Noise
+    device: torch.device
+    budget: Budget
+    journal: Any = None
+    modules: Any = None
+    most_lack_of_fit: float = np.inf
+    drafts: list[Callable[[], Attempt]] = field(default_factory=list)
+
+    @property
+    def features(self) -> Iterator[Feature]:
+        problem, readings = self.problem, self.readings
+        present = {
+            Feature.SPACE: len(problem.names.axes) > 1,
+            Feature.IMPLICIT: len(problem.names.axes) == 1 and problem.orders is None,
+            Feature.DELAY: bool(problem.columns.delays),
+            Feature.HIDDEN: len(readings.data[0].fields) < len(problem.names.fields),
+            Feature.MODULE: self.modules is not None,
+            Feature.SUBSET: max(problem.counts) > (readings.most or np.inf),
+        }
+        yield from (feature for feature, is_present in present.items() if is_present)
+        if self.noise:
+            yield Feature[self.noise.upper()]
+
+    def completed(self, attempt: Attempt, pieces: Sequence[Sequence[Piece]], path: str, spare: float = 1) -> Attempt:
+        """With the fitted fields, and what they leave of the samples. `spare` is the share of those left unfitted."""
+        kept = [samples[:KEPT_SAMPLES] for samples in self.readings.drawn]
+        surfaces = list(map(Surface, pieces, kept, self.problem.frames))
+        measured = list(self.readings.data[0].fields)
+        fields = raw_columns(measured, self.problem.names, {})
+        errors = np.concatenate([s.samples.values - s.evaluate(s.samples.points, fields).T for s in surfaces])
+        misfit = np.sqrt(np.nanmean((errors / self.problem.scale.spread[: len(measured)]) ** 2, axis=0))
+        for f in self.readings.barred if self.noise in (None, "given") else ():
+            ratios = errors[:, f] * np.concatenate([samples.inverse_sigma[:, f] for samples in kept])
+            # One wild reading is no evidence against the equation.
+            squares = np.square(ratios[np.isfinite(ratios)]).clip(max=OUTLIER**2)
+            attempt = attempt.adding(checks.outside_bars(measured[f], squares.sum(), max(spare * len(squares), 1)))
+        shares = dict(zip(measured, misfit.tolist(), strict=True))
+        return replace(attempt, result=replace(attempt.result, surfaces=surfaces, misfit=shares, path=path))

@@ -1,0 +1,65 @@
+"""The search where terms hold unknowns or may vary. Tangents and modes go with their terms."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from pdejet.inference.evidence import Choices, Evidence, Source
+from pdejet.inference.proposals import lookalikes
+from pdejet.inference.search import Search
+from pdejet.inference.solve import Solve
+from pdejet.inference.unknowns.profiles import profiled
+from pdejet.inference.unknowns.shaped import Shaped
+from pdejet.problem.problem import Problem
+from pdejet.quadratic import FREE
+from pdejet.tuning import TUNING
+
+
+def search_of(problem: Problem, source: Source, prunes: bool = False) -> Solve:
+    """A stated problem is only solved."""
+    if problem.is_stated:
+        return Solve(Shaped(problem, source), Choices.of(problem))
+    return ShapedSearch(problem, source, prunes) if problem.form else Search(source, Choices.of(problem), prunes)
+
+
+class ShapedSearch(Search):
+    def __init__(self, problem: Problem, source: Source, prunes: bool) -> None:
+        self.shaped, self.problem = Shaped(problem, source), problem
+        parents = problem.owners if self.shaped.form.is_inner.any() else None
+        super().__init__(self.shaped, Choices.of(problem)._replace(ties=FREE, parents=parents), prunes)
+
+    def first_choice(self) -> Tensor:
+        """Profiles are easily had where all terms have one, so plain terms go first unless they are far behind."""
+        best, opening = super().first_choice(), self.source.opening
+        if not self.shaped.form.groups or self._pattern(opening):  # Its costs are then only a rough guide.
+            return best
+        scores = [(change + self._charge(self._key(mask)), mask) for change, mask in self.proposals(opening)]
+        near = min(score for score, _ in scores) + TUNING.scout * self.price
+        plain = [(score, mask) for score, mask in scores if score < near and not (mask & ~self.problem.is_shown).any()]
+        return min(plain, key=lambda own: own[0])[1] if plain else best
+
+    def _proposals(self, evidence: Evidence) -> list[tuple[float, Tensor]]:
+        """A tangent is proposed as a term is, since its unknown has a price of its own; but never without its term."""
+        form, found = self.shaped.form, {}
+        proposed = profiled(self.problem, evidence, self.price) if form.groups else super()._proposals(evidence)
+        proposed.sort(key=lambda item: -item[0])
+        masks = torch.stack([mask for _, mask in proposed])
+        wholes = masks if self.choices.parents is None else masks[..., self.choices.parents] & self.choices.allowed
+        for (change, _), whole, is_legal in zip(
+            proposed, wholes, (masks <= wholes).flatten(1).all(1).tolist(), strict=True
+        ):
+            if is_legal:
+                found[whole.numpy().tobytes()] = change, whole
+        return list(found.values())
+
+    def _alike(self, evidence: Evidence) -> list[Tensor]:
+        shown = self.problem.is_shown
+        if self.shaped.form.groups and (evidence.mask & ~shown).any():
+            return []
+        choices = self.choices._replace(
+            allowed=self.choices.allowed & shown, keep=self.choices.keep & shown, parents=None
+        )
+        return list(map(self.shaped.form.completed, lookalikes(choices, replace(evidence, mask=evidence.mask & shown))))

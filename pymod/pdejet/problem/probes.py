@@ -1,0 +1,112 @@
+"""The terms that an equation is challenged with: those that it is most likely to lack, or to be imitating."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations_with_replacement, compress, islice
+from itertools import product as pairs
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet.expressions.tree import ONE, Coordinate, Derivative, Run, Sum, Term, alone, leaves, product, unknowns_in
+from pdejet.problem.columns import Columns
+from pdejet.problem.families import Families
+from pdejet.problem.problem import Problem, complexity
+from pdejet.tuning import TUNING
+
+HIGHEST_DEGREE = 3  # of the monomials
+
+
+@dataclass(frozen=True)
+class Probes:
+    """The first of the `columns` are the problem's that are `used`: the left-hand sides and the active terms.
+
+    free (equations, columns): the active terms, and those that each equation is challenged with.
+    unknowns (columns): how many constants a shape would have to fit. charges (columns): as `Problem.complexity`.
+    listed (equations, columns): those that the library holds.
+    """
+
+    columns: Columns
+    used: Tensor
+    free: Tensor
+    unknowns: Tensor
+    charges: Tensor
+    listed: Tensor
+
+    def placed(self, table: Tensor) -> Tensor:
+        """From the problem's (equations, columns, ...) to these columns, with zeros for the others."""
+        placed = table.new_zeros(len(table), len(self.columns.terms), *table.shape[2:])
+        placed[:, : len(self.used)] = table[:, self.used]
+        return placed
+
+
+def probes_of(problem: Problem, mask: Tensor) -> Probes:
+    """For the equations with the terms in the mask. They need no derivative of higher order than the problem's."""
+    old, used = problem.columns, (mask | (problem.base != 0)).any(0).nonzero()[:, 0]
+    shapes = Families.of(problem).fixed(except_for=[problem.terms[k] for k in used.tolist()])
+    room, rows, libraries = max(TUNING.most_probes // len(mask), 1), [], []
+    for e, (active, allowed) in enumerate(zip(mask.tolist(), problem.allowed & problem.is_shown, strict=True)):
+        terms = list(compress(old.terms, active))
+        side = [old.terms[k] for k in problem.base[e].nonzero()[:, 0].tolist()]
+        involved = {leaf.field for term in (*side, *terms) for leaf in leaves(term) if isinstance(leaf, Derivative)}
+        library = [term for term in compress(old.terms, allowed.tolist()) if not unknowns_in(term)]
+        shown = list(compress(old.terms, (mask[e] & problem.is_shown).tolist()))
+        wide = (term for term in shapes if {getattr(leaf, "field", None) for leaf in leaves(term)} <= involved)
+        ranked = [*_simple(problem, shown, involved), *wide, *_products(problem), *library]
+        candidates = dict.fromkeys(term for term in ranked if term != old.terms[problem.targets[e]])
+        rows.append({*terms, *islice((term for term in candidates if _is_within(term, old)), room)})
+        libraries.append(set(library) if not problem.is_stated else set())
+    first = [old.terms[k] for k in used.tolist()]
+    terms = list(dict.fromkeys([*first, *sorted(set().union(*rows) - set(first), key=_key)]))
+    columns = Columns(terms, old.names, old.functions, old.scale, old.orders, old.typical, old.nonnegative)
+    free, listed = (torch.tensor([[term in row for term in terms] for row in table]) for table in (rows, libraries))
+    free &= torch.from_numpy(np.isfinite(np.log(columns.units)))
+    prices = [shapes.get(term) or (0, complexity(term) + TUNING.wide_charge) for term in terms]
+    unknowns, charges = torch.tensor(prices, dtype=torch.float64).T
+    return Probes(columns.at(old.values), used, free, unknowns, charges, listed)
+
+
+def _key(term: Term) -> list[str]:
+    """An order that is the same in every process."""
+    return sorted(map(repr, term))
+
+
+def _is_within(term: Term, columns: Columns) -> bool:
+    jets = (leaf for leaf in leaves(term) if isinstance(leaf, Derivative))
+    return all(tuple(map(jet.axes.count, columns.names.axes)) in columns.orders for jet in jets)
+
+
+def _slopes(problem: Problem, fields: Sequence[str]) -> list[Term]:
+    """Their derivatives in space, as far as the problem has any."""
+    space = problem.names.axes[1:]
+    orders = [order[1:] for order in problem.columns.orders if any(order) and not order[0]]
+    along = [tuple(axis for axis, count in zip(space, order, strict=True) for _ in range(count)) for order in orders]
+    return [alone(Derivative(field, axes)) for axes, field in pairs(along, fields)]
+
+
+def _simple(problem: Problem, active: Sequence[Term], involved: set[str]) -> Iterator[Term]:
+    """Terms in the fields that the equation holds, powers of the coordinates, and its terms with a trend."""
+    names, scale = problem.names, problem.columns.scale
+    fields = [field for field in names.fields if field in involved]
+    variables = [Derivative(field) for field in fields] + [rate for rate in problem.rates if rate.field in involved]
+    yield from [ONE, *map(alone, [*variables, *map(Derivative, names.fields)]), *_slopes(problem, fields)]
+    for axis, centre in zip(names.axes, scale.centre.tolist(), strict=True):
+        text = f"({axis} {'-' if centre > 0 else '+'} {abs(centre):.3g})"
+        offset = Sum(((alone(Coordinate(axis)), 1), (ONE, -centre)), text) if centre else Coordinate(axis)
+        yield from (alone(offset, power) for power in range(1, HIGHEST_DEGREE + 1))
+        # A trend in a term that is one run's, or one mode of a function, says nothing new.
+        plain = (term for term in active if not any(isinstance(leaf, Run | Coordinate) for leaf in leaves(term)))
+        yield from (product([*term, (offset, 1)]) for term in plain)
+    for degree in range(2, HIGHEST_DEGREE + 1):
+        yield from (product((f, 1) for f in factors) for factors in combinations_with_replacement(variables, degree))
+    yield from (product([*term, (Derivative(field), 1)]) for term, field in pairs(_slopes(problem, fields), fields))
+
+
+def _products(problem: Problem) -> Iterator[Term]:
+    """The simplest terms in the other fields."""
+    fields = problem.names.fields
+    yield from _slopes(problem, fields)
+    yield from (product((Derivative(f), 1) for f in pair) for pair in combinations_with_replacement(fields, 2))
