@@ -88,8 +88,8 @@ def row(case: Case, noise: float, seed: int) -> str:
     result = pdejet.discover(data, library=case.library, lhs=list(case.truth), progress=False)
     seconds = time.perf_counter() - start
     found, truth = (
-        {f"{name} in {side}": value for side, terms in own.items() for name, value in terms.items()}
-        for own in (result.coefficients, case.truth)
+        {f"{name} in {side}": value for side, terms in equations.items() for name, value in terms.items()}
+        for equations in (result.coefficients, case.truth)
     )
     faults = [f"{'extra' if name in found else 'no'} {name}" for name in sorted(found.keys() ^ truth.keys())]
     terms = ", ".join(faults) or "right"

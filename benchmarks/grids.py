@@ -72,8 +72,8 @@ def compared(case: Case, seeds: int) -> tuple[Score, Score, tuple[float, float]]
         return Score(seeds - len(right), statistics.median(right or [math.inf]), statistics.median(seconds))
 
     next(ours(0)), next(peer((0.1, 0.1), 0))  # Neither is timed for its imports.
-    own, sweep = scored(ours), product(case.in_time, case.in_space)
-    return own, *min((scored(partial(peer, shares)), shares) for shares in sweep)
+    our_score, sweep = scored(ours), product(case.in_time, case.in_space)
+    return our_score, *min((scored(partial(peer, shares)), shares) for shares in sweep)
 
 
 def main() -> None:
@@ -85,9 +85,11 @@ def main() -> None:
     print("| Case | Noise | Right | Error | Seconds | PySINDy: right | Error | Seconds | Half-widths (t, x) ", end="")
     print("| Error ratio | Time ratio |\n" + "|---" * 11 + "|")
     for name in options.cases:
-        own, peer, shares = compared(CASES[name], options.seeds)
-        both = (f"{options.seeds - s.wrong}/{options.seeds} | {s.error:.3%} | {s.seconds:.3g}" for s in (own, peer))
-        ratios = f"{own.error / peer.error:.2f} | {own.seconds / peer.seconds:.2f}"
+        our_score, peer, shares = compared(CASES[name], options.seeds)
+        both = (
+            f"{options.seeds - s.wrong}/{options.seeds} | {s.error:.3%} | {s.seconds:.3g}" for s in (our_score, peer)
+        )
+        ratios = f"{our_score.error / peer.error:.2f} | {our_score.seconds / peer.seconds:.2f}"
         print(f"| {name} | {CASES[name].noise:.0%} | {' | '.join(both)} | {shares} | {ratios} |", flush=True)
 
 

@@ -43,7 +43,7 @@ def weak_sindy(coords: dict, u: np.ndarray, order: int, shares: tuple[float, flo
     half = [*(shares[1] * np.ptp(x) for _, x in space), shares[0] * np.ptp(t)]
     library = pysindy.WeakPDELibrary(polynomials, order, grid, include_bias=True, K=400, H_xt=half)
     theta, target = np.asarray(library.fit_transform([u])[0]), np.asarray(library.convert_u_dot_integral(u))
-    slopes = ["".join(name * n for (name, _), n in zip(space, own, strict=True)) for own in library.multiindices]
+    slopes = ["".join(name * n for (name, _), n in zip(space, orders, strict=True)) for orders in library.multiindices]
     names = [term(power, "") for power in range(3)] + [term(0, axes) for axes in slopes]
     names += [term(power, axes) for axes in slopes for power in (1, 2)]
     sizes = np.linalg.norm(theta, axis=0) / np.linalg.norm(target)

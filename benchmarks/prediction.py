@@ -47,7 +47,7 @@ def drive(path):
 
 def main(folder=None):
     fitted = pdejet.Result.load(BURGERS)
-    true = {name: replace(fitted, coefficients=own) for name, own in datasets.EQUATIONS.items()}
+    true = {name: replace(fitted, coefficients=equation) for name, equation in datasets.EQUATIONS.items()}
     print("| Case | CPU time | Error |\n|---|---|---|")
     row("`simulate()`, Burgers fitted at 2% noise", fitted.simulate, against(datasets.burgers_solution))
     options = {"initial": {"u": partial(soliton, 0)}, "box": {"x": (-15, 15)}, "boundary": "periodic"}
@@ -61,8 +61,8 @@ def main(folder=None):
         row(f"`validate`, {name}, {kind}", partial(true[name].validate, data))
     if folder:
         for name in ("kdv", "kuramoto_sivashinsky"):
-            own = pdejet.load(Path(folder, f"{name}.mat"))
-            data = pdejet.Data(own.coords, {"u": next(iter(own.fields.values()))}, time=own.time)
+            loaded = pdejet.load(Path(folder, f"{name}.mat"))
+            data = pdejet.Data(loaded.coords, {"u": next(iter(loaded.fields.values()))}, time=loaded.time)
             row(f"`validate`, `{name}.mat`, periodic", partial(true[name].validate, data, boundary="periodic"))
         for name, equation in DRIVES.items():
             result = pdejet.fit(drive(Path(folder, "emps.mat")), equation, progress=False)

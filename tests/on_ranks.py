@@ -55,7 +55,11 @@ def weak():
     results = [pdejet.discover(data, library=Library(2, 2)) for data in grids]
     # One rank alone may ask for a surface, since the others have no part in its fit.
     u = None if RANK else results[0].predict({"t": 1, "x": 0})["u"].item()
-    return {"paths": [own.path for own in results], "terms": [own.coefficients["u_t"] for own in results], "u": u}
+    return {
+        "paths": [result.path for result in results],
+        "terms": [result.coefficients["u_t"] for result in results],
+        "u": u,
+    }
 
 
 def resumable():

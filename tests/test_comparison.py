@@ -31,7 +31,7 @@ def test_the_true_model_is_first_with_the_noise_as_its_error(runs):
 
 def test_the_score_is_that_of_schwarz(runs):
     data, results = runs[0], {"plain": pdejet.fit(runs[0], LOGISTIC), "richer": pdejet.fit(runs[0], RICHER)}
-    squares = [np.mean((own.predict(data.coords)["u"] - data.fields["u"]) ** 2) for own in results.values()]
+    squares = [np.mean((result.predict(data.coords)["u"] - data.fields["u"]) ** 2) for result in results.values()]
     table = pdejet.compare(results)
     assert table["score"]["richer"] == pytest.approx(200 * np.log(squares[1] / squares[0]) + np.log(200), abs=0.01)
     assert list(table["numbers"]) == [2, 3]

@@ -44,8 +44,8 @@ def test_example_finds_its_equation(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = runpy.run_path(str(path))["result"]
     assert result.status == STATUS.get(path.stem, "found"), result.message
-    values = {name: own([1, 2, 4]) if callable(own) else own for name, own in result.parameters.items()}
-    assert values == {name: pytest.approx(own, rel=0.06) for name, own in PARAMETERS.get(path.stem, {}).items()}
+    values = {name: value([1, 2, 4]) if callable(value) else value for name, value in result.parameters.items()}
+    assert values == {name: pytest.approx(value, rel=0.06) for name, value in PARAMETERS.get(path.stem, {}).items()}
     if not result.model:
         expected = {side: pytest.approx(terms, rel=0.06) for side, terms in EXPECTED[path.stem].items()}
         assert result.coefficients == expected

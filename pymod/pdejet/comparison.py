@@ -38,27 +38,33 @@ def compare(results: Mapping[str, Result]) -> Any:
     """
     import pandas
 
-    if not isinstance(results, Mapping) or not results or not all(isinstance(own, Result) for own in results.values()):
+    if (
+        not isinstance(results, Mapping)
+        or not results
+        or not all(isinstance(result, Result) for result in results.values())
+    ):
         raise TypeError("compare takes a dict of results by name, such as {'Fisher': one, 'porous': other}.")
     fields, first = _shared_fields(results), next(iter(results.values()))
     errors = [
-        [_errors(own, first, number, fields) for number in range(len(first.surfaces))] for own in results.values()
+        [_errors(result, first, number, fields) for number in range(len(first.surfaces))] for result in results.values()
     ]
-    counts = np.array([[len(own.values) for own in run] for run in errors[0]])
-    squares = counts * np.array([[[np.mean(own.values**2) for own in run] for run in runs] for runs in errors])
+    counts = np.array([[len(of_field.values) for of_field in run] for run in errors[0]])
+    squares = counts * np.array(
+        [[[np.mean(of_field.values**2) for of_field in run] for run in runs] for runs in errors]
+    )
     fits = np.log(squares.sum(1) / counts.sum(0) + TUNING.series_floor**2) @ counts.sum(0)
-    numbers = np.array([_numbers(own) for own in results.values()])
-    scores = fits / _dependence([own for run in errors[fits.argmin()] for own in run]) + numbers * math.log(
+    numbers = np.array([_numbers(result) for result in results.values()])
+    scores = fits / _dependence([of_field for run in errors[fits.argmin()] for of_field in run]) + numbers * math.log(
         counts.sum()
     )
     scores = np.where(np.isfinite(scores), scores - np.min(scores, initial=np.finfo(float).max), np.inf)
     table = {
         "score": scores,
         "tie": (scores < TUNING.tie) & (np.count_nonzero(scores < TUNING.tie) > 1),
-        "status": [own.status for own in results.values()],
+        "status": [result.status for result in results.values()],
         "numbers": numbers,
         "error": np.sqrt(squares.sum((1, 2)) / counts.sum()),
-        **{f"error {number}": own for number, own in enumerate(np.sqrt(squares.sum(2) / counts.sum(1)).T)},
+        **{f"error {number}": column for number, column in enumerate(np.sqrt(squares.sum(2) / counts.sum(1)).T)},
     }
     return pandas.DataFrame(table, pandas.Index(list(results), name="model")).sort_values("score", kind="stable")
 
@@ -71,17 +77,17 @@ def _shared_fields(results: Mapping[str, Result]) -> list[str]:
     """The measured fields that all have an equation for, if their data are the same."""
     (name, first), *others = results.items()
     fields = _measured(first)
-    for own in results.values():
-        jets = (leaf for side in own.coefficients for leaf in leaves(own.names.parse(side)))
+    for result in results.values():
+        jets = (leaf for side in result.coefficients for leaf in leaves(result.names.parse(side)))
         driven = {jet.field for jet in jets if isinstance(jet, Derivative) and jet.axes}
-        fields = [field for field in fields if field in driven and field in _measured(own)]
+        fields = [field for field in fields if field in driven and field in _measured(result)]
     if not fields:
         raise ValueError("No measured field has an equation in all of the results. Compare models of the same fields.")
     mine = _description(first, fields)
-    for other, own in others:
-        theirs = _description(own, fields)
+    for other, result in others:
+        theirs = _description(result, fields)
         if (
-            own.names.axes != first.names.axes
+            result.names.axes != first.names.axes
             or theirs.shape != mine.shape
             or not np.allclose(theirs, mine, 0, SAME * abs(mine).max(0))
         ):
@@ -104,13 +110,13 @@ def _description(result: Result, fields: Sequence[str]) -> np.ndarray:
 
 def _errors(result: Result, source: Result, experiment: int, fields: Sequence[str]) -> list[Errors]:
     """At the samples that `source` kept. The fit serves if it obeys the equation, and otherwise that is integrated."""
-    own = source.surface(experiment).samples
+    samples = source.surface(experiment).samples
     coords, data = (
-        dict(zip(source.names.axes, own.points.T, strict=True)),
-        dict(zip(source.names.fields, own.values.T, strict=False)),
+        dict(zip(source.names.axes, samples.points.T, strict=True)),
+        dict(zip(source.names.fields, samples.values.T, strict=False)),
     )
     seen = {field: ~np.isnan(data[field]) for field in fields}
-    points = {field: own.points[seen[field]] for field in fields}
+    points = {field: samples.points[seen[field]] for field in fields}
     if max(result.residual.values(), default=0) <= (
         TUNING.noise_floor if result.path == "spline" else TUNING.unenforced
     ):
@@ -123,20 +129,22 @@ def _errors(result: Result, source: Result, experiment: int, fields: Sequence[st
 
 
 def _numbers(result: Result) -> int:
-    curves = [own for row in result.profiles.values() for own in row.values()]
-    curves += [own for value in result.parameters.values() for own in np.ravel([value]) if callable(own)]
-    weights = sum(np.count_nonzero(abs(own.weights) > np.linalg.norm(own.root, axis=1)) for own in curves)
+    curves = [curve for row in result.profiles.values() for curve in row.values()]
+    curves += [curve for value in result.parameters.values() for curve in np.ravel([value]) if callable(curve)]
+    weights = sum(np.count_nonzero(abs(curve.weights) > np.linalg.norm(curve.root, axis=1)) for curve in curves)
     fitted = len(result.uncertainty.of_numbers().labels)
     return int(weights) + (fitted if result.model or fitted else sum(map(len, result.coefficients.values())))
 
 
 def _dependence(errors: Sequence[Errors]) -> float:
     """How much more the errors' means over cells vary than those of independent errors would; 1 within chance."""
-    sums, total = [], sum(len(own.values) for own in errors)
-    for points, values in (own for own in errors if len(own.values) and np.isfinite(own.values).all()):
+    sums, total = [], sum(len(of_field.values) for of_field in errors)
+    for points, values in (
+        of_field for of_field in errors if len(of_field.values) and np.isfinite(of_field.values).all()
+    ):
         order = KDTree(points / (np.ptp(points, axis=0) + 1e-300)).indices  # Runs of it lie together.
         cells = np.array_split(values[order], np.clip(CELLS * len(values) // total, 1, len(values)))
-        sums += [(own.sum() ** 2, own @ own) for own in cells]
+        sums += [(cell.sum() ** 2, cell @ cell) for cell in cells]
     means, squares = np.sum(sums, axis=0) if sums else (0, 0)
     ratio = float(means / (squares + total * TUNING.series_floor**2))
     return ratio if ratio > 1 + TUNING.chance * (2 / max(len(sums), 1)) ** 0.5 else 1.0

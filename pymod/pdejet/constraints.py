@@ -107,11 +107,11 @@ class GradientDescent(Constraint):
         self.coefficients = nn.Parameter((torch.zeros if self.normalised else torch.randn)(equations, columns))
 
     def forward(self, gram: Tensor, mask: Tensor, targets: Tensor) -> Tensor:
-        own = nn.functional.pad(self.coefficients.double(), (0, len(gram) - self.coefficients.shape[1])) * mask
+        coefficients = nn.functional.pad(self.coefficients.double(), (0, len(gram) - self.coefficients.shape[1])) * mask
         if not self.normalised:
-            return own
+            return coefficients
         sizes = column_sizes(gram)
-        return own * (gram.diagonal() > 0) * sizes[targets, None] / sizes
+        return coefficients * (gram.diagonal() > 0) * sizes[targets, None] / sizes
 
 
 def _checked(alpha: float) -> float:

@@ -67,8 +67,8 @@ class Experiment(nn.Module):
     def rows(self, share: Share) -> Tensor:
         """The rows that the library's terms are products of."""
         points = self._part(self.points, share, 0)
-        own = jets(self.surrogate, points, self.columns.orders)
-        return self.columns.rows(own, (self.gain, self.offset), points, self.frame)
+        surrogate_jets = jets(self.surrogate, points, self.columns.orders)
+        return self.columns.rows(surrogate_jets, (self.gain, self.offset), points, self.frame)
 
     def weighted(self, outputs: Tensor, share: Share) -> tuple[Tensor, Tensor]:
         """The outputs and their wanted values, both times the root of their weights."""
@@ -79,8 +79,8 @@ class Experiment(nn.Module):
         """The `FusedLoss` of these samples, or None unless every row is a jet from the compiled core."""
         if self.columns.is_computed or (form := compiled_form(self.surrogate)) is None:
             return None
-        own = ops.jets(self._part(self.points, share, 0), *form, self.columns.orders)
-        return FusedLoss.apply(own, (self.gain, self.offset), factors, mix_of, *self._measured(share))
+        surrogate_jets = ops.jets(self._part(self.points, share, 0), *form, self.columns.orders)
+        return FusedLoss.apply(surrogate_jets, (self.gain, self.offset), factors, mix_of, *self._measured(share))
 
     def _measured(self, share: Share) -> tuple[Tensor, Tensor | None]:
         return self._part(self.wanted, share, 1), None if self.roots is None else self._part(self.roots, share, 1)

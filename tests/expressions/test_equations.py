@@ -115,8 +115,8 @@ def value(expression):
 def test_derivatives_expansions_and_values_agree_with_sympy(text):
     symbols, parts = right(text)
 
-    def symbolic(own):
-        return sympy_term(alone(Sum(own)), symbols)
+    def symbolic(summands):
+        return sympy_term(alone(Sum(summands)), symbols)
 
     whole, numbers = symbolic(parts), {Unknown("a"): ((ONE, 0.7),), Unknown("K"): ((ONE, 1.3),)}
     filled = symbolic(substituted(parts, numbers.get, symbols))

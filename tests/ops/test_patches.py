@@ -37,8 +37,8 @@ def test_values_match_the_twins(isa, threads, counts, count, dtype):
         ]
         for batch in (Fused(networks), Batch(networks, 2))
     )
-    for own, twin in zip(got, want, strict=True):
-        torch.testing.assert_close(own, twin, rtol=0, atol=2e-5 * max(twin.abs().flatten().tolist(), default=0))
+    for compiled, twin in zip(got, want, strict=True):
+        torch.testing.assert_close(compiled, twin, rtol=0, atol=2e-5 * max(twin.abs().flatten().tolist(), default=0))
 
 
 def test_an_inactive_patch_gets_zeros_and_the_others_their_values():

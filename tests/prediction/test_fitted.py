@@ -58,7 +58,7 @@ def test_a_hidden_start_is_found_in_the_other_run():
 def test_each_run_of_a_list_gets_its_own_values():
     runs = [Data({"t": T}, {"u": noisy(exp(-k * T), k)}) for k in (1, 2)]
     result = fit(runs, "u_t = -k*u", each=["k"])
-    assert all(own.errors["u"] < 0.06 for own in result.validate(runs))
+    assert all(check.errors["u"] < 0.06 for check in result.validate(runs))
     assert result.validate(runs[1]).errors["u"] > 0.2
 
 

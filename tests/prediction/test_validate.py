@@ -43,7 +43,7 @@ def test_the_interior_is_not_used(stated):
     u = data.fields["u"].copy()
     u[1:, 1:-1] *= 0.5
     one, other = stated(BURGERS).validate([data, Data(data.coords, {"u": u})])
-    np.testing.assert_allclose(*(own.residuals["u"] + own.measured["u"] for own in (one, other)), atol=1e-4)
+    np.testing.assert_allclose(*(check.residuals["u"] + check.measured["u"] for check in (one, other)), atol=1e-4)
 
 
 @pytest.mark.parametrize("count", [64, 65])

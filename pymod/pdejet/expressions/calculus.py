@@ -48,12 +48,12 @@ class NoDerivative(ValueError):
 def differential(inner: Parts, along: tuple[tuple[str, ...], ...], symbols: Symbols) -> Differential:
     parts: Parts = ()
     for axes in along:
-        own = inner
+        derivative = inner
         for axis in axes:
-            own = differentiate(own, axis, symbols)
-            if length(own) > MOST_FACTORS:
+            derivative = differentiate(derivative, axis, symbols)
+            if length(derivative) > MOST_FACTORS:
                 raise NoDerivative(f"its derivative has more than {MOST_FACTORS} factors; lower the order")
-        parts += own
+        parts += derivative
     return Differential(Sum(inner), along, merged(parts))
 
 
@@ -87,7 +87,7 @@ def _slope(factor: Factor, by: str | Unknown, symbols: Symbols) -> Parts:
             return ((alone(later), 1),) if by == symbols.axes[0] else through(lag.parts, (later, 1), weight=-1)
         case Applied(name, arguments, along):
             slopes = (Applied(name, arguments, tuple(sorted((*along, i)))) for i in range(len(arguments)))
-            return sum((through((part,), (own, 1)) for part, own in zip(inside(factor), slopes, strict=True)), ())
+            return sum((through((part,), (slope, 1)) for part, slope in zip(inside(factor), slopes, strict=True)), ())
         case Power(base, exponent, logs):
             lower = Sum(merged([*exponent.parts, (ONE, -1)]))
             by_base = through(base.parts, (exponent, 1), (Power(base, lower, logs), 1))
@@ -97,6 +97,6 @@ def _slope(factor: Factor, by: str | Unknown, symbols: Symbols) -> Parts:
     if not isinstance(factor, Call):
         return inner
     if factor.function == "log":
-        return times(inner, product((own, -power) for own, power in factor.argument), 1 / factor.multiple)
+        return times(inner, product((base, -power) for base, power in factor.argument), 1 / factor.multiple)
     weight, function, power = SLOPES[factor.function]
     return times(inner, alone(Call(function, factor.multiple, factor.argument), power), weight)

@@ -47,12 +47,14 @@ class Basis:
         return np.r_[0, means.prod(1)[1:]]
 
     def terms(self, arguments: Sequence[Factor]) -> list[Term]:
-        corner, numbers = (own.tolist() for own in self._waves)
-        shifted = [alone(Sum(merged([(alone(own), 1), (ONE, -c)]))) for own, c in zip(arguments, corner, strict=True)]
+        corner, numbers = (array.tolist() for array in self._waves)
+        shifted = [
+            alone(Sum(merged([(alone(argument), 1), (ONE, -c)]))) for argument, c in zip(arguments, corner, strict=True)
+        ]
         waves = [product((Call("cos", k, x), 1) for k, x in zip(row, shifted, strict=True) if k) for row in numbers]
         return [
-            alone(Sum(((own, 1), (ONE, -mean)))) if own else ONE
-            for own, mean in zip(waves, self._means.tolist(), strict=True)
+            alone(Sum(((wave, 1), (ONE, -mean)))) if wave else ONE
+            for wave, mean in zip(waves, self._means.tolist(), strict=True)
         ]
 
     def check(self, given: Sequence[Any]) -> None:
@@ -63,7 +65,7 @@ class Basis:
         """(*places, count)."""
         self.check(at)
         corner, numbers = self._waves
-        places = np.stack(np.broadcast_arrays(*(np.asarray(own, dtype=float) for own in at)), axis=-1) - corner
+        places = np.stack(np.broadcast_arrays(*(np.asarray(values, dtype=float) for values in at)), axis=-1) - corner
         return math.prod(np.cos(places[..., i, None] * numbers[:, i]) for i in range(len(at))) - self._means
 
     def grid(self, count: int = 0) -> list[np.ndarray]:
@@ -102,7 +104,9 @@ class Curve:
         basis, grid = self.basis, self.basis.grid()
         along = np.linspace(basis.low, basis.high, len(grid[0])).T.tolist()
         columns = zip(("values", "low", "high"), (self(*grid), *self.band(*grid)), strict=True)
-        return {"at": dict(zip(basis.arguments, along, strict=True))} | {name: own.tolist() for name, own in columns}
+        return {"at": dict(zip(basis.arguments, along, strict=True))} | {
+            name: column.tolist() for name, column in columns
+        }
 
     def __repr__(self) -> str:
         values = self(*self.basis.grid())

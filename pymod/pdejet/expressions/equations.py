@@ -91,10 +91,14 @@ def _is_axes(text: str, symbols: Symbols) -> bool:
 
 def _like(name: str, known: Collection[str], any_case: bool = False) -> str | None:
     """One that it differs from by a slip. A name that only adds an ending, as `temp0` does, is meant."""
-    folded = {own.casefold(): own for own in known}
+    folded = {candidate.casefold(): candidate for candidate in known}
     if any_case and name.casefold() in folded:
         return folded[name.casefold()]
-    long = [own for own in folded if len(own) > 2 and not re.fullmatch(rf"{re.escape(own)}(_\w+|\d+)", name.casefold())]
+    long = [
+        candidate
+        for candidate in folded
+        if len(candidate) > 2 and not re.fullmatch(rf"{re.escape(candidate)}(_\w+|\d+)", name.casefold())
+    ]
     near = get_close_matches(name.casefold(), long, 1, ALIKE) if len(name) > 2 else []
     return folded[near[0]] if near else None
 
@@ -110,7 +114,7 @@ def _notation(name: str, after: str, symbols: Symbols) -> str | None:
 
 def _is_like_function(name: str) -> bool:
     """Ordinary words such as `decay` are near `delay`, so only its own letters count there."""
-    is_shuffled = any(sorted(name.casefold()) == sorted(own) for own in OPERATIONS if len(own) > 1)
+    is_shuffled = any(sorted(name.casefold()) == sorted(operation) for operation in OPERATIONS if len(operation) > 1)
     return name.casefold() in OTHER_FUNCTIONS or is_shuffled or bool(_like(name, (*FUNCTIONS, "lap")))
 
 

@@ -23,7 +23,7 @@ def formula(text: str, axes: Sequence[str]) -> Callable[..., np.ndarray]:
     parts = parser.read(parser.tree())
 
     def function(*at: Any) -> np.ndarray:
-        places = np.broadcast_arrays(0.0, *(np.asarray(own, dtype=float) for own in at))
+        places = np.broadcast_arrays(0.0, *(np.asarray(along, dtype=float) for along in at))
         with np.errstate(all="ignore"):
             values = places[0] + _total(parts, dict(zip(axes, places[1:], strict=True)))
         if not np.isfinite(values).all():

@@ -157,7 +157,7 @@ class Parser:
             depth += isinstance(node, ast.UnaryOp) or isinstance(getattr(node, "op", None), ast.Pow)
             if depth > DEEPEST_BRACKETS:
                 self.fail(f"signs and powers may be {DEEPEST_BRACKETS} deep at most", node)
-            pending += [(own, depth) for own in ast.iter_child_nodes(node) if isinstance(own, ast.expr)]
+            pending += [(child, depth) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
 
     def token(self, node: ast.expr) -> re.Match[str]:
         return self.tokens[node.col_offset // _CELL]
@@ -198,7 +198,7 @@ class Parser:
                 if not term:
                     return (self.raised(self.read(left), power, left),)
                 base = self.read(left)
-                if all(not own and weight < 0 for own, weight in base):
+                if all(not base_term and weight < 0 for base_term, weight in base):
                     self.fail("only a positive number has an unknown power", left)
                 return ((alone(Power(Sum(base), Sum(exponent))), 1),)
             case ast.Call(ast.Name() as function, arguments, []) if self.token(function).lastgroup == "name":
@@ -216,7 +216,7 @@ class Parser:
                 self.fail("a negative number has no such power", node)
             if term and (weight < 0 or not sole(term)):  # (u^2)^0.5 is not u.
                 return alone(Sum(parts), power), 1
-        return product((factor, own * power) for factor, own in term), weight**power
+        return product((factor, exponent * power) for factor, exponent in term), weight**power
 
     def is_taken(self, name: str) -> bool:
         return any(name in names for names in astuple(self.symbols))
@@ -252,7 +252,7 @@ class Parser:
         if name in self.symbols.curves:
             if not arguments:
                 self.fail(f"the unknown function {name} needs arguments", function)
-            return ((alone(Applied(name, tuple(self.variable(name, own) for own in arguments))), 1),)
+            return ((alone(Applied(name, tuple(self.variable(name, argument) for argument in arguments))), 1),)
         if name not in OPERATIONS and name.partition("_")[0] in (*self.symbols.fields, *self.symbols.axes):
             self.fail(f"{name!r} takes no arguments; for a product, put * before the bracket", function)
         if name not in OPERATIONS:

@@ -62,10 +62,10 @@ def substituted(parts: Parts, new: Callable[[Factor], Parts | None], symbols: Sy
     for term, weight in parts:
         factors: list[tuple[Factor, float]] = []
         for factor, power in symbols.ordered(term):
-            own, size = grouped(inner := rewritten(factor))
-            if power != int(power) and (size < 0 or not sole(own)):
-                own, size = alone(Sum(inner)), 1
-            factors += [(part, power * exponent) for part, exponent in own]
+            new_term, size = grouped(inner := rewritten(factor))
+            if power != int(power) and (size < 0 or not sole(new_term)):
+                new_term, size = alone(Sum(inner)), 1
+            factors += [(part, power * exponent) for part, exponent in new_term]
             weight *= size**power
         found.append((product(factors), weight))
     return merged(found)
@@ -87,7 +87,7 @@ def expanded(parts: Parts, symbols: Symbols, is_wanted: Callable[[Factor], bool]
 
     found = []
     for term, weight in parts:
-        sums = [own for item in symbols.ordered(term) for own in opened(*item)]
+        sums = [opened_sum for item in symbols.ordered(term) for opened_sum in opened(*item)]
         if math.prod(map(len, sums)) > MOST_PARTS:
             raise ValueError(f"Multiplied out, {symbols.spell(term)[:60]} has over {MOST_PARTS} parts. Simplify it.")
         for chosen in combinations(*sums):

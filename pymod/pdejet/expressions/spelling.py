@@ -63,7 +63,7 @@ class Symbols:
             inner = self.spell_sum(factor.inner.parts)
             return f"lap({inner})" if len(factor.along) > 1 else f"d({', '.join((inner, *factor.along[0]))})"
         if isinstance(factor, Power):
-            base, exponent = (self.spell_factor(bare(own)) for own in (factor.base, factor.exponent))
+            base, exponent = (self.spell_factor(bare(operand)) for operand in (factor.base, factor.exponent))
             return f"{base}^{exponent}" + f"*log({base})" * factor.logs
         if isinstance(factor, Delay):
             return f"delay({self.spell_factor(factor.jet)}, {self.spell_sum(factor.lag.parts)})"

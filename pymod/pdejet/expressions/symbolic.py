@@ -36,7 +36,7 @@ def sympy_term(term: Term, symbols: Symbols) -> Any:
         return sympy.Derivative(of, *(axes[axis] for axis in along)) if along else of
 
     def total(parts: Parts) -> Any:
-        return sympy.Add(*(sympy.Mul(number(w), *(factor(f) ** number(p) for f, p in own)) for own, w in parts))
+        return sympy.Add(*(sympy.Mul(number(w), *(factor(f) ** number(p) for f, p in summand)) for summand, w in parts))
 
     def factor(part: Factor) -> Any:
         if isinstance(part, Coordinate):

@@ -144,7 +144,7 @@ def sole(term: Term) -> Factor | None:
 
 
 def times(parts: Parts, term: Term, weight: float = 1) -> Parts:
-    return tuple((product([*own, *term]), weight * share) for own, share in parts)
+    return tuple((product([*part, *term]), weight * share) for part, share in parts)
 
 
 def grouped(parts: Parts) -> tuple[Term, float]:
@@ -155,7 +155,7 @@ def grouped(parts: Parts) -> tuple[Term, float]:
 def bare(whole: Sum) -> Factor:
     """The name that it holds, if that is all, and so needs no brackets."""
     term, weight = grouped(whole.parts)
-    return own if weight == 1 and isinstance(own := sole(term), Unknown | Coordinate | Derivative) else whole
+    return factor if weight == 1 and isinstance(factor := sole(term), Unknown | Coordinate | Derivative) else whole
 
 
 def inside(factor: Factor) -> Parts:
@@ -203,7 +203,7 @@ def length(parts: Parts) -> int:
 
 def leaves(term: Term) -> Iterator[Factor]:
     """The factors that a term is computed from and that have values of their own, at every depth."""
-    return (own for own in factors_in(((term, 1),)) if not isinstance(own, Sum | Differential | Call | Power))
+    return (factor for factor in factors_in(((term, 1),)) if not isinstance(factor, Sum | Differential | Call | Power))
 
 
 def unknowns_in(term: Term) -> list[str]:

@@ -37,7 +37,7 @@ def _run(rows: Tensor, firsts: Tensor, sides: Tensor, size: int, ridge: float) -
     if rows.device.type != "cpu":
         raise ValueError(f"solve_banded runs on the CPU, but rows is on {rows.device}. Use .cpu().")
     outputs = _empty(rows, firsts, sides, size, ridge)
-    addresses = (own.data_ptr() for own in outputs)
+    addresses = (output.data_ptr() for output in outputs)
     launch(rows, firsts, sides)[0].solve_banded(matrix, *inputs, count, size, width, sides.shape[1], ridge, *addresses)
     return outputs
 

@@ -32,13 +32,13 @@ def _moved(result: Any, shifts: dict[str, float]) -> Any:
         if isinstance(value, list):
             return [moved(f"{label}[{k}]", one) for k, one in enumerate(value)]
         if isinstance(value, Curve):
-            own = [shifts.get(f"{label}#{j}", 0.0) for j in range(len(value.weights))]
-            own[0] += shifts.get(label, 0)  # A profile's mean has its coefficient's label.
-            return replace(value, weights=value.weights + own)
+            changes = [shifts.get(f"{label}#{j}", 0.0) for j in range(len(value.weights))]
+            changes[0] += shifts.get(label, 0)  # A profile's mean has its coefficient's label.
+            return replace(value, weights=value.weights + changes)
         return value + shifts.get(label, 0)
 
     def by_side(table: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
-        return {side: {t: moved(f"{side}: {t}", own) for t, own in terms.items()} for side, terms in table.items()}
+        return {side: {t: moved(f"{side}: {t}", value) for t, value in terms.items()} for side, terms in table.items()}
 
     # A given equation's coefficients have its unknowns worked in, so it is taken as it was written.
     return replace(

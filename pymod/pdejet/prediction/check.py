@@ -46,7 +46,7 @@ class Check:
     def __str__(self) -> str:
         lines = ["Prediction error, noise included: " + ", ".join(f"{e:.2%} of {f}" for f, e in self.errors.items())]
         for k, horizon in enumerate(self.horizons):
-            listed = ", ".join(f"{own[k]:.2%} of {name}" for name, own in self.errors_by_horizon.items())
+            listed = ", ".join(f"{errors[k]:.2%} of {name}" for name, errors in self.errors_by_horizon.items())
             lines.append(f"  up to {horizon:.3g} after a restart: {listed}")
         return "\n".join([*lines, *self.notes])
 
@@ -57,10 +57,10 @@ class Check:
             return value if np.isfinite(value) else None
 
         return {
-            "errors": {name: plain(own) for name, own in self.errors.items()},
-            "samples": {name: len(own) for name, own in self.residuals.items()},
+            "errors": {name: plain(error) for name, error in self.errors.items()},
+            "samples": {name: len(residuals) for name, residuals in self.residuals.items()},
             "horizons": self.horizons,
-            "errors_by_horizon": {name: list(map(plain, own)) for name, own in self.errors_by_horizon.items()},
+            "errors_by_horizon": {name: list(map(plain, errors)) for name, errors in self.errors_by_horizon.items()},
             "notes": self.notes,
         }
 

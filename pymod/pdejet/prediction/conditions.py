@@ -65,7 +65,7 @@ class Conditions:
     def started(self, moments: Any, places: np.ndarray) -> np.ndarray:
         """The state by the start's signals, as (moments, parts, places)."""
         flat = (0,) * places.shape[1]
-        return np.stack([own.on(moments, places, (n, *flat)) for own, n in self.start.values()], axis=1)
+        return np.stack([signal.on(moments, places, (n, *flat)) for signal, n in self.start.values()], axis=1)
 
 
 def conditions(
@@ -87,8 +87,8 @@ def conditions(
     for axis in np.flatnonzero(found.periodic).tolist():
         if axes[axis + 1] not in boxed and (cell := _missing_cell(run, system.fields[0], axis)):
             seam = found.box[:, axis + 1].copy()
-            found.start = {part: (own.joined(axis + 1, seam, cell), n) for part, (own, n) in found.start.items()}
-            found.inputs = {name: own.joined(axis + 1, seam, cell) for name, own in found.inputs.items()}
+            found.start = {part: (signal.joined(axis + 1, seam, cell), n) for part, (signal, n) in found.start.items()}
+            found.inputs = {name: signal.joined(axis + 1, seam, cell) for name, signal in found.inputs.items()}
             found.box[1, axis + 1] += cell
     return found
 
@@ -96,27 +96,27 @@ def conditions(
 def _set_start(found: Conditions, system: System, run: Run, initial: Any) -> None:
     axes, spell = system.names.axes, system.names.spell_factor
     takes = {axis: k for k, axis in enumerate(axes) if k or system.lags}
-    own = _signals("initial", initial, list(map(spell, system.state)), takes, found.box)
+    signals = _signals("initial", initial, list(map(spell, system.state)), takes, found.box)
     for part in system.state:
-        if spell(part) in own:
-            found.start[part] = own[spell(part)], 0
-        elif part.field in own:
-            found.start[part] = own[part.field], len(part.axes)
+        if spell(part) in signals:
+            found.start[part] = signals[spell(part)], 0
+        elif part.field in signals:
+            found.start[part] = signals[part.field], len(part.axes)
             found.notes += [f"{spell(part)} starts at 0, since initial does not give it."] * (not system.lags)
         else:
             first_frame = np.c_[found.box[[0, 0], 0], found.box[:, 1:]]
             _require_inside(first_frame, run, f"the start of {spell(part)}", f"initial={{{spell(part)!r}: ...}}")
             found.start[part] = run.signal(part.field, "start"), len(part.axes)
-    if system.lags and not own:
+    if system.lags and not signals:
         found.lead = max(system.lags.values())
 
 
 def _set_inputs(found: Conditions, system: System, run: Run, inputs: Any) -> None:
     axes, fields = system.names.axes, system.names.fields
     allowed = [name for name in fields if name not in system.fields]
-    own = _signals("inputs", inputs, allowed, {axis: k for k, axis in enumerate(axes)}, found.box)
+    signals = _signals("inputs", inputs, allowed, {axis: k for k, axis in enumerate(axes)}, found.box)
     for name in system.inputs:
-        if name not in own:
+        if name not in signals:
             remedy = f"inputs={{{name!r}: lambda {', '.join(axes)}: ...}}"
             _require_inside(found.box, run, f"the input {name}", remedy)
             logged = run.samples.points[~np.isnan(run.samples.values[:, fields.index(name)]), 0]
@@ -126,7 +126,7 @@ def _set_inputs(found: Conditions, system: System, run: Run, inputs: Any) -> Non
                         f"The input {name} was not logged from {axes[0]} = {first:g} to {last:g}. End the times "
                         f"before that, or pass {remedy}."
                     )
-        found.inputs[name] = own.get(name) or run.signal(name, "input")
+        found.inputs[name] = signals.get(name) or run.signal(name, "input")
 
 
 def _set_edges(found: Conditions, system: System, run: Run, boundary: Any) -> None:
@@ -137,11 +137,11 @@ def _set_edges(found: Conditions, system: System, run: Run, boundary: Any) -> No
     _mapping("boundary", by_edge, [axis + sign for axis in axes[1:] for sign in ("", "-", "+")])
     for axis, name in enumerate(axes[1:]):
         for side, label in enumerate((f"{name}-", f"{name}+")):
-            own = by_edge.get(label, by_edge.get(name))
-            own = own[side] if isinstance(own, tuple | list) and len(own) == 2 else own
-            by_field = isinstance(own, Mapping) and own and set(own) <= set(system.fields)
+            stated = by_edge.get(label, by_edge.get(name))
+            stated = stated[side] if isinstance(stated, tuple | list) and len(stated) == 2 else stated
+            by_field = isinstance(stated, Mapping) and stated and set(stated) <= set(system.fields)
             for f in system.fields:
-                edge = _edge(f"The boundary at {label}", own.get(f) if by_field else own, f, axes, found.box)
+                edge = _edge(f"The boundary at {label}", stated.get(f) if by_field else stated, f, axes, found.box)
                 if edge.kind == "data" and not system.highest(axis + 1, f):
                     edge = Edge("zero-flux")  # Nothing reads it.
                 elif edge.kind == "zero-flux" and system.highest(axis + 1, f) == 1:
@@ -156,14 +156,14 @@ def _set_edges(found: Conditions, system: System, run: Run, boundary: Any) -> No
             raise ValueError(f"{name} must be periodic at both ends and for all fields, or not at all.")
 
 
-def _edge(label: str, own: Any, name: str, axes: tuple[str, ...], box: np.ndarray) -> Edge:
-    if own is None or (isinstance(own, str) and own in ("data", "periodic", "zero-flux")):
-        return Edge(own or "data")
-    kind, value = next(iter(own.items())) if isinstance(own, Mapping) and len(own) == 1 else ("value", own)
+def _edge(label: str, stated: Any, name: str, axes: tuple[str, ...], box: np.ndarray) -> Edge:
+    if stated is None or (isinstance(stated, str) and stated in ("data", "periodic", "zero-flux")):
+        return Edge(stated or "data")
+    kind, value = next(iter(stated.items())) if isinstance(stated, Mapping) and len(stated) == 1 else ("value", stated)
     if kind not in ("value", "slope") or isinstance(value, str | Mapping):
         raise ValueError(
             f'{label} must be "periodic", "zero-flux", "data", a value, {{"slope": value}} or a dict of those by '
-            f"field, not {own!r}."
+            f"field, not {stated!r}."
         )
     return Edge(kind, given(label, value, {axis: k for k, axis in enumerate(axes)}, box, _complex(name)[1]))
 
@@ -220,18 +220,20 @@ def _complex(name: str) -> tuple[str, Any]:
     return (match[2] + match[3], np.real if match[1] == "re" else np.imag) if match else (name, None)
 
 
-def _signals(option: str, own: Any, names: list[str], takes: dict[str, int], box: np.ndarray) -> dict[str, Signal]:
-    own = _mapping(option, own, list(dict.fromkeys([*names, *(_complex(name)[0] for name in names)])))
-    keys = {name: (name, None) if name in own else _complex(name) for name in names}
-    return {name: given(f"{option}[{k!r}]", own[k], takes, box, part) for name, (k, part) in keys.items() if k in own}
+def _signals(option: str, stated: Any, names: list[str], takes: dict[str, int], box: np.ndarray) -> dict[str, Signal]:
+    stated = _mapping(option, stated, list(dict.fromkeys([*names, *(_complex(name)[0] for name in names)])))
+    keys = {name: (name, None) if name in stated else _complex(name) for name in names}
+    return {
+        name: given(f"{option}[{k!r}]", stated[k], takes, box, part) for name, (k, part) in keys.items() if k in stated
+    }
 
 
-def _mapping(option: str, own: Any, allowed: Collection[str]) -> Mapping[str, Any]:
-    if own is not None and not isinstance(own, Mapping):
-        raise TypeError(f"{option} must be a dict with keys among {list(allowed)}, not a {type(own).__name__}.")
-    if strange := [key for key in own or {} if key not in allowed]:
+def _mapping(option: str, stated: Any, allowed: Collection[str]) -> Mapping[str, Any]:
+    if stated is not None and not isinstance(stated, Mapping):
+        raise TypeError(f"{option} must be a dict with keys among {list(allowed)}, not a {type(stated).__name__}.")
+    if strange := [key for key in stated or {} if key not in allowed]:
         raise ValueError(f"{option} names {strange[0]!r}, but this equation takes only {list(allowed)}.")
-    return own or {}
+    return stated or {}
 
 
 def _ends(axis: str, pair: Any) -> np.ndarray:

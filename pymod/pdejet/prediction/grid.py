@@ -21,7 +21,9 @@ class Grid:
 
     def __init__(self, box: np.ndarray, cells: int, periodic: Sequence[bool]) -> None:
         self.periodic, self.box, self.cells = periodic, box, cells
-        self.axes = [nodes[: cells + 1 - own] for nodes, own in zip(even(box, cells + 1), periodic, strict=True)]
+        self.axes = [
+            nodes[: cells + 1 - is_periodic] for nodes, is_periodic in zip(even(box, cells + 1), periodic, strict=True)
+        ]
         self.shape, self.steps = tuple(map(len, self.axes)), (box[1] - box[0]) / cells
         self.places = mesh(self.axes)
 
@@ -33,8 +35,8 @@ class Grid:
     def derivative(self, orders: Sequence[int], kinds: Sequence[tuple[str, str]], edge: Any = None) -> Any:
         """The matrix on a field's nodes, or with `edge` as (axis, side), the one on its slopes at that edge."""
         factors = []
-        for axis, (order, own) in enumerate(zip(orders, kinds, strict=True)):
-            matrix, slopes = _differences(self.shape[axis], order, own, EXTRA[len(orders)])
+        for axis, (order, edge_kinds) in enumerate(zip(orders, kinds, strict=True)):
+            matrix, slopes = _differences(self.shape[axis], order, edge_kinds, EXTRA[len(orders)])
             chosen = slopes[:, [edge[1]]] * self.steps[axis] if edge and edge[0] == axis else matrix
             factors.append(chosen / self.steps[axis] ** order)
         return sparse.csr_array(reduce(sparse.kron, factors))
@@ -60,11 +62,11 @@ class Grid:
 
     def at(self, values: np.ndarray, moments: np.ndarray, points: np.ndarray) -> np.ndarray:
         """From (moments, nodes) to points in time and space."""
-        own = make_interp_spline(moments, values.reshape(-1, *self.shape), min(3, len(moments) - 1))
-        found, knots, degrees = own.c, [own.t], [own.k]
+        spline = make_interp_spline(moments, values.reshape(-1, *self.shape), min(3, len(moments) - 1))
+        found, knots, degrees = spline.c, [spline.t], [spline.k]
         for axis in range(len(self.axes)):
-            own = self._spline(found, axis)
-            found, knots, degrees = np.moveaxis(own.c, 0, axis + 1), [*knots, own.t], [*degrees, own.k]
+            spline = self._spline(found, axis)
+            found, knots, degrees = np.moveaxis(spline.c, 0, axis + 1), [*knots, spline.t], [*degrees, spline.k]
         return NdBSpline(tuple(knots), found, tuple(degrees))(points)
 
     def _spline(self, values: np.ndarray, axis: int) -> Any:
@@ -109,9 +111,9 @@ def _differences(count: int, order: int, kinds: tuple[str, str], extra: int) -> 
         if kind not in ("periodic", *MIRRORED):
             reaches = np.minimum(reaches, np.maximum(room, least))
     groups = [(nodes[reaches == reach], reach) for reach in np.unique(reaches).tolist()]
-    rows = np.concatenate([own.repeat(2 * reach + 1) for own, reach in groups])
-    columns = np.concatenate([(own[:, None] + range(-reach, reach + 1)).ravel() for own, reach in groups])
-    weights = np.concatenate([np.tile(_weights(order, reach), len(own)) for own, reach in groups])
+    rows = np.concatenate([centres.repeat(2 * reach + 1) for centres, reach in groups])
+    columns = np.concatenate([(centres[:, None] + range(-reach, reach + 1)).ravel() for centres, reach in groups])
+    weights = np.concatenate([np.tile(_weights(order, reach), len(centres)) for centres, reach in groups])
     slopes = np.zeros((count, 2))
     for side, (kind, end) in enumerate(zip(kinds, (0, last), strict=True)):
         out = np.flatnonzero(columns > last if side else columns < 0)

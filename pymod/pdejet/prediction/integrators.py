@@ -77,7 +77,7 @@ def solve(system: System, setting: Conditions, level: Level, moments: np.ndarray
             if solver.t >= moments[len(states)]:
                 due = moments[len(states) : np.searchsorted(moments, solver.t, "right")]
                 found = solver.dense_output()(due).T
-                states += [lines.states(*own)[: lines.count].copy() for own in zip(due, found, strict=True)]
+                states += [lines.states(*snapshot)[: lines.count].copy() for snapshot in zip(due, found, strict=True)]
     return Solution(grid, level, np.reshape(states, (-1, lines.count, len(grid.places))), sizes, work, end)
 
 
@@ -105,7 +105,7 @@ def _solver(
         return None
     inputs = lines.setting.inputs.items()
     pulses = [signal.briefest(grid.places, begin, last, system.highest(0, name)) for name, signal in inputs]
-    lags = [lag for own, lag in system.lags.items() if lag and own.jet.field in system.fields]
+    lags = [lag for delay, lag in system.lags.items() if lag and delay.jet.field in system.fields]
     longest = min(span / level.strides, *pulses, *lags, np.inf)
     options = {"rtol": level.tolerance, "atol": level.tolerance * scale, "max_step": longest}
     if not grid.axes:

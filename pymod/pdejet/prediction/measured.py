@@ -51,8 +51,8 @@ class Measured:
     def signal(self, field: str, part: str | tuple[int, int]) -> Signal:
         (points, values), (first, last) = self.column(field), self.box[:, 0]
         if not len(values):
-            own, shift = self.fitted.signal(field, part), self.fitted.box[0] - self.box[0]
-            return Signal(lambda at, orders: own.values(at + shift, orders), first, last)
+            fitted_signal, shift = self.fitted.signal(field, part), self.fitted.box[0] - self.box[0]
+            return Signal(lambda at, orders: fitted_signal.values(at + shift, orders), first, last)
         if part == "input":
             return self.logs.get(field) or Signal(smooth(points, values, None), first, last)
         axis: int | None
@@ -90,7 +90,7 @@ class Measured:
         seen = opening.values[:, [system.names.fields.index(f) for f in system.fields]]
         rows, nowhere = [system.state.index(Derivative(f)) for f in system.fields], np.empty((1, 0))
         start, span = setting.started(self.box[0, 0], nowhere)[0, :, 0], moments[-1] - self.box[0, 0]
-        spreads = {f: own.std() if len(own := self.column(f)[1]) else 0 for f in system.fields}
+        spreads = {f: readings.std() if len(readings := self.column(f)[1]) else 0 for f in system.fields}
         sizes = np.array(
             [spreads[p.field] / span ** len(p.axes) or abs(v) or 1 for p, v in zip(system.state, start, strict=True)]
         )
@@ -101,14 +101,14 @@ class Measured:
             return setting.start | {p: (given("The start", v, {}, short), 0) for p, v in zip(free, values, strict=True)}
 
         def misfit(shifts: np.ndarray) -> np.ndarray:
-            own = solve(system, replace(setting, box=short, start=starts(shifts - 1)), level, moments, sizes)
-            found = own.states[where][:, rows, 0] if own.end is None else np.inf
+            solution = solve(system, replace(setting, box=short, start=starts(shifts - 1)), level, moments, sizes)
+            found = solution.states[where][:, rows, 0] if solution.end is None else np.inf
             return np.r_[((found - seen) / sizes[rows])[~np.isnan(seen)], ROUGHLY * (shifts - 1)]
 
         # Smoothing misleads where samples are few for each cycle, and then the first readings are the better guess.
         level, smoothed, read = FIRST_IN_TIME._replace(strides=SHOT_STRIDES), np.ones(len(start)), np.ones(len(start))
         read[rows] += np.nan_to_num(seen[0] - start[rows]) / sizes[rows]
-        costs = [np.sum(misfit(own[chosen]) ** 2) for own in (smoothed, read)]
+        costs = [np.sum(misfit(candidate[chosen]) ** 2) for candidate in (smoothed, read)]
         if min(costs) < np.inf:  # Shifts count from 1, since the steps of the differences are relative.
             guess = (smoothed, read)[np.argmin(costs)][chosen]
             best = least_squares(misfit, guess, diff_step=ROUGHLY, max_nfev=SHOTS, xtol=ROUGHLY, ftol=ROUGHLY)

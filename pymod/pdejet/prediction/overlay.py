@@ -38,8 +38,8 @@ def overlay(check: Any) -> Figure:
             row[-1].plot(check.horizons, 100 * np.array(check.errors_by_horizon[name]), "o-")
         else:
             slices = _slices(points[:, 0], by_frame=False)
-            sizes = [100 * np.sqrt(np.mean(residuals[own] ** 2)) / (data.std() or 1) for own in slices]
-            row[-1].plot([points[own, 0].mean() for own in slices], sizes)
+            sizes = [100 * np.sqrt(np.mean(residuals[rows] ** 2)) / (data.std() or 1) for rows in slices]
+            row[-1].plot([points[rows, 0].mean() for rows in slices], sizes)
         row[-1].set(xlabel=labels[0] + " since a restart" * bool(check.horizons), ylabel="RMS error, % of the spread")
         row[-1].set(ylim=(0, None), title=plain(name) + (f": error {error:.2%}" if error < np.inf else ": blew up"))
     return figure
@@ -62,8 +62,8 @@ def _curves(axes: Any, points: np.ndarray, data: np.ndarray, courses: list[Any],
         groups = [slices[k] for k in np.unique(np.linspace(0, len(slices) - 1, FRAMES).round().astype(int))]
     else:
         groups = [np.flatnonzero((points[:, 1:] == place).all(1)) for place in places]
-    for k, own in enumerate(groups):
-        dots, (time, *place) = own[:: len(own) // MOST_DOTS + 1], np.median(points[own], axis=0)
+    for k, group in enumerate(groups):
+        dots, (time, *place) = group[:: len(group) // MOST_DOTS + 1], np.median(points[group], axis=0)
         name = f"{labels[1 - along]} = {time if along else place[0]:.3g}" if place else None
         style = {"color": f"C{k}" if name else "0.4", "markersize": np.clip(80 / len(dots) ** 0.5, 2, 8), "alpha": 0.6}
         axes.plot(points[dots, along], data[dots], ".", label=name, **style)
@@ -78,14 +78,14 @@ def _curves(axes: Any, points: np.ndarray, data: np.ndarray, courses: list[Any],
 
 def _maps(row: Any, points: np.ndarray, both: np.ndarray, labels: list[str]) -> None:
     """At the last time, and in three dimensions near the middle of the last axis."""
-    own = _slices(points[:, 0])[-1]
+    shown = _slices(points[:, 0])[-1]
     if points.shape[1] > 3:
-        distances = np.abs(points[own, 3] - np.sort(points[own, 3])[len(own) // 2])
-        own = own[distances <= np.quantile(distances, 1 / SLICES)]
-    style = {"s": min(200, 60_000 / len(own)), "marker": "s", "linewidths": 0}
-    limits = {"vmin": np.nanmin(both[own]), "vmax": np.nanmax(both[own])}
-    for axes, values, title in zip(row, both[own].T, ("Data", "Prediction"), strict=False):
-        dots = axes.scatter(points[own, 1], points[own, 2], c=values, **style, **limits)
-        axes.set(xlabel=labels[1], ylabel=labels[2], title=f"{title} at {labels[0]} = {points[own, 0].mean():.3g}")
+        distances = np.abs(points[shown, 3] - np.sort(points[shown, 3])[len(shown) // 2])
+        shown = shown[distances <= np.quantile(distances, 1 / SLICES)]
+    style = {"s": min(200, 60_000 / len(shown)), "marker": "s", "linewidths": 0}
+    limits = {"vmin": np.nanmin(both[shown]), "vmax": np.nanmax(both[shown])}
+    for axes, values, title in zip(row, both[shown].T, ("Data", "Prediction"), strict=False):
+        dots = axes.scatter(points[shown, 1], points[shown, 2], c=values, **style, **limits)
+        axes.set(xlabel=labels[1], ylabel=labels[2], title=f"{title} at {labels[0]} = {points[shown, 0].mean():.3g}")
         axes.set_aspect("equal" if 0.2 < np.ptp(points[:, 1]) / np.ptp(points[:, 2]) < 5 else "auto")
     row[1].figure.colorbar(dots, ax=row[1], label=labels[-1])

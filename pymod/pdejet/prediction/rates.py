@@ -62,8 +62,8 @@ class Lines:
         return self.rows
 
     def values(self, time: float, rows: np.ndarray) -> list[Any]:
-        own = rows if self.grid.axes else rows[:, 0]  # Numbers are far quicker than arrays of one.
-        return [read(time, own) for read in self.readers]
+        state = rows if self.grid.axes else rows[:, 0]  # Numbers are far quicker than arrays of one.
+        return [read(time, state) for read in self.readers]
 
     def rate(self, time: float, vector: np.ndarray) -> np.ndarray:
         rows = self.states(time, vector)
@@ -147,7 +147,7 @@ class Lines:
             for key, (kind, signal) in edges.items()
             if kind == "slope" and signal and orders[key[0] + 1]
         ]
-        return lambda time, rows: sum((own @ follow(time) for own, follow in slopes), matrix @ rows[row])
+        return lambda time, rows: sum((stencil @ follow(time) for stencil, follow in slopes), matrix @ rows[row])
 
     def _delayed(self, row: int, lag: float) -> Reader:
         (ends, steps), begin = self.past, self.setting.box[0, 0] + self.setting.lead

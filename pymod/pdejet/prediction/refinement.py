@@ -45,35 +45,35 @@ def refine(
     failed, changes = None, np.full(len(moments), np.inf)
     for level in _levels(setting, first):
         try:
-            own = solve(system, setting, level, moments, sizes)
+            solution = solve(system, setting, level, moments, sizes)
         except TimeoutError:  # A picture's time is up, and the last answer serves it if its error is known.
             if not np.isfinite(changes).all():
                 raise
-            own = good[-1]
+            solution = good[-1]
             break
-        is_costly = own.work > COSTLY
-        if own.end is not None:
+        is_costly = solution.work > COSTLY
+        if solution.end is not None:
             begin = setting.box[0, 0]
-            is_hopeless = failed is not None and own.end - begin <= 1.1 * (failed - begin)
+            is_hopeless = failed is not None and solution.end - begin <= 1.1 * (failed - begin)
             if is_costly or is_hopeless:
                 break
-            failed = own.end
+            failed = solution.end
             continue
         if good:  # The start itself is known, however sharp it is.
-            changes = _changes(system, setting, good[-1], own) * (moments > setting.box[0, 0])
-        good, failed, enough = [own], None, max(SETTLED, slack(own))
+            changes = _changes(system, setting, good[-1], solution) * (moments > setting.box[0, 0])
+        good, failed, enough = [solution], None, max(SETTLED, slack(solution))
         if changes.max() < enough or (is_costly and np.isfinite(changes).all()):
             break
-        sizes = np.where((seen := _sizes(own.states)) > 0, seen, sizes)
-    if own.end == setting.box[0, 0] and not system.is_solved:
+        sizes = np.where((seen := _sizes(solution.states)) > 0, seen, sizes)
+    if solution.end == setting.box[0, 0] and not system.is_solved:
         raise FloatingPointError(
             f"At the start, the equations cannot be solved for {', '.join(map(system.names.spell_factor, system.tops))}"
             ". They may depend on each other, lose that derivative where its factor is 0, or be undefined there. "
             "Rewrite them, or give another start or boundary."
         )
-    if own.end is not None:
+    if solution.end is not None:
         raise FloatingPointError(
-            f"The simulation blew up or stalled near {system.time} = {own.end:g}, and refining did not help. The "
+            f"The simulation blew up or stalled near {system.time} = {solution.end:g}, and refining did not help. The "
             "equation may be ill-posed, as with negative diffusion, or from this start be undefined, unbounded or "
             "form a shock. Check its signs, or end the times earlier."
         )
@@ -82,7 +82,7 @@ def refine(
         f"refinement changed it by up to {changes.max():.2%} of a field's spread. It may be chaotic, or have a shock, "
         "or a start that does not meet its edges."
     )
-    return Refined(own, float(changes.max()), doubt * bool(changes.max() >= enough))
+    return Refined(solution, float(changes.max()), doubt * bool(changes.max() >= enough))
 
 
 def _levels(setting: Conditions, first: int) -> Iterator[Level]:
@@ -140,6 +140,6 @@ def _changes(system: System, setting: Conditions, coarse: Solution, fine: Soluti
     old, new, places = coarse.states[:, rows], fine.states[:, rows], coarse.grid.places
     new = fine.grid.onto(new, coarse.grid.axes)
     if setting.hole:
-        old, new = (own[..., ~setting.hole(places)] for own in (old, new))
+        old, new = (states[..., ~setting.hole(places)] for states in (old, new))
     spread = np.maximum(new.std((0, 2)), 1e-3 * fine.sizes[rows])  # A field may be flat, or have died away.
     return (np.sqrt(np.mean((new - old) ** 2, axis=2)) / spread).max(1)

@@ -95,14 +95,14 @@ def simulate(
     solution, change, doubt = refine(system, setting, moments)
     centres = [low + (high - low) * (np.arange(cells) + 0.5) / cells for low, high in setting.box.T[1:]]
 
-    def fields(own: Solution) -> dict[str, np.ndarray]:
-        if own.end is not None:
+    def fields(solved: Solution) -> dict[str, np.ndarray]:
+        if solved.end is not None:
             raise FloatingPointError(
-                f"Within the values' uncertainty, the solution blows up near {axes[0]} = {own.end:g}. End the times "
+                f"Within the values' uncertainty, the solution blows up near {axes[0]} = {solved.end:g}. End the times "
                 "earlier, or leave out band."
             )
         rows = [system.state.index(Derivative(f)) for f in system.fields]
-        values = own.grid.onto(own.states[:, rows], centres)
+        values = solved.grid.onto(solved.states[:, rows], centres)
         if moments[0] == begin:  # Splines between the nodes would ring at a step in the start.
             values[0] = setting.started(begin, mesh(centres))[0, rows]
         if setting.hole:
@@ -118,7 +118,9 @@ def simulate(
         for other in neighbours(result):
             moved = fields(solve(system_of(other, experiment), setting, solution.level, moments, solution.sizes))
             squares = {f: squares[f] + (moved[f] - best[f]) ** 2 for f in best}
-        found.band = {f: (best[f] - Z_95 * np.sqrt(own), best[f] + Z_95 * np.sqrt(own)) for f, own in squares.items()}
+        found.band = {
+            f: (best[f] - Z_95 * np.sqrt(square), best[f] + Z_95 * np.sqrt(square)) for f, square in squares.items()
+        }
     if doubt:
         warnings.warn(doubt, RuntimeWarning, stacklevel=3)
     return found

@@ -23,7 +23,7 @@ WEIGHTS = np.logspace(-10, 8, 55)  # of the penalty, from interpolating to fitti
 
 def smooth(points: np.ndarray, values: np.ndarray, thin: int | None) -> Callable[[np.ndarray, Orders], np.ndarray]:
     """The function of points and a derivative's orders. `thin` is the axis across the samples, if they are a slab."""
-    axes, places = zip(*(np.unique(own, return_inverse=True) for own in points.T), strict=True)
+    axes, places = zip(*(np.unique(coordinate, return_inverse=True) for coordinate in points.T), strict=True)
     shape, mean = tuple(map(len, axes)), values.mean()
     used = [k for k, n in enumerate(shape) if n > 1]
     if not used:
@@ -43,9 +43,9 @@ def smooth(points: np.ndarray, values: np.ndarray, thin: int | None) -> Callable
     low, high = points.min(0)[used], points.max(0)[used]
 
     def evaluate(at: np.ndarray, orders: Orders) -> np.ndarray:
-        if sum(own := [orders[k] for k in used]) < sum(orders):
+        if sum(used_orders := [orders[k] for k in used]) < sum(orders):
             return np.zeros(len(at))
-        return spline(at[:, used].clip(low, high), nu=own) + mean * (not any(orders))
+        return spline(at[:, used].clip(low, high), nu=used_orders) + mean * (not any(orders))
 
     return evaluate
 
@@ -75,8 +75,8 @@ def _on_grid(axes: Sequence[np.ndarray], table: np.ndarray) -> NdBSpline:
 
 def _scattered(points: np.ndarray, values: np.ndarray, counts: list[int]) -> NdBSpline:
     knots, degrees = zip(*map(_knots, points.T, counts, [3] * len(counts)), strict=True)
-    own = NdBSpline.design_matrix(np.ascontiguousarray(points), knots, degrees)
-    design = sparse.csr_array((own.data, own.indices, own.indptr), (len(points), math.prod(counts)))
+    matrix = NdBSpline.design_matrix(np.ascontiguousarray(points), knots, degrees)
+    design = sparse.csr_array((matrix.data, matrix.indices, matrix.indptr), (len(points), math.prod(counts)))
     penalty: Any = sum(
         reduce(np.kron, [_penalty(n) if j == k else np.eye(n) for j, n in enumerate(counts)])
         for k in range(len(counts))

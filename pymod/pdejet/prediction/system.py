@@ -57,11 +57,13 @@ class System:
         self.is_solved = None not in solved
         self.formulas = [self._sum(parts or ()) for parts in (solved if self.is_solved else whole)]
         self.size = sum(map(len, whole)) + sum(len(inside(factor)) for factor in self._shared)
-        self.lags = {own: float(self._sum(own.lag.parts)([])) for own in self.leaves if isinstance(own, Delay)}
-        jets = [own.jet if isinstance(own, Delay) else own for own in self.leaves if not isinstance(own, Coordinate)]
-        self.jets = [own for own in jets if isinstance(own, Derivative)]
+        self.lags = {leaf: float(self._sum(leaf.lag.parts)([])) for leaf in self.leaves if isinstance(leaf, Delay)}
+        jets = [
+            leaf.jet if isinstance(leaf, Delay) else leaf for leaf in self.leaves if not isinstance(leaf, Coordinate)
+        ]
+        self.jets = [jet for jet in jets if isinstance(jet, Derivative)]
         self.inputs = sorted({jet.field for jet in self.jets} - set(self.fields))
-        if neutral := [own for own in self.lags if own.jet in self.tops]:
+        if neutral := [delay for delay in self.lags if delay.jet in self.tops]:
             raise ValueError(f"{names.spell_factor(neutral[0])} delays a highest derivative, and cannot be simulated.")
 
     def orders(self, jet: Derivative) -> tuple[int, ...]:
@@ -170,7 +172,7 @@ class System:
 
         def call(values: list[Any]) -> Any:
             given = np.broadcast_arrays(*(formula(values) for formula in formulas))
-            found = function(**{name: torch.tensor(np.ravel(own)) for name, own in zip(wanted, given, strict=True)})
+            found = function(**{name: torch.tensor(np.ravel(array)) for name, array in zip(wanted, given, strict=True)})
             return found.detach().numpy().reshape(given[0].shape)[()]
 
         return call

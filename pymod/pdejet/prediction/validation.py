@@ -51,10 +51,10 @@ class Forecast:
 
 
 def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **options: Any) -> Any:
-    if isinstance(other, Sequence) and other and all(isinstance(own, Data) for own in other):
+    if isinstance(other, Sequence) and other and all(isinstance(data, Data) for data in other):
         is_paired = experiment is None and len(other) == len(result.surfaces)
         return [
-            validate(result, own, k if is_paired else experiment, horizon, **options) for k, own in enumerate(other)
+            validate(result, data, k if is_paired else experiment, horizon, **options) for k, data in enumerate(other)
         ]
     if not isinstance(other, Data):
         raise TypeError(f"validate takes a Data or a list of them, not a {type(other).__name__}. See pdejet.load.")
@@ -74,11 +74,12 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
 
     def errors(residuals: np.ndarray) -> dict[str, float]:
         kept = {name: residuals[~np.isnan(residuals[:, k]), k] / spreads[name] for name, k in scored.items()}
-        return {name: float(np.sqrt(np.mean(own**2))) if len(own) else np.inf for name, own in kept.items()}
+        return {name: float(np.sqrt(np.mean(scaled**2))) if len(scaled) else np.inf for name, scaled in kept.items()}
 
     stretches = _stretches(run, options["inputs"])
     forecasts = [
-        _forecast(run, own, options if k == 0 else options | {"initial": None}) for k, own in enumerate(stretches)
+        _forecast(run, stretch, options if k == 0 else options | {"initial": None})
+        for k, stretch in enumerate(stretches)
     ]
     residuals = np.full(data.shape, np.nan)
     for stretch, forecast in zip(stretches, forecasts, strict=True):
@@ -90,9 +91,9 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
         {name: residuals[used[name], k] for name, k in scored.items()},
         {name: samples.points[used[name]] for name in scored},
         {name: data[used[name], k] for name, k in scored.items()},
-        {name: [own.course(system, name) for own in forecasts if own.solved] for name in scored},
+        {name: [forecast.course(system, name) for forecast in forecasts if forecast.solved] for name in scored},
         other.units,
-        notes=list(dict.fromkeys(note for own in forecasts for note in own.notes)),
+        notes=list(dict.fromkeys(note for forecast in forecasts for note in forecast.notes)),
     )
     check.notes += ["The prediction starts afresh after each gap in an input."] * (len(stretches) > 1)
     is_lost = horizon is None and max(check.errors.values()) > LOST and forecasts[0].solved
@@ -103,7 +104,7 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
         bins = np.ceil(ages / horizon * BINS - 1e-9)
         listed = {k: errors(found[bins == k]) for k in np.unique(bins[bins > 0]).tolist()}
         check.horizons = [float(k * horizon / BINS) for k in listed]
-        check.errors_by_horizon = {name: [own[name] for own in listed.values()] for name in scored}
+        check.errors_by_horizon = {name: [bin_errors[name] for bin_errors in listed.values()] for name in scored}
     return check
 
 
@@ -121,10 +122,10 @@ def _samples(system: System, other: Data, result: Any, inputs: Any) -> Samples:
     for name, unit in getattr(result, "units", {}).items():
         if not same_unit(other.units.get(name, unit), unit):
             raise ValueError(f"{name!r} is in {other.units[name]}, but was fitted in {unit}. Convert it first.")
-    own = Samples.joined(list(other.thinned(MOST_SAMPLES / other.count, 0)))
-    columns = dict(zip(other.fields, own.values.T, strict=True))
-    values = np.stack([columns.get(name, np.full(len(own), np.nan)) for name in names.fields], axis=1)
-    return Samples(own.points, values)[np.argsort(own.points[:, 0], kind="stable")]
+    samples = Samples.joined(list(other.thinned(MOST_SAMPLES / other.count, 0)))
+    columns = dict(zip(other.fields, samples.values.T, strict=True))
+    values = np.stack([columns.get(name, np.full(len(samples), np.nan)) for name in names.fields], axis=1)
+    return Samples(samples.points, values)[np.argsort(samples.points[:, 0], kind="stable")]
 
 
 def _stretches(run: Measured, inputs: Any) -> list[slice]:
@@ -184,7 +185,8 @@ def _horizon(system: System, setting: Conditions, moments: np.ndarray, solution:
         return replace(signal, values=values)
 
     start = {
-        p: (moved(own, size), n) for (p, (own, n)), size in zip(setting.start.items(), solution.sizes, strict=True)
+        p: (moved(signal, size), n)
+        for (p, (signal, n)), size in zip(setting.start.items(), solution.sizes, strict=True)
     }
     twin = solve(system, replace(setting, start=start), solution.level, moments, solution.sizes).states
     apart = np.abs((twin - solution.states[: len(twin)]) / solution.sizes[:, None]).max((1, 2))

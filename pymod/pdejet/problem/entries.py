@@ -19,13 +19,13 @@ Starts = Mapping[str, tuple[float, float, float]]  # each unknown's guess and bo
 
 def basis_for(uses: Sequence[Sequence[str]], ranges: Mapping[str, Span]) -> Basis:
     """For a function that is applied to each of these lists of coordinates and fields."""
-    if len(uses[0]) > len(TUNING.curve_modes) or any(len(set(own)) < len(own) for own in uses):
+    if len(uses[0]) > len(TUNING.curve_modes) or any(len(set(arguments)) < len(arguments) for arguments in uses):
         raise ValueError(
             f"A function of {', '.join(uses[0])} cannot be fitted. Give it up to three different arguments."
         )
-    if flat := [name for own in uses for name in own if np.ptp(ranges.get(name, 0)) == 0]:
+    if flat := [name for arguments in uses for name in arguments if np.ptp(ranges.get(name, 0)) == 0]:
         raise ValueError(f"A function of {flat[0]!r} cannot be fitted, since the data have no range of it.")
-    ends = np.array([[ranges[name] for name in own] for own in uses])
+    ends = np.array([[ranges[name] for name in arguments] for arguments in uses])
     low, high = tuple(ends[..., 0].min(0).tolist()), tuple(ends[..., 1].max(0).tolist())
     return Basis(tuple(uses[0]), low, high, TUNING.curve_modes[len(low) - 1])
 
@@ -44,7 +44,7 @@ def entries_of(
     """
     every, guess = (
         tuple((term, 1.0) for row in free.values() for term in row),
-        {name: own[0] for name, own in starts.items()},
+        {name: start[0] for name, start in starts.items()},
     )
     if not (names.unknowns or any(varying)):
         return [], None
@@ -54,7 +54,7 @@ def entries_of(
     unknowns = Unknowns(
         sizes,
         guess,
-        dict.fromkeys(scales.lags(every), (0.0, np.inf)) | {name: own[1:] for name, own in starts.items()},
+        dict.fromkeys(scales.lags(every), (0.0, np.inf)) | {name: start[1:] for name, start in starts.items()},
         scales.places(every, ranges),
         scales.phases(every),
     )

@@ -53,9 +53,9 @@ def fluxes(term: Term, names: Names) -> list[Flux]:
 def _outside(parts: Parts, along: tuple[tuple[str, ...], ...], names: Names) -> list[Flux]:
     """Those of the sum of d(parts, *axes), for the axes in `along`."""
     found = merged(
-        ((tuple(n + axes.count(axis) for n, axis in zip(order, names.axes, strict=True)), inner), weight * own)
+        ((tuple(n + axes.count(axis) for n, axis in zip(order, names.axes, strict=True)), inner), weight * share)
         for term, weight in parts
-        for own, order, inner in fluxes(term, names)
+        for share, order, inner in fluxes(term, names)
         for axes in along
     )
     return [(weight, order, inner) for (order, inner), weight in found]

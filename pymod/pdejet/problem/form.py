@@ -155,18 +155,20 @@ class Form:
         )
         self.tangents = {
             self.place[column]: {
-                self.index[name]: self.place[own] for name, own in tangents(column, columns.names).items()
+                self.index[name]: self.place[tangent] for name, tangent in tangents(column, columns.names).items()
             }
             for column in dict.fromkeys(entry.column for entry in entries)
         }
         self.is_inner, self.is_tangent = np.zeros(len(self.names), bool), torch.zeros(len(self.place), dtype=torch.bool)
-        for own in self.tangents.values():
-            self.is_inner[list(own)], self.is_tangent[list(own.values())] = True, True
+        for by_unknown in self.tangents.values():
+            self.is_inner[list(by_unknown)], self.is_tangent[list(by_unknown.values())] = True, True
         self.shapes = [
             (shape.basis, np.array([self.index[name] for name in shape.weights])) for shape in unknowns.shapes.values()
         ]
         cells = {
-            name: (own.equation, self.place[own.column]) for own in entries for name in unknowns_in(own.coefficient)
+            name: (entry.equation, self.place[entry.column])
+            for entry in entries
+            for name in unknowns_in(entry.coefficient)
         }
         # For each function that is a coefficient's profile: its equation, its column, and those of its other modes.
         self.groups = [
@@ -185,9 +187,9 @@ class Form:
     def completed(self, mask: Tensor) -> Tensor:
         """With the tangents of its columns, and no others."""
         whole = mask & ~self.is_tangent
-        for k, own in self.tangents.items():
-            if own:
-                whole[:, list(own.values())] |= mask[:, k, None]
+        for k, by_unknown in self.tangents.items():
+            if by_unknown:
+                whole[:, list(by_unknown.values())] |= mask[:, k, None]
         return whole
 
 
@@ -201,7 +203,8 @@ class Restricted:
         used = {name for entry, _ in entries for term in entry[2:] for name in unknowns_in(term)}
         self.free = np.array(sorted(form.index[name] for name in used), int)
         listed = [
-            (cell[own.equation, k], own.weight / form.to_raw[own.equation, k], own.coefficient) for own, k in entries
+            (cell[entry.equation, k], entry.weight / form.to_raw[entry.equation, k], entry.coefficient)
+            for entry, k in entries
         ]
         self.monomials = Monomials(listed, int(mask.sum()), [form.names[j] for j in self.free], form.columns.names)
         links = [
@@ -214,16 +217,18 @@ class Restricted:
         self.is_inner, self.typical = form.is_inner[self.free], form.typical[self.free]
         self.is_linear = self.monomials.is_linear and not self.is_inner.any()
         self.low, self.high = form.low[self.free], form.high[self.free]
-        self.shapes = [(basis, np.searchsorted(self.free, own)) for basis, own in form.shapes if own[-1] in self.free]
+        self.shapes = [
+            (basis, np.searchsorted(self.free, indices)) for basis, indices in form.shapes if indices[-1] in self.free
+        ]
 
     def __call__(self, values: np.ndarray, bound: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients and their slopes, at the free unknowns' `values`, for columns that hold them at `bound`."""
         coefficients, slopes = self.monomials(values, self.form.columns)
         if len(self._from):
-            changes, own = (values - bound)[self._by] * self._ratios, coefficients[self._from]
+            changes, held = (values - bound)[self._by] * self._ratios, coefficients[self._from]
             np.add.at(slopes, self._to, slopes[self._from] * changes[:, None])
-            np.add.at(slopes, (self._to, self._by), own * self._ratios)
-            np.add.at(coefficients, self._to, own * changes)
+            np.add.at(slopes, (self._to, self._by), held * self._ratios)
+            np.add.at(coefficients, self._to, held * changes)
         return np.nan_to_num(coefficients, nan=1e30, posinf=1e30, neginf=-1e30), np.nan_to_num(
             slopes, posinf=0, neginf=0
         )

@@ -50,7 +50,7 @@ def typical(sums: Sequence[Parts], names: Names, frame: Frame, guess: Mapping[st
 
     def total(parts: Parts) -> np.ndarray:
         sizes = [math.log(abs(w)) * one + sum((p * size(f) for f, p in term), 0 * one) for term, w in parts]
-        rows.extend(own - np.mean(sizes, axis=0) for own in sizes)
+        rows.extend(log_size - np.mean(sizes, axis=0) for log_size in sizes)
         return np.mean(sizes, axis=0) if sizes else 0 * one
 
     def size(factor: Factor) -> np.ndarray:
@@ -61,12 +61,12 @@ def typical(sums: Sequence[Parts], names: Names, frame: Frame, guess: Mapping[st
                 return math.log(np.hypot(frame.centre, frame.half)[names.axes.index(name)]) * one
             case Derivative(field, axes):
                 f = names.fields.index(field := peers.get(field, field))
-                own = (
+                of_field = (
                     logs[field]
                     if field in logs
                     else math.log(math.hypot(frame.spread[f], frame.shift[f] * (not axes))) * one
                 )
-                return own - sum(lengths[axis] for axis in axes) * one
+                return of_field - sum(lengths[axis] for axis in axes) * one
             case Sum():
                 whole = total(factor.parts)
                 for name, other, weight in _differences(factor):  # An offset, as of kelvins or years, cancels.
@@ -123,27 +123,33 @@ def _is_level(term: Term, peers: Mapping[str, str]) -> bool:
 
 def places(parts: Parts, ranges: Mapping[str, tuple[float, float]]) -> dict[str, tuple[float, float]]:
     """The unknowns that mark a place, as `x0` does in x − x0, with the range of what they are taken from."""
-    pairs = ((name, sole(other)) for own in factors_in(parts) for name, other, _ in _differences(own))
+    pairs = ((name, sole(other)) for factor in factors_in(parts) for name, other, _ in _differences(factor))
     return {other.name: ranges[name] for name, other in pairs if isinstance(other, Unknown) and name in ranges}
 
 
 def partners(parts: Parts, hidden: Sequence[str], measured: Sequence[str]) -> dict[str, str]:
     """The measured field that a hidden one is taken from, as in T − W. They share an offset and a spread."""
-    pairs = ((name, _variable(other)) for own in factors_in(parts) for name, other, _ in _differences(own))
+    pairs = ((name, _variable(other)) for factor in factors_in(parts) for name, other, _ in _differences(factor))
     return {name: other for name, other in pairs if name in hidden and other and other in measured}
 
 
 def _angles(parts: Parts) -> list[Parts]:
     """The arguments of the sines, cosines and tangents."""
-    calls = (own for own in factors_in(parts) if isinstance(own, Call) and own.function in ("sin", "cos", "tan"))
+    calls = (
+        factor for factor in factors_in(parts) if isinstance(factor, Call) and factor.function in ("sin", "cos", "tan")
+    )
     return list(map(inside, calls))
 
 
 def phases(parts: Parts) -> set[str]:
     """The unknowns that are only added to an angle."""
-    sums = [own.parts for ((term, _),) in _angles(parts) if isinstance(own := sole(term), Sum)]
+    sums = [angle.parts for ((term, _),) in _angles(parts) if isinstance(angle := sole(term), Sum)]
     return {
-        name for own in sums for term, _ in own if all(is_constant(f) for f, _ in term) for name in unknowns_in(term)
+        name
+        for summands in sums
+        for term, _ in summands
+        if all(is_constant(f) for f, _ in term)
+        for name in unknowns_in(term)
     }
 
 
@@ -165,5 +171,7 @@ def waves(parts: Parts, names: Names, frame: Frame) -> dict[str, Wave]:
 
 def lags(parts: Parts) -> list[str]:
     """The unknowns that are a lag."""
-    lags = [own.lag.parts for own in factors_in(parts) if isinstance(own, Delay) and len(own.lag.parts) == 1]
+    lags = [
+        factor.lag.parts for factor in factors_in(parts) if isinstance(factor, Delay) and len(factor.lag.parts) == 1
+    ]
     return [unknown.name for ((term, weight),) in lags if isinstance(unknown := sole(term), Unknown) and weight > 0]

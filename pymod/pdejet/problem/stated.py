@@ -102,7 +102,7 @@ class Stated(Problem):
         if lost := [name for name in unknowns.typical if name not in used]:
             raise ValueError(f"The unknown {lost[0].partition('#')[0]!r} cancels out of the equations. Leave it out.")
         candidates = [
-            list(dict.fromkeys(own.column for own in entries if own.equation == e)) for e in range(len(leads))
+            list(dict.fromkeys(entry.column for entry in entries if entry.equation == e)) for e in range(len(leads))
         ]
         _check_weight([column for row in candidates for column in row])
         self._lay_out(leads, candidates, {}, entries, unknowns)
@@ -125,7 +125,9 @@ class Stated(Problem):
                 raise ValueError(f"{option} names {strange[0]!r}, but the equations' {kind} are {list(allowed)}.")
         limits = {name: _span(name, pair) for name, pair in bounds.items()}
         guesses = {name: _guessed(name, value, count if name in each else 1, limits) for name, value in guess.items()}
-        sizes = scales.typical(sums, names, self.scale, {name: np.abs(own).mean() for name, own in guesses.items()})
+        sizes = scales.typical(
+            sums, names, self.scale, {name: np.abs(values).mean() for name, values in guesses.items()}
+        )
         self._place_hidden(sizes, scales.partners(every, hidden, names.fields[: len(self.scale.shift)]))
         found = Unknowns(
             copies={name: [f"{name}[{k}]" for k in range(count)] for name in each}, has_hidden=bool(hidden)
@@ -134,19 +136,19 @@ class Stated(Problem):
         lags, waves = scales.lags(every), scales.waves(every, names, self.scale)
         limits = dict.fromkeys(lags, (0.0, math.inf)) | limits
         for name in (*names.unknowns, *names.curves):
-            for k, own in enumerate(found.copies.get(name, [name])):
-                weights = [own]
+            for k, copy in enumerate(found.copies.get(name, [name])):
+                weights = [copy]
                 if name in names.curves:
                     basis = basis_for(_arguments(name, every), self.ranges)
-                    weights = [f"{own}#{j}" for j in range(len(basis.modes))]
-                    found.shapes[own] = Shape(basis, weights)
+                    weights = [f"{copy}#{j}" for j in range(len(basis.modes))]
+                    found.shapes[copy] = Shape(basis, weights)
                 found.typical |= dict.fromkeys(weights, sizes[name])
-                found.bounds |= {own: limits[name]} if name in limits else {}
-                found.places |= {own: places[name]} if name in places else {}
+                found.bounds |= {copy: limits[name]} if name in limits else {}
+                found.places |= {copy: places[name]} if name in places else {}
                 found.guess |= {weights[0]: guesses[name][k]} if name in guesses else {}
-                found.phases |= {own} if name in phases else set()
-                found.lags |= {own} if name in lags else set()
-                found.waves |= {own: waves[name]} if name in waves else {}
+                found.phases |= {copy} if name in phases else set()
+                found.lags |= {copy} if name in lags else set()
+                found.waves |= {copy: waves[name]} if name in waves else {}
         return found
 
     def _place_hidden(self, sizes: Mapping[str, float], partners: Mapping[str, str]) -> None:
@@ -155,8 +157,8 @@ class Stated(Problem):
         hidden = [known[partners[f]] if f in partners else (0, sizes[f]) for f in self.names.fields[len(known) :]]
         shifts, spreads = np.reshape(hidden, (-1, 2)).T
         self.scale, *self.frames = (
-            replace(own, shift=np.r_[own.shift, shifts], spread=np.r_[own.spread, spreads])
-            for own in (self.scale, *self.frames)
+            replace(frame, shift=np.r_[frame.shift, shifts], spread=np.r_[frame.spread, spreads])
+            for frame in (self.scale, *self.frames)
         )
 
 
@@ -180,7 +182,7 @@ def _span(name: str, pair: Any) -> Span:
 def _guessed(name: str, value: Any, count: int, limits: Mapping[str, Span]) -> list[float]:
     value = value.tolist() if isinstance(value, np.ndarray) else value
     listed = list(value) if isinstance(value, list | tuple) else [value] * count
-    if len(listed) != count or not all(isinstance(own, Real) and math.isfinite(own) for own in listed):
+    if len(listed) != count or not all(isinstance(number, Real) and math.isfinite(number) for number in listed):
         raise ValueError(f"The guess for {name!r} must be a finite number, or one for each experiment, not {value!r}.")
     low, high = limits.get(name, (-math.inf, math.inf))
     if not low <= min(listed) <= max(listed) <= high:
@@ -190,8 +192,11 @@ def _guessed(name: str, value: Any, count: int, limits: Mapping[str, Span]) -> l
 
 def _arguments(name: str, parts: Parts) -> list[tuple[str, ...]]:
     """Those of each use of a function."""
-    uses = [own for own in factors_in(parts) if isinstance(own, Applied) and own.name == name]
-    found = [tuple(own.name if isinstance(own, Coordinate) else own.field for own in use.arguments) for use in uses]
+    uses = [factor for factor in factors_in(parts) if isinstance(factor, Applied) and factor.name == name]
+    found = [
+        tuple(argument.name if isinstance(argument, Coordinate) else argument.field for argument in use.arguments)
+        for use in uses
+    ]
     if not found:
         raise ValueError(f"The unknown {name!r} cancels out of the equations. Leave it out.")
     if len(set(map(len, found))) > 1:
@@ -219,7 +224,9 @@ def _solved(sums: Sequence[Parts], is_first: Any, names: Names, texts: Sequence[
             raise ValueError(f"Two equations give {names.spell(lead)}. Give each field one equation.")
         divisor, size = grouped(tuple((first, weight) for first, column, weight in separated if column == lead))
         over = [(factor, -power) for factor, power in divisor]
-        entries += [Entry(e, -w / size, product([*first, *over]), own) for first, own, w in separated if own != lead]
+        entries += [
+            Entry(e, -w / size, product([*first, *over]), column) for first, column, w in separated if column != lead
+        ]
         leads.append(lead)
     return leads, entries
 

@@ -26,11 +26,11 @@ class Names(Symbols):
 def scoped(term: Term, side: str, keys: Container[str]) -> Term:
     """The term as the equation of `side` means it: with that equation's own functions, where `keys` has any."""
 
-    def own(factor: Factor) -> Factor:
+    def scoped_factor(factor: Factor) -> Factor:
         if isinstance(factor, Call):
             return replace(factor, argument=scoped(factor.argument, side, keys))
         if isinstance(factor, Sum):
             return replace(factor, parts=tuple((scoped(part, side, keys), weight) for part, weight in factor.parts))
         return mine if isinstance(factor, Custom) and (mine := replace(factor, side=side)).key in keys else factor
 
-    return frozenset((own(factor), power) for factor, power in term)
+    return frozenset((scoped_factor(factor), power) for factor, power in term)

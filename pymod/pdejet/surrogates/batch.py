@@ -58,14 +58,16 @@ class Batch:
 
     def jets(self, points: Points, weights: Tensor, active: Tensor | None = None) -> Tensor:
         out = weights.new_empty(self.outputs, len(points.orders), len(points.inputs))
-        for network, run, own in zip(self.networks, points.runs, weights, strict=True):
-            out[..., run] = network.jets(points.inputs[run], own, points.orders)
+        for network, run, patch_weights in zip(self.networks, points.runs, weights, strict=True):
+            out[..., run] = network.jets(points.inputs[run], patch_weights, points.orders)
         return out
 
     def backward(self, points: Points, weights: Tensor, cotangent: Tensor, active: Tensor | None = None) -> Tensor:
         out = torch.empty_like(weights)
-        for network, run, own, row in zip(self.networks, points.runs, weights, out, strict=True):
-            row.copy_(network.backward(points.inputs[run], own, points.orders, cotangent[..., run].contiguous()))
+        for network, run, patch_weights, row in zip(self.networks, points.runs, weights, out, strict=True):
+            row.copy_(
+                network.backward(points.inputs[run], patch_weights, points.orders, cotangent[..., run].contiguous())
+            )
         return out
 
     def curvature(
@@ -86,8 +88,8 @@ class Batch:
         for p, (network, run) in enumerate(zip(self.networks, points.runs, strict=True)):
             for first in range(run.start, run.stop, most):
                 part = slice(first, min(first + most, run.stop))
-                for r, own in enumerate(slopes[..., part]):
-                    jacobian = network.jacobian(inputs[part], weights[p], points.orders, own.contiguous())
+                for r, cotangent in enumerate(slopes[..., part]):
+                    jacobian = network.jacobian(inputs[part], weights[p], points.orders, cotangent.contiguous())
                     jacobian = jacobian if moved is None else jacobian[moved[p]]
                     lower[p] += ops.lower_square(jacobian)
                     coupling[p, r] += columns[:, part] @ jacobian.T

@@ -64,17 +64,17 @@ class Restricted:
         """The inner network's weights."""
         return self.fixed.to(weights.dtype).index_copy(0, self.places, weights[self.sources])
 
-    def _own(self, slopes: Tensor, weights: Tensor) -> Tensor:
+    def _by_trained_weights(self, slopes: Tensor, weights: Tensor) -> Tensor:
         return slopes.new_zeros(len(weights), *slopes.shape[1:]).index_add_(0, self.sources, slopes[self.places])
 
     def jets(self, points: Tensor, weights: Tensor, orders: Orders) -> Tensor:
         return self.inner.jets(points, self.filled(weights), orders)
 
     def backward(self, points: Tensor, weights: Tensor, orders: Orders, cotangent: Tensor) -> Tensor:
-        return self._own(self.inner.backward(points, self.filled(weights), orders, cotangent), weights)
+        return self._by_trained_weights(self.inner.backward(points, self.filled(weights), orders, cotangent), weights)
 
     def jacobian(self, points: Tensor, weights: Tensor, orders: Orders, cotangent: Tensor) -> Tensor:
-        return self._own(self.inner.jacobian(points, self.filled(weights), orders, cotangent), weights)
+        return self._by_trained_weights(self.inner.jacobian(points, self.filled(weights), orders, cotangent), weights)
 
 
 class Autograd:
@@ -152,8 +152,8 @@ def flatten(module: nn.Module) -> tuple[Network, Tensor]:
         origins.append(start + torch.arange(part.numel()) if part.requires_grad else torch.full((part.numel(),), -1))
     origin = torch.cat(origins).to(weights.device)
     places = (origin >= 0).nonzero()[:, 0]
-    own, sources = origin[places].unique(return_inverse=True)
-    return inner if len(own) == len(weights) else Restricted(inner, weights, places, sources), weights[own]
+    trained, sources = origin[places].unique(return_inverse=True)
+    return inner if len(trained) == len(weights) else Restricted(inner, weights, places, sources), weights[trained]
 
 
 def require_trainable(*modules: nn.Module) -> None:

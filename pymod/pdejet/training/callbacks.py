@@ -57,8 +57,8 @@ class MaskUpdates:
         model, ranks = descent.model, descent.model.ranks
         rows = model.rows(descent.train_share)
         if ranks.size > 1:
-            own = [part[:, : MOST_GATHERED // ranks.size].T.cpu().numpy() for part in rows]
-            rows = [torch.from_numpy(part.T.copy()) for points in own for part in ranks.gather(points)]
+            local_rows = [part[:, : MOST_GATHERED // ranks.size].T.cpu().numpy() for part in rows]
+            rows = [torch.from_numpy(part.T.copy()) for points in local_rows for part in ranks.gather(points)]
         descent.set_mask(ranks.first(self.selection(model.problem, rows)))
 
     def _watch(self, descent: Descent, step: int) -> None:

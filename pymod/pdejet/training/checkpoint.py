@@ -37,8 +37,8 @@ class Keeper:
             if step <= most:
                 state, attributes, random = _rebuilt(json.loads(text.tobytes()), arrays, self.descent.model.mask.device)
                 self.descent.restore(state)
-                for callback, own in zip(self.callbacks, attributes, strict=True):
-                    vars(callback).update(own)
+                for callback, saved in zip(self.callbacks, attributes, strict=True):
+                    vars(callback).update(saved)
                 torch.set_rng_state(random)
                 return int(step)
         return 0

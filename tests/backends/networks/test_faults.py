@@ -31,9 +31,9 @@ def precision(state):
     """Of the whitened errors, flattened."""
     inverse_sigma, rows = state.objective.measurements.inverse_sigma.double(), []
     for record in state.faults.records:
-        own = torch.zeros(len(record.kinds), *inverse_sigma.shape, dtype=torch.float64)
-        own[:, record.field, record.samples] = record.shapes * state.faults.sizes[record.kinds, None]
-        rows.append((own * inverse_sigma).flatten(1))
+        loadings = torch.zeros(len(record.kinds), *inverse_sigma.shape, dtype=torch.float64)
+        loadings[:, record.field, record.samples] = record.shapes * state.faults.sizes[record.kinds, None]
+        rows.append((loadings * inverse_sigma).flatten(1))
     shapes = torch.cat(rows)
     return torch.linalg.inv(torch.eye(inverse_sigma.numel()) + shapes.T @ shapes)
 

@@ -23,8 +23,8 @@ def dense(state):
         parts = zip(objective.patches, points.runs, weights, strict=True)
         return torch.cat(
             [
-                reference.jets(points.inputs[run].double(), own, *vars(patch.network).values(), points.orders)
-                for patch, run, own in parts
+                reference.jets(points.inputs[run].double(), patch_weights, *vars(patch.network).values(), points.orders)
+                for patch, run, patch_weights in parts
             ],
             dim=2,
         )
@@ -75,6 +75,6 @@ def test_effective_degrees_of_freedom_are_the_trace_of_the_hat_matrix(state, den
 def test_the_expansion_in_all_terms_holds_that_in_the_active_ones(state):
     mask = state.objective.equation.mask
     free = state.objective.equation.base == 0
-    whole, own = laplace.expansion(state, free)[0], laplace.expansion(state, mask)[0]
-    torch.testing.assert_close(whole.hessian[mask[free]][:, mask[free]], own.hessian, rtol=1e-3, atol=0)
+    whole, active = laplace.expansion(state, free)[0], laplace.expansion(state, mask)[0]
+    torch.testing.assert_close(whole.hessian[mask[free]][:, mask[free]], active.hessian, rtol=1e-3, atol=0)
     assert whole.hessian.isfinite().all()

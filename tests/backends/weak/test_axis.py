@@ -47,8 +47,8 @@ def test_along_is_a_kronecker_product():
 def test_the_fit_has_a_polynomials_derivatives(x):
     axis = axis_of(x)
     found = (axis.splines @ axis.fit).numpy() @ QUINTIC(x)
-    for n, own in enumerate(found):
-        np.testing.assert_allclose(own, QUINTIC.deriv(n)(axis.points.numpy()), atol=1e-8 * 30**n)
+    for n, derivative in enumerate(found):
+        np.testing.assert_allclose(derivative, QUINTIC.deriv(n)(axis.points.numpy()), atol=1e-8 * 30**n)
 
 
 def test_the_fit_undoes_the_blur_of_cell_means(x):
@@ -73,8 +73,8 @@ def test_scatter_is_a_root_of_the_derivatives_covariance(x):
     responses, root = axis.splines[:3] @ axis.fit, axis.scatter(2)
     sizes = responses.norm(dim=2)
     expected, found = (
-        torch.einsum(spec, own, own) / (sizes[:, None] * sizes)
-        for spec, own in (("mqs,nqs->mnq", responses), ("msq,nsq->mnq", root))
+        torch.einsum(spec, factor, factor) / (sizes[:, None] * sizes)
+        for spec, factor in (("mqs,nqs->mnq", responses), ("msq,nsq->mnq", root))
     )
     torch.testing.assert_close(found, expected, rtol=0, atol=1e-6)
     assert not root.permute(2, 0, 1).triu(1).any()

@@ -18,7 +18,7 @@ def system(request):
     torch.manual_seed(0)
     cells, orders = request.param
     x = np.sinh(np.linspace(-1, 1, 80))
-    axes = [Axis(x, 0 * x, 2, *own, torch.device("cpu")) for own in zip(cells, orders, strict=True)]
+    axes = [Axis(x, 0 * x, 2, *pair, torch.device("cpu")) for pair in zip(cells, orders, strict=True)]
     layout, shape = Layout(axes, 2), [len(axis.points) for axis in axes]
     betas = [(0,) * len(axes), orders, *map(tuple, np.diag(orders).tolist())]
     adjoint = {

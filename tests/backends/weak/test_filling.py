@@ -24,8 +24,8 @@ def errors(t, x, u):
 def assert_white(errors, variance):
     """A filter's guess alone would err less, but in a pattern that follows the field."""
     assert 0.9 * variance < np.mean(errors**2) < 1.5 * variance
-    for own in (errors, errors.T):
-        assert abs(np.mean(own[1:] * own[:-1])) < 0.05 * variance
+    for turned in (errors, errors.T):
+        assert abs(np.mean(turned[1:] * turned[:-1])) < 0.05 * variance
     assert np.mean(Modes([np.arange(n) for n in errors.shape])(errors[None])[0, :10, :10] ** 2) < 2 * variance
 
 

@@ -68,13 +68,15 @@ def records(patches: Sequence[Patch], signal: np.ndarray, setup: Setup) -> list[
         constant = OFFSET if axes.any() else DRIFT  # A lone record has no other to be calibrated against.
         kinds = torch.tensor([constant, GAIN, *np.minimum(DRIFT + octaves, KINDS - 1)[: count - DRIFT]])
         for field, number in np.ndindex(len(signal), len(where)):
-            if len(own := np.flatnonzero((which == number) & (region.given[field] > 0))):
+            if len(samples := np.flatnonzero((which == number) & (region.given[field] > 0))):
                 unit, place = setup.columns.scale.spread[field] / frame.spread[field], np.full(len(axes), np.nan)
                 place[axes] = frame.centre[axes] + frame.half[axes] * where[number]
-                gain = signal[field, start + own] * axes.any()
-                rows = np.vstack([np.full(len(own), unit), gain, float(unit) * cosines[:, own]], dtype=np.float32)
+                gain = signal[field, start + samples] * axes.any()
+                rows = np.vstack(
+                    [np.full(len(samples), unit), gain, float(unit) * cosines[:, samples]], dtype=np.float32
+                )
                 shapes, faster = setup.sent(torch.from_numpy(rows)).split(count)
-                found.append(Record(p, field, place, start + own, shapes, kinds + field * KINDS, faster))
+                found.append(Record(p, field, place, start + samples, shapes, kinds + field * KINDS, faster))
         start += len(region.inputs)
     return found
 
@@ -85,7 +87,10 @@ def _cosines(inputs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     modes = np.array(list(np.ndindex(*[int(2 * count ** (1 / axes)) + 2] * axes)))
     modes = modes[np.argsort(np.square(modes).sum(1), kind="stable")[1 : count + 1]]
     angles = np.arange(modes.max() + 1, dtype=np.float32)[:, None] * np.float32(np.pi / 2)
-    rows = np.prod([np.cos(angles * (along + 1))[own] for along, own in zip(inputs.T, modes.T, strict=True)], axis=0)
+    rows = np.prod(
+        [np.cos(angles * (along + 1))[wavenumbers] for along, wavenumbers in zip(inputs.T, modes.T, strict=True)],
+        axis=0,
+    )
     return rows, np.maximum(np.log2(np.linalg.norm(modes, axis=1)).astype(int) - 1, 0)
 
 
@@ -126,9 +131,9 @@ class Whitened:
 
     def stacked(self, parts: Sequence[Tensor], dtype: torch.dtype = torch.float64) -> Tensor:
         """From a value for each row of each record, as (patches, rows) on the host. Rows to spare hold 0."""
-        whole = torch.zeros(self.patches, max((own.stop for own in self.rows), default=1), dtype=dtype)
-        for record, own, part in zip(self.faults.records, self.rows, parts, strict=True):
-            whole[record.patch, own] = part.cpu()
+        whole = torch.zeros(self.patches, max((rows.stop for rows in self.rows), default=1), dtype=dtype)
+        for record, rows, part in zip(self.faults.records, self.rows, parts, strict=True):
+            whole[record.patch, rows] = part.cpu()
         return whole
 
     @cached_property
@@ -146,9 +151,9 @@ class Whitened:
         """The errors without the faults that suit them best, and each record's amplitudes over their sizes."""
         errors, amplitudes = errors.clone(), []
         for record, (at, shapes, solver) in zip(self.faults.records, self._parts, strict=True):
-            own = errors[record.field, at]
-            amplitudes.append(solver @ own)
-            errors[record.field, at] = own - amplitudes[-1] @ shapes
+            record_errors = errors[record.field, at]
+            amplitudes.append(solver @ record_errors)
+            errors[record.field, at] = record_errors - amplitudes[-1] @ shapes
         return errors, amplitudes
 
     def drawn(self, generator: torch.Generator) -> Tensor:
@@ -166,8 +171,8 @@ class Whitened:
         count, taken = self.kinds.shape[1], (slopes != 0).cpu().numpy()
         columns, points = slopes.new_zeros(count, len(samples)), np.full(self.inverse_sigma.shape, -1)
         gram = slopes.new_zeros(self.patches, count, count, dtype=torch.float64)
-        for field, own in enumerate(taken):
-            points[field, samples[own]] = np.flatnonzero(own)
+        for field, is_taken in enumerate(taken):
+            points[field, samples[is_taken]] = np.flatnonzero(is_taken)
         for record, rows in zip(self.faults.records, self.rows, strict=True):
             at = points[record.field, record.samples]
             columns[rows, at[at >= 0]] = shapes = record.shapes[:, at >= 0] * slopes[record.field, at[at >= 0]]

@@ -114,10 +114,10 @@ class State:
 
     @staticmethod
     def of(
-        own: Sequence[Fitted], setup: Setup, equation: Equation | None = None, most_moved: int | None = None
+        fits: Sequence[Fitted], setup: Setup, equation: Equation | None = None, most_moved: int | None = None
     ) -> State:
-        patches = [item.patch for item in own]
-        sizes = len(own), sum(np.count_nonzero(p.region.given) for p in patches), len(own[0].weights) if own else 0
+        patches = [item.patch for item in fits]
+        sizes = len(fits), sum(np.count_nonzero(p.region.given) for p in patches), len(fits[0].weights) if fits else 0
         shapes = np.array(setup.ranks.gather(np.array(sizes)))
         count, samples, _ = shapes.sum(0).tolist()
         batch = batched([patch.network for patch in patches], len(setup.columns.names.fields), setup.device)
@@ -125,8 +125,8 @@ class State:
         regions = [patch.region for patch in patches]
         roughness, pools = Roughness.of(regions, setup), cache(lambda: Quadrature.pooled(regions, setup))
         objective = Objective(setup, patches, count, samples, batch, *blocks, roughness, pools, equation, most_moved)
-        weights = np.array([item.weights for item in own], np.float32).reshape(len(own), shapes[:, 2].max())
-        damping = torch.tensor([item.damping for item in own], dtype=torch.float64, device=setup.device)
+        weights = np.array([item.weights for item in fits], np.float32).reshape(len(fits), shapes[:, 2].max())
+        damping = torch.tensor([item.damping for item in fits], dtype=torch.float64, device=setup.device)
         return objective.at(objective.values(torch.from_numpy(weights).to(setup.device)), damping)
 
     @property
@@ -198,7 +198,9 @@ class State:
 
     def with_noise(self, inverse_sigmas: Sequence[np.ndarray]) -> State:
         old = self.objective
-        patches = [replace(patch, inverse_sigma=own) for patch, own in zip(old.patches, inverse_sigmas, strict=True)]
+        patches = [
+            replace(patch, inverse_sigma=weights) for patch, weights in zip(old.patches, inverse_sigmas, strict=True)
+        ]
         return self._moved_to(replace(old, patches=patches, measurements=Measurements(patches, old.setup, self.faults)))
 
     def with_faults(self, faults: Faults | None) -> State:

@@ -50,17 +50,17 @@ class Roughness:
         inputs, slopes = [], []
         for region in regions:
             axes, fields = np.flatnonzero(region.coarse), len(region.values)
-            own = region.pool[0][: TUNING.rough_points * fields * len(axes)]
-            slope = np.zeros((fields, len(orders), len(own)), np.float32)
+            points = region.pool[0][: TUNING.rough_points * fields * len(axes)]
+            slope = np.zeros((fields, len(orders), len(points)), np.float32)
             if len(axes):
                 cost = TUNING.rough_cost + setup.is_survey * TUNING.free_rough_cost * len(region.inputs)
-                sizes = (_gaps(region.inputs[:, axes], own[:, axes]) / np.pi) ** TUNING.rough_order
+                sizes = (_gaps(region.inputs[:, axes], points[:, axes]) / np.pi) ** TUNING.rough_order
                 # Successive points of the pool are evenly spread, and every other one is not.
-                for k, run in enumerate(np.array_split(np.arange(len(own)), fields * len(axes))):
+                for k, run in enumerate(np.array_split(np.arange(len(points)), fields * len(axes))):
                     field, which = divmod(k, len(axes))
                     channel = orders.index(tuple(highest[axes[which]]))
                     slope[field, channel, run] = sizes[run, which] * (cost / len(run)) ** 0.5
-            inputs.append(own)
+            inputs.append(points)
             slopes.append(slope)
         joined = torch.from_numpy(np.concatenate(slopes, axis=2)).to(setup.device)
         return Roughness(Points.joined(inputs, orders, setup.device), joined, np.array([*map(_conditions, regions)]))

@@ -96,7 +96,7 @@ class Axis:
             np.interp(np.arange(cells * parts + 1) / parts, np.arange(cells + 1), edges), self.each // parts
         )
         self.samples, self.points, self.weights, self.tests = sent(x), sent(points), sent(weights), tests(points)
-        self.cell, self.sample_cell = (sent(np.arange(len(own)) * cells // len(own)) for own in (points, x))
+        self.cell, self.sample_cell = (sent(np.arange(len(places)) * cells // len(places)) for places in (points, x))
         self.spacing = sent(np.diff(edges) / np.diff(self.edges))[self.cell]
         self.splines = sent(b_splines(knots, degree, points, order).transpose(0, 2, 1))
         sampled = b_splines(knots, degree, x, 2 * bool(blur.any()))
@@ -133,7 +133,7 @@ class Axis:
     def _smoothing(self, mode: float) -> Tensor:
         """(tests, tests): takes integrals to modes, slowest first, and damps those that are faster than `mode` so
         that the noise in the highest derivative does not grow with their speed."""
-        mass, rough = ((own * self.weights) @ own.T for own in (self.tests[0], self.tests[-1]))
+        mass, rough = ((derivative * self.weights) @ derivative.T for derivative in (self.tests[0], self.tests[-1]))
         root = torch.linalg.inv(torch.linalg.cholesky(mass))
         values, vectors = torch.linalg.eigh(root @ rough @ root.T)
         length = self.weights.sum() / (math.pi * mode)

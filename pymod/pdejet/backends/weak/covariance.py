@@ -65,11 +65,11 @@ class Layout:
     def assembled(self, adjoint: Adjoint, variances: Sequence[Tensor]) -> Tensor:
         """The lower band, as (residuals, two blocks). `variances` are each field's, times the quadrature weights."""
         # Time has the fewest derivatives, so it gains most from being integrated last.
-        turned = {key: {f: _reversed(a) for f, a in own.items()} for key, own in adjoint.items()}
-        weights = {f: _reversed(variances[f]) for f in {f for own in turned.values() for f in own}}
+        turned = {key: {f: _reversed(a) for f, a in by_field.items()} for key, by_field in adjoint.items()}
+        weights = {f: _reversed(variances[f]) for f in {f for by_field in turned.values() for f in by_field}}
         integrands: dict[tuple[Any, ...], list[Tensor]] = {}
-        for (e, beta), own in turned.items():
-            left = {f: a * weights[f] for f, a in own.items()}
+        for (e, beta), by_field in turned.items():
+            left = {f: a * weights[f] for f, a in by_field.items()}
             for (d, gamma), right in turned.items():
                 if shared := [f for f in left if f in right]:
                     values = left[shared[0]] * right[shared[0]]
@@ -100,11 +100,11 @@ class Layout:
         if (i, left, right) not in self._made:
             axis, (rows, columns), chunks = self.axes[i], self.pairs[i], []
             for first in range(0, self.counts[i], CHUNK):
-                own = slice(*np.searchsorted(rows, [first, first + CHUNK]))
+                pairs = slice(*np.searchsorted(rows, [first, first + CHUNK]))
                 span = slice(
                     max(first + axis.order - axis.degree, 0) * axis.each, (first + CHUNK + axis.order) * axis.each
                 )
-                chunks.append((span, axis.tests[left, rows[own], span] * axis.tests[right, columns[own], span]))
+                chunks.append((span, axis.tests[left, rows[pairs], span] * axis.tests[right, columns[pairs], span]))
             self._made[i, left, right] = chunks
         return self._made[i, left, right]
 
@@ -131,23 +131,23 @@ class Factor:
     def whitened(self, rows: Tensor) -> Tensor:
         """L⁻¹ times each."""
         parts: list[Tensor] = []
-        for k, own in enumerate(rows.split(self.size, dim=1)):
-            own = torch.addmm(own, parts[-1], self.below[k - 1].T, alpha=-1) if k else own
-            parts.append(ops.substitute(self.diagonal[k], own[None].contiguous())[0])
+        for k, block in enumerate(rows.split(self.size, dim=1)):
+            block = torch.addmm(block, parts[-1], self.below[k - 1].T, alpha=-1) if k else block
+            parts.append(ops.substitute(self.diagonal[k], block[None].contiguous())[0])
         return torch.cat(parts, dim=1)
 
     def returned(self, rows: Tensor) -> Tensor:
         """L⁻ᵀ times each."""
         parts: list[Tensor] = []
-        for k, own in reversed(list(enumerate(rows.split(self.size, dim=1)))):
-            own = torch.addmm(own, parts[0], self.below[k], alpha=-1) if parts else own
-            parts.insert(0, ops.substitute(self.diagonal[k], own[None].contiguous(), True)[0])
+        for k, block in reversed(list(enumerate(rows.split(self.size, dim=1)))):
+            block = torch.addmm(block, parts[0], self.below[k], alpha=-1) if parts else block
+            parts.insert(0, ops.substitute(self.diagonal[k], block[None].contiguous(), True)[0])
         return torch.cat(parts, dim=1)
 
     def transposed(self, rows: Tensor) -> Tensor:
         """Lᵀ times each."""
         blocks = rows.split(self.size, dim=1)
-        parts = [own @ factor[0] for own, factor in zip(blocks, self.diagonal, strict=True)]
-        for part, own, below in zip(parts, blocks[1:], self.below, strict=False):
-            part += own @ below
+        parts = [block @ factor[0] for block, factor in zip(blocks, self.diagonal, strict=True)]
+        for part, block, below in zip(parts, blocks[1:], self.below, strict=False):
+            part += block @ below
         return torch.cat(parts, dim=1)

@@ -57,10 +57,10 @@ def filled(lattice: Lattice, values: np.ndarray, empty: np.ndarray, modes: Modes
             uniform_filter(power, (1, *[round(TUNING.pooled_modes ** (1 / len(cells)))] * len(cells))),
         )
         passed = np.where(smooth > TUNING.passed_power * noise[spread], 1 - noise[spread] / (smooth + 1e-30), 0)
-        own = passed.mean(cells)
-        if (own > TUNING.most_filled * room).any():
+        leverage = passed.mean(cells)
+        if (leverage > TUNING.most_filled * room).any():
             return None
-        guess = modes(coefficients * (passed - own[spread]) / (1 - own[spread]), inverse=True)
+        guess = modes(coefficients * (passed - leverage[spread]) / (1 - leverage[spread]), inverse=True)
     return None
 
 

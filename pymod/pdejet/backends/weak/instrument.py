@@ -122,9 +122,9 @@ class RoughWindow(Window):
         counts, ones = self.layout.counts, self.measured.new_ones(self.shape)
         parts: list[tuple[tuple[int, Order], Tensor]] = [((source.number, (0,) * len(counts)), ones)]
         if not source.is_force:
-            parts = [(key, own[source.number]) for key, own in adjoint.items() if source.number in own]
+            parts = [(key, by_field[source.number]) for key, by_field in adjoint.items() if source.number in by_field]
         (first, *others), (modes, *more) = self.axes, self._modes
-        sizes = [own.shape[1] for own in self._modes]
+        sizes = [basis.shape[1] for basis in self._modes]
         total = self.measured.new_zeros(self.layout.equations, *counts, *sizes)
         groups: dict[tuple[int, int], Tensor] = {}
         for (e, order), slope in parts:  # Along space first, where the arrays are still small.
@@ -139,14 +139,14 @@ class RoughWindow(Window):
         paired = [n for pair in zip(counts, sizes, strict=True) for n in pair]
         for (e, n), rest in groups.items():
             tests = first.tests[n] * first.weights
-            own = (tests[:, None] * modes.T).flatten(0, 1) @ rest if others else (tests * rest.T) @ modes
-            total[e] += own.view(paired).permute(*range(0, len(paired), 2), *range(1, len(paired), 2))
+            integrals = (tests[:, None] * modes.T).flatten(0, 1) @ rest if others else (tests * rest.T) @ modes
+            total[e] += integrals.view(paired).permute(*range(0, len(paired), 2), *range(1, len(paired), 2))
         return total.movedim(1 + self.layout.lead, 0).reshape(self.layout.total, -1)
 
     def factor(self, adjoint: Adjoint) -> Loaded:
         """A residual that touches a hole gets no say."""
         loadings = {source: self.loadings(adjoint, source) for source in self.variances}
-        covariance = sum((_square(own, self.variances[s]) for s, own in loadings.items()), self.pushes)
+        covariance = sum((_square(loading, self.variances[s]) for s, loading in loadings.items()), self.pushes)
         return Loaded(covariance + (covariance.diagonal() * ~self.seen / NEGLIGIBLE**2).diag(), loadings)
 
     def corrected(self, adjoint: Adjoint, factor: Factor, residuals: Tensor) -> Tensor:
@@ -166,10 +166,10 @@ class RoughWindow(Window):
         One that the equation is blind to, as `u_t = 1` is to offsets, gets none: its level would be fitted to rounding.
         """
         loadings = {source: self.loadings(adjoint, source) for source in {c.source for c in components}}
-        reach = {source: own.square().sum(0) for source, own in loadings.items()}
+        reach = {source: loading.square().sum(0) for source, loading in loadings.items()}
         spectra = [(c.source, self.spectrum(c)) for c in components]
         return torch.stack(
-            [_square(loadings[s], own) * (reach[s] @ own > NEGLIGIBLE**2 * reach[s].sum()) for s, own in spectra]
+            [_square(loadings[s], power) * (reach[s] @ power > NEGLIGIBLE**2 * reach[s].sum()) for s, power in spectra]
         )
 
 
@@ -189,21 +189,21 @@ def estimated(covariances: Sequence[Tensor], rows: Sequence[Tensor], seen: Seque
 
     Each round multiplies a level by the ratio of what the residuals show of it to what they would if it were right.
     """
-    if not all(own.all() for own in seen):
-        covariances = [own[:, kept][:, :, kept] for own, kept in zip(covariances, seen, strict=True)]
-        rows = [own[:, kept] for own, kept in zip(rows, seen, strict=True)]
-    sizes = torch.stack([own.diagonal(dim1=1, dim2=2).sum(1) for own in covariances]).sum(0)
-    levels = (sum(own[0] @ own[0] for own in rows) / sizes / len(sizes)).nan_to_num(0.0, 0.0)
+    if not all(kept.all() for kept in seen):
+        covariances = [stack[:, kept][:, :, kept] for stack, kept in zip(covariances, seen, strict=True)]
+        rows = [block[:, kept] for block, kept in zip(rows, seen, strict=True)]
+    sizes = torch.stack([stack.diagonal(dim1=1, dim2=2).sum(1) for stack in covariances]).sum(0)
+    levels = (sum(block[0] @ block[0] for block in rows) / sizes / len(sizes)).nan_to_num(0.0, 0.0)
     for _ in range(TUNING.level_rounds):
-        inverses = [_inverse(torch.tensordot(levels, own, 1)) for own in covariances]
-        solved = [own @ inverse for own, inverse in zip(rows, inverses, strict=True)]
-        normal = torch.stack([own @ other.T for own, other in zip(solved, rows, strict=True)]).sum(0)
+        inverses = [_inverse(torch.tensordot(levels, stack, 1)) for stack in covariances]
+        solved = [block @ inverse for block, inverse in zip(rows, inverses, strict=True)]
+        normal = torch.stack([weighted @ other.T for weighted, other in zip(solved, rows, strict=True)]).sum(0)
         scales = normal.diagonal()[1:].clamp(min=1e-300).rsqrt()
         fit = torch.linalg.pinv(normal[1:, 1:] * scales * scales[:, None], hermitian=True) * scales * scales[:, None]
         shown, due = torch.zeros_like(levels), torch.zeros_like(levels)
-        for lower, inverse, own in zip(covariances, inverses, solved, strict=True):
-            left = own[0] - normal[0, 1:] @ fit @ own[1:]
-            both = torch.stack([torch.outer(left, left), inverse - own[1:].T @ fit @ own[1:]])
+        for lower, inverse, weighted in zip(covariances, inverses, solved, strict=True):
+            left = weighted[0] - normal[0, 1:] @ fit @ weighted[1:]
+            both = torch.stack([torch.outer(left, left), inverse - weighted[1:].T @ fit @ weighted[1:]])
             sums = (2 * both - both.diagonal(dim1=1, dim2=2).diag_embed()).flatten(1) @ lower.flatten(1).T
             shown, due = shown + sums[0], due + sums[1]
         shares, ratios = levels * due / (levels @ due), (shown / due).nan_to_num(0.0, 0.0).clamp(min=0)

@@ -27,13 +27,13 @@ class Integrands:
     def __init__(self, columns: Columns, device: torch.device) -> None:
         parts = [fluxes(term, columns.names) for term in columns.terms]
         inner: dict[Term, int] = {}
-        for own in parts:
-            for _, _, term in own:
+        for column_fluxes in parts:
+            for _, _, term in column_fluxes:
                 inner.setdefault(term, len(inner))
         self.fluxes = columns.of(list(inner))
         mixes: dict[Order, np.ndarray] = defaultdict(lambda: np.zeros((len(parts), len(inner))))
-        for k, own in enumerate(parts):
-            for weight, order, term in own:
+        for k, column_fluxes in enumerate(parts):
+            for weight, order, term in column_fluxes:
                 unit = self.fluxes.units[inner[term]] / np.prod(columns.scale.half**order)
                 mixes[order][k, inner[term]] += weight * unit / columns.units[k]
         self.mixes = {order: torch.from_numpy(mix) for order, mix in mixes.items()}
@@ -64,8 +64,8 @@ class Integrands:
             jets = jets.detach().contiguous().requires_grad_()
             rows = fluxes.rows(jets, None, points, fluxes.scale)
         found, ones, factors = {}, rows.new_ones(1, rows.shape[1]), fluxes.factors.to(self.device)
-        for order, own in self.mixes.items():
-            for e, weights in enumerate(mix @ (own[:, self.plain] if plain else own)):
+        for order, flux_mix in self.mixes.items():
+            for e, weights in enumerate(mix @ (flux_mix[:, self.plain] if plain else flux_mix)):
                 if weights.any():
                     by_rows = ops.combine_backward(rows.detach(), factors, weights[None].to(self.device), ones)
                     found[e, order] = pulled_back(rows, by_rows, [jets])[0]
@@ -91,7 +91,9 @@ def unbiased(fluxes: Columns, jets: Tensor, points: Tensor, directions: Sequence
 
     few = slice(None, None, len(points) // PROBES + 1)
     twice = 2 * values(fluxes, jets[..., few], points[few])
-    shifts = [own for own in product(range(len(jets)), directions) if not both(few, *own).allclose(twice, 1e-9, 1e-9)]
+    shifts = [
+        shift for shift in product(range(len(jets)), directions) if not both(few, *shift).allclose(twice, 1e-9, 1e-9)
+    ]
     out = jets.new_empty(len(twice), len(points))
     for first in range(0, len(points), size := IN_CACHE // len(twice)):
         at = slice(first, first + size)
@@ -108,7 +110,7 @@ def _part(columns: Columns, used: Tensor) -> Columns:
 
 def _is_plain(term: Term) -> bool:
     """Whether it has no derivative in it, and is neither constant nor one of the fields."""
-    own = list(leaves(term))
+    factors = list(leaves(term))
     is_field = len(term) == 1 and all(isinstance(factor, Derivative) and power == 1 for factor, power in term)
-    rough = any(isinstance(leaf, Custom) or (isinstance(leaf, Derivative) and leaf.axes) for leaf in own)
-    return any(isinstance(leaf, Derivative) for leaf in own) and not (rough or is_field)
+    rough = any(isinstance(leaf, Custom) or (isinstance(leaf, Derivative) and leaf.axes) for leaf in factors)
+    return any(isinstance(leaf, Derivative) for leaf in factors) and not (rough or is_field)

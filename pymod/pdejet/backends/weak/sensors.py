@@ -20,7 +20,9 @@ def odd_sensors(values: np.ndarray) -> dict[tuple[int, ...], float]:
     They are picked one at a time, and their offsets are those that leave the mean in time smoothest. An offset must
     also come back from each part of the record, which the field's own detail seldom does.
     """
-    means = np.array([np.ma.masked_invalid(own).mean(0).filled(np.nan) for own in np.array_split(values, TUNING.slabs)])
+    means = np.array(
+        [np.ma.masked_invalid(slab).mean(0).filled(np.nan) for slab in np.array_split(values, TUNING.slabs)]
+    )
     bends = differences(np.ones(values.shape[1:], bool), ORDER)
     parts = bends @ means.reshape(len(means), -1).T
     is_known = np.isfinite(parts).all(1)

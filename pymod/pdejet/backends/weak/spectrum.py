@@ -65,8 +65,8 @@ class Spectrum:
         visible = _band(excess, np.array(excess.shape), TUNING.visible_power)
         inside = excess[tuple(map(slice, visible))]
         profiles = [_profile(inside, axis).clip(1e-9) for axis in range(inside.ndim)]
-        typical = np.sqrt([np.average(np.arange(len(own)) ** 2, weights=own) for own in profiles])
-        tails = [np.cumsum(own[::-1]) / own.sum() for own in profiles]
+        typical = np.sqrt([np.average(np.arange(len(profile)) ** 2, weights=profile) for profile in profiles])
+        tails = [np.cumsum(profile[::-1]) / profile.sum() for profile in profiles]
         bulk, nearly_all = (
             [max((tail > share).sum(), 2) for tail in tails] for share in (TUNING.tail, TUNING.tail / 100)
         )

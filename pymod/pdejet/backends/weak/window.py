@@ -71,7 +71,7 @@ class Window:
         roots = [axis.scatter(max(most)) for axis, most in zip(self.axes, zip(*orders, strict=True), strict=True)]
         for source in orders:
             parts = [[root[n, m] for root, n, m in zip(roots, order, source, strict=True)] for order in orders]
-            directions.append(torch.stack([_outer(own).flatten() for own in parts]))
+            directions.append(torch.stack([_outer(factors).flatten() for factors in parts]))
         fluxes = unbiased(integrands.fluxes, self.jets(self.measured, integrands), self._points, directions, self.sizes)
         if self.noise.is_pointwise and integrands.plain.any():
             sizes = _at(self.noise.variances.sqrt(), [axis.sample_cell for axis in self.axes]).flatten(1)
@@ -93,8 +93,8 @@ class Window:
         total = fluxes.new_zeros(integrands.count, math.prod(self.layout.counts))
         for order, mix in integrands.mixes.items():
             used = mix.any(0).nonzero()[:, 0]
-            own = fluxes if len(used) == len(fluxes) else fluxes[used]
-            integrals = along([axis.integrals[n] for axis, n in zip(self.axes, order, strict=True)], own)
+            used_fluxes = fluxes if len(used) == len(fluxes) else fluxes[used]
+            integrals = along([axis.integrals[n] for axis, n in zip(self.axes, order, strict=True)], used_fluxes)
             total.addmm_(mix[:, used].to(total.device), integrals.flatten(1))
         return total.view(-1, *self.layout.counts)
 
@@ -109,8 +109,8 @@ class Window:
                 for moved in product(*(range(n + 1) for n in inner)):
                     left = tuple(n - m for n, m in zip(inner, moved, strict=True))
                     weight = (-1) ** (sum(outer) + sum(inner)) * math.prod(map(math.comb, inner, moved))
-                    own = found[e, tuple(map(sum, zip(outer, moved, strict=True)))]
-                    own[f] = own.get(f, 0) + weight * (self._evaluated(spline, left) if any(left) else slope)
+                    by_field = found[e, tuple(map(sum, zip(outer, moved, strict=True)))]
+                    by_field[f] = by_field.get(f, 0) + weight * (self._evaluated(spline, left) if any(left) else slope)
         if self.noise.is_pointwise and integrands.plain.any():
             self._add_squares(found, jets[:, :1], integrands, mix)
         return found
@@ -140,16 +140,16 @@ class Window:
     def corrected(self, adjoint: Adjoint, factor: Factor, residuals: Tensor) -> Tensor:
         """The field nearest to the measured one that obeys the linearised equations, from their whitened residuals."""
         shaped, errors = self.layout.shaped(factor.returned(residuals))[0], torch.zeros_like(self.doubt)
-        for (e, order), own in adjoint.items():
+        for (e, order), by_field in adjoint.items():
             tests = along([axis.tests[n].T for axis, n in zip(self.axes, order, strict=True)], shaped[e].contiguous())
-            for f in own.keys() & range(len(errors)):
-                errors[f].addcmul_(own[f], tests)
+            for f in by_field.keys() & range(len(errors)):
+                errors[f].addcmul_(by_field[f], tests)
         return self.measured - self._refitted(errors * self.doubt)
 
 
 def _at(cells: Tensor, indices: Sequence[Tensor]) -> Tensor:
-    for dim, own in enumerate(indices, 1):
-        cells = cells.index_select(dim, own)
+    for dim, index in enumerate(indices, 1):
+        cells = cells.index_select(dim, index)
     return cells
 
 

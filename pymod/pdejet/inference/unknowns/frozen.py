@@ -37,7 +37,7 @@ class Frozen:
         gram = gram.where(is_sane & is_sane[:, None], 0)
         equation, scale = regression(choices, gram, mask), TUNING.rough_cost_scale
         coefficients = replace(equation, stiffness=scale * equation.stiffness / TUNING.minor).solve(gram)
-        left, whole = ((own @ gram * own).sum(1) for own in (choices.base - coefficients, choices.base))
+        left, whole = ((mix @ gram * mix).sum(1) for mix in (choices.base - coefficients, choices.base))
         left = left.abs() + TUNING.noise_floor**2 * whole + 1e-100
         fit = Evidence(mask, coefficients, scale * float(left.log().sum()), gram=gram)
         if bound == -math.inf:

@@ -26,7 +26,7 @@ class Local:
         self, form: Restricted, bound: Solution, allowed: Tensor, coefficients: Tensor, quadratic: Quadratic
     ) -> None:
         self.form, self.bound = form, bound.values[form.free]
-        active, (hessian, descent) = form.mask[allowed].numpy(), (own.numpy() for own in quadratic)
+        active, (hessian, descent) = form.mask[allowed].numpy(), (tensor.numpy() for tensor in quadratic)
         dropped, self.now = -coefficients[allowed].numpy() * ~active, coefficients[form.mask].numpy()
         hessian, descent, offset = (
             hessian[active][:, active],
@@ -61,8 +61,10 @@ class Local:
         for basis, (_, *modes) in form.shapes:
             precision = form.typical**2 / variances[form.free]
             precision[modes] = 0
-            found, _, own = smoothest(basis, *eliminated(hessian + np.diag(precision), pull, np.array(modes))[:2])
-            variances[form.free[modes]], price = found * form.typical[modes] ** 2, price + own
+            found, _, prior_price = smoothest(
+                basis, *eliminated(hessian + np.diag(precision), pull, np.array(modes))[:2]
+            )
+            variances[form.free[modes]], price = found * form.typical[modes] ** 2, price + prior_price
         return solution._replace(variances=variances), price
 
     @np.errstate(all="ignore")  # A trial step may run off towards infinity.
@@ -84,7 +86,7 @@ class Local:
             hessian = slopes.T @ slopes + np.diag(prior**2 + brakes**2)
             return cost, gradient[moving], hessian[moving][:, moving]
 
-        scaled, low, high = ((own / typical)[moving] for own in (values, form.low, form.high))
+        scaled, low, high = ((vector / typical)[moving] for vector in (values, form.low, form.high))
         if reach and (braked := form.is_inner & (prior == 0)).any():
             _, gradient, hessian = at(scaled)
             gain = abs(gradient @ ridged(hessian, gradient))

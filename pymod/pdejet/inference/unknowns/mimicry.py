@@ -24,11 +24,11 @@ def undelayed(problem: Problem, solution: Solution, fit: Evidence) -> Tensor:
     assert fit.gram is not None
     if not form.unknowns.lags:
         return mix.new_ones(len(mix))
-    for k, own in form.tangents.items():
-        for j, to in own.items():
+    for k, tangents in form.tangents.items():
+        for j, to in tangents.items():
             if form.names[j] in form.unknowns.lags:
                 mix[:, to] -= solution.values[j] * fit.coefficients[:, k] * problem.to_raw[:, k] / problem.to_raw[:, to]
-    left, whole = ((own @ fit.gram * own).sum(1) for own in (mix, problem.base))
+    left, whole = ((weights @ fit.gram * weights).sum(1) for weights in (mix, problem.base))
     return (left / whole).nan_to_num(1.0).clamp(TUNING.noise_floor**2, 1)
 
 

@@ -21,30 +21,32 @@ def profiled(problem: Problem, evidence: Evidence, price: float) -> list[tuple[f
     form, allowed = problem.form, problem.allowed
     assert form is not None
     assert evidence.quadratic is not None
-    (hessian, descent), now = (own.numpy() for own in evidence.quadratic), evidence.coefficients[allowed].numpy()
+    (hessian, descent), now = (tensor.numpy() for tensor in evidence.quadratic), evidence.coefficients[allowed].numpy()
     pull, offset = descent + hessian @ now, now @ (hessian @ now + 2 * descent) - evidence.extra
     place, is_mode = allowed.flatten().cumsum(0).view_as(allowed).numpy() - 1, problem.shares < 1
-    modes, bases = [place[e, own] for e, _, own in form.groups], [basis for basis, _ in form.shapes]
-    offered = [g for g, (e, _, own) in enumerate(form.groups) if allowed[e, own[0]]]
+    modes, bases = [place[e, columns] for e, _, columns in form.groups], [basis for basis, _ in form.shapes]
+    offered = [g for g, (e, _, columns) in enumerate(form.groups) if allowed[e, columns[0]]]
 
     def without(priors: Priors, free: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """The cost in the `kept` coefficients, with those groups and the `free` ones at their best."""
         at = np.concatenate([kept, free, *(modes[g] for g in priors)])
-        precision = np.concatenate([np.zeros(len(kept) + len(free)), *(1 / own for own, _ in priors.values())])
+        precision = np.concatenate(
+            [np.zeros(len(kept) + len(free)), *(1 / variances for variances, _ in priors.values())]
+        )
         *reduced, cost = eliminated(hessian[np.ix_(at, at)] + np.diag(precision), pull[at], np.arange(len(kept)))
-        return reduced[0], reduced[1], cost + sum(own for _, own in priors.values())
+        return reduced[0], reduced[1], cost + sum(prior_price for _, prior_price in priors.values())
 
     def joined(priors: Priors, group: int, free: np.ndarray) -> tuple[float, Priors]:
-        rest = {g: own for g, own in priors.items() if g != group}
+        rest = {g: prior for g, prior in priors.items() if g != group}
         *reduced, cost = without(
             rest, np.union1d(free, [place[form.groups[g][:2]] for g in (*rest, group)]), modes[group]
         )
-        variances, gain, own = smoothest(bases[group], *reduced)
-        return cost + gain + price * (len(rest) + 1), rest | {group: (variances, own)}
+        variances, gain, prior_price = smoothest(bases[group], *reduced)
+        return cost + gain + price * (len(rest) + 1), rest | {group: (variances, prior_price)}
 
     # Spare terms can mimic a profile, so from a fit of a few terms only those are free.
     plain, free = place[(allowed & ~is_mode).numpy()], place[(evidence.mask & ~is_mode).numpy()]
-    active = [g for g, (e, _, own) in enumerate(form.groups) if evidence.mask[e, own[0]]]
+    active = [g for g, (e, _, columns) in enumerate(form.groups) if evidence.mask[e, columns[0]]]
     level: list[tuple[float, Priors]] = [(without({}, free, free[:0])[2], {})]
     sets = list(level)
     for _ in range(TUNING.most_profiles):
@@ -56,13 +58,13 @@ def profiled(problem: Problem, evidence: Evidence, price: float) -> list[tuple[f
         if not level or min(cost for cost, _ in level) > min(cost for cost, _ in sets) + price:
             break
         sets, level = sets + level, level[: TUNING.profile_beam]
-    own: Priors = {}
+    current: Priors = {}
     for group in active * 2 * (len(active) <= TUNING.most_profiles):
-        own = joined(own, group, free)[1]
+        current = joined(current, group, free)[1]
     found, choices = [], Choices.of(problem)._replace(allowed=allowed & ~is_mode)
     best = [priors for _, priors in sorted(sets, key=lambda item: item[0])[: 2 * TUNING.profile_beam]]
-    fewer = [{g: prior for g, prior in own.items() if g != dropped} for dropped in own]
-    for priors in {frozenset(priors): priors for priors in (*best, *fewer, own, {})}.values():
+    fewer = [{g: prior for g, prior in current.items() if g != dropped} for dropped in current]
+    for priors in {frozenset(priors): priors for priors in (*best, *fewer, current, {})}.values():
         keep, groups = problem.keep.clone(), torch.zeros_like(allowed)
         for e, column, others in (form.groups[g] for g in priors):
             keep[e, column], groups[e, others] = True, True

@@ -21,7 +21,7 @@ def screened(problem: Problem, products: Callable[[Columns], Tensor], start: Sol
     samples. One Gram matrix for each factor serves all terms."""
     form, factors = problem.form, np.array(TUNING.shape_factors)
     assert form is not None
-    columns, firsts = np.array([(k, min(own)) for k, own in form.tangents.items() if own]).T
+    columns, firsts = np.array([(k, min(tangents)) for k, tangents in form.tangents.items() if tangents]).T
     simplest, shares = problem.is_shown & (problem.complexity == 0), []
     trials = np.tile(start.values, (len(factors), 1))
     trials[:, firsts] = (trials[:, firsts] * factors[:, None]).clip(form.low[firsts], form.high[firsts])
