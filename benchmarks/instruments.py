@@ -143,6 +143,6 @@ def drawn(seed: int) -> Case:
     fault = str(rng.choice([fault for fault in FAULTS if "f" not in truth or fault not in SPATIAL]))
     coords, fields = solved(rng, FAMILIES[name], truth, (fault == "force") * rng.uniform(0.03, 0.2))
     fields["u"] = measured(rng, fields["u"], fault)
-    library = IN_TIME if "f" in truth else ON_A_LINE + ["u_t"] * ("u_t" in truth)
+    library = IN_TIME if "f" in truth else ON_A_LINE + (["u_t"] if "u_t" in truth else [])
     axes = dict(zip(coords, np.meshgrid(*coords.values(), indexing="ij", sparse=True), strict=True))
     return with_library(rng, name, fault, pdejet.Data(axes, fields), truth, library)

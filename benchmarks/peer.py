@@ -13,7 +13,10 @@ Terms = dict[str, float]
 
 def term(power: int, axes: str) -> str:
     """A power of u times its derivative along these axes, as pdejet spells it."""
-    return "*".join([*[[], ["u"], ["u^2"]][power], *[f"u_{axes}"] * bool(axes)]) or "1"
+    factors = [[], ["u"], ["u^2"]][power]
+    if axes:
+        factors.append(f"u_{axes}")
+    return "*".join(factors) or "1"
 
 
 def error(terms: Terms, truth: Terms) -> float:

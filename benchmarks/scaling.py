@@ -49,7 +49,7 @@ def run(name: str, seeds: int) -> None:
 
 
 def timed(name: str, seeds: int, threads: int = 1, ranks: int = 1) -> np.ndarray:
-    launcher = [*TWO_RANKS.split(), f"--nproc-per-node={ranks}"] * (ranks > 1)
+    launcher = [*TWO_RANKS.split(), f"--nproc-per-node={ranks}"] if ranks > 1 else []
     environment = os.environ | {"OMP_NUM_THREADS": str(threads), "GLOO_SOCKET_IFNAME": "lo"}
     output = subprocess.check_output(
         [sys.executable, *launcher, __file__, name, str(seeds)], env=environment, text=True

@@ -40,7 +40,7 @@ def drawn(seed: int) -> Case:
     t, x = np.meshgrid(t, x, indexing="ij")
     kept = rng.permutation(u.size)[: rng.integers(1000, 2400) if layout == "scattered" else None]
     data = pdejet.Data({"t": t.ravel()[kept], "x": x.ravel()[kept]}, {"u": u.ravel()[kept]})
-    library = ON_A_LINE[: 12 if "u_xxx" in truth else 9] + ["u_t"] * ("u_t" in truth)
+    library = ON_A_LINE[: 12 if "u_xxx" in truth else 9] + (["u_t"] if "u_t" in truth else [])
     return with_library(rng, name, fault, data, truth, library)
 
 

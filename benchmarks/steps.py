@@ -29,9 +29,8 @@ class Shape:
 
     def __str__(self) -> str:
         network = f"{self.depth}x{self.width}-{'siren' if self.sine else 'tanh'}"
-        return f"{self.points}-{network}-order{self.order}" + (
-            f"-{self.axes}axes-{self.fields}fields" * (self.size != (2, 1))
-        )
+        size = "" if self.size == (2, 1) else f"-{self.axes}axes-{self.fields}fields"
+        return f"{self.points}-{network}-order{self.order}{size}"
 
     @property
     def size(self) -> tuple[int, int]:

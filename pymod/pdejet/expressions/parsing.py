@@ -128,11 +128,13 @@ class Parser:
         shapes = [""]
         opened: list[int] = []
         for place, token in enumerate(self.tokens):
-            shape = "n" if token.lastgroup else _OPERATORS.get(token[0], "==" * (self.is_equation and token[0] == "="))
+            equals = "==" if self.is_equation and token[0] == "=" else ""
+            shape = "n" if token.lastgroup else _OPERATORS.get(token[0], equals)
             if shape == "n" and shapes[-1] in ("n", ")"):
                 self.fail(f"unexpected {token[0]!r}; put an operator such as * before it", place)
             if not shape or (shape in ",)" and not opened):
-                self.fail(f"unexpected {token[0]!r}" + "; write a derivative as u_t" * (token[0] in "'∂"), place)
+                hint = "; write a derivative as u_t" if token[0] in "'∂" else ""
+                self.fail(f"unexpected {token[0]!r}{hint}", place)
             opened = [*opened, place] if shape == "(" else opened[:-1] if shape == ")" else opened
             if len(opened) > DEEPEST_BRACKETS:
                 self.fail(f"brackets may be {DEEPEST_BRACKETS} deep at most", place)
@@ -260,7 +262,7 @@ class Parser:
         if name == "delay":
             return ((alone(self.delay(function, arguments)), 1),)
         if not arguments or (name != "d" and len(arguments) > 1):
-            self.fail(f"{name} takes one expression" + ", and then its axes" * (name == "d"), function)
+            self.fail(f"{name} takes one expression" + (", and then its axes" if name == "d" else ""), function)
         inner = self.read(arguments[0])
         term, weight = grouped(inner)
         if not weight:

@@ -102,7 +102,8 @@ def _set_start(found: Conditions, system: System, run: Run, initial: Any) -> Non
             found.start[part] = signals[spell(part)], 0
         elif part.field in signals:
             found.start[part] = signals[part.field], len(part.axes)
-            found.notes += [f"{spell(part)} starts at 0, since initial does not give it."] * (not system.lags)
+            if not system.lags:
+                found.notes.append(f"{spell(part)} starts at 0, since initial does not give it.")
         else:
             first_frame = np.c_[found.box[[0, 0], 0], found.box[:, 1:]]
             _require_inside(first_frame, run, f"the start of {spell(part)}", f"initial={{{spell(part)!r}: ...}}")

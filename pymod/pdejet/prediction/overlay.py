@@ -40,7 +40,8 @@ def overlay(check: Any) -> Figure:
             slices = _slices(points[:, 0], by_frame=False)
             sizes = [100 * np.sqrt(np.mean(residuals[rows] ** 2)) / (data.std() or 1) for rows in slices]
             row[-1].plot([points[rows, 0].mean() for rows in slices], sizes)
-        row[-1].set(xlabel=labels[0] + " since a restart" * bool(check.horizons), ylabel="RMS error, % of the spread")
+        time_label = f"{labels[0]} since a restart" if check.horizons else labels[0]
+        row[-1].set(xlabel=time_label, ylabel="RMS error, % of the spread")
         row[-1].set(ylim=(0, None), title=plain(name) + (f": error {error:.2%}" if error < np.inf else ": blew up"))
     return figure
 

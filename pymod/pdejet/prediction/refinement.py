@@ -82,7 +82,7 @@ def refine(
         f"refinement changed it by up to {changes.max():.2%} of a field's spread. It may be chaotic, or have a shock, "
         "or a start that does not meet its edges."
     )
-    return Refined(solution, float(changes.max()), doubt * bool(changes.max() >= enough))
+    return Refined(solution, float(changes.max()), doubt if changes.max() >= enough else "")
 
 
 def _levels(setting: Conditions, first: int) -> Iterator[Level]:

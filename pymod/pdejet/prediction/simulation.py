@@ -112,7 +112,7 @@ def simulate(
     coords = dict(zip(axes, np.meshgrid(times, *centres, indexing="ij", sparse=True), strict=True))
     units = {name: unit for name, unit in getattr(result, "units", {}).items() if name in (*axes, *system.fields)}
     found = Simulation(coords, best := fields(solution), time=axes[0], units=units)
-    found.change, found.band, found.notes = change, {}, setting.notes + [doubt] * bool(doubt)
+    found.change, found.band, found.notes = change, {}, setting.notes + ([doubt] if doubt else [])
     if band:
         squares = dict.fromkeys(best, np.zeros(()))
         for other in neighbours(result):

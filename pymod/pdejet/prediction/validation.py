@@ -95,7 +95,8 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
         other.units,
         notes=list(dict.fromkeys(note for forecast in forecasts for note in forecast.notes)),
     )
-    check.notes += ["The prediction starts afresh after each gap in an input."] * (len(stretches) > 1)
+    if len(stretches) > 1:
+        check.notes.append("The prediction starts afresh after each gap in an input.")
     is_lost = horizon is None and max(check.errors.values()) > LOST and forecasts[0].solved
     if is_lost and (horizon := _horizon(system, *is_lost)):
         check.notes.append("Nearby starts part quickly, as in chaos. Judge the equation by the short horizons.")
@@ -169,7 +170,7 @@ def _forecast(whole: Measured, stretch: slice, options: dict[str, Any]) -> Forec
         solution, _, doubt = refine(system, setting, moments, slack)
     except FloatingPointError as error:
         return Forecast(np.full((len(samples), len(system.fields)), np.inf), [*setting.notes, str(error)])
-    notes = setting.notes + [doubt] * bool(doubt)
+    notes = setting.notes + ([doubt] if doubt else [])
     return Forecast(predicted(solution, samples.points), notes, (setting, moments, solution))
 
 

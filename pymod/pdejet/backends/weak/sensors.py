@@ -48,5 +48,6 @@ def remarks(names: Names, lattices: Sequence[Lattice]) -> Iterator[str]:
             for index, offset in odd_sensors(values).items():
                 axes = zip(names.axes[1:], lattice.axes[1:], index, strict=True)
                 place = ", ".join(f"{name} = {levels[i]:.4g}" for name, levels, i in axes)
-                place += f" in experiment {number}" * (len(lattices) > 1)
+                if len(lattices) > 1:
+                    place += f" in experiment {number}"
                 yield f" The sensor of {field} at {place} reads {abs(offset):.2g} {'high' if offset > 0 else 'low'}."

@@ -59,8 +59,9 @@ def profiled(problem: Problem, evidence: Evidence, price: float) -> list[tuple[f
             break
         sets, level = sets + level, level[: TUNING.profile_beam]
     current: Priors = {}
-    for group in active * 2 * (len(active) <= TUNING.most_profiles):
-        current = joined(current, group, free)[1]
+    if len(active) <= TUNING.most_profiles:
+        for group in active * 2:
+            current = joined(current, group, free)[1]
     found, choices = [], Choices.of(problem)._replace(allowed=allowed & ~is_mode)
     best = [priors for _, priors in sorted(sets, key=lambda item: item[0])[: 2 * TUNING.profile_beam]]
     fewer = [{g: prior for g, prior in current.items() if g != dropped} for dropped in current]
