@@ -34,7 +34,7 @@ def run(name: str, seeds: int) -> None:
     pdejet.discover(pdejet.datasets.burgers(200, 0.1))  # Imports are not timed.
     step, patches = solver.step, [0]
 
-    def counted(state: State, *rest: Any) -> solver.Step:
+    def counted(state: State, *rest: Any) -> solver.DampedStep:
         patches[0] += len(state.weights)
         return step(state, *rest)
 

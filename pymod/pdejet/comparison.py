@@ -18,7 +18,7 @@ CELLS = 64  # whose mean errors show how far neighbours' are alike, to about a f
 SAME = 1e-9  # the rounding of the data's statistics, which may be summed in another order
 
 
-class Errors(NamedTuple):
+class FieldErrors(NamedTuple):
     """Of one field in one experiment, over the field's standard deviation."""
 
     points: np.ndarray
@@ -48,13 +48,11 @@ def compare(results: Mapping[str, Result]) -> Any:
     errors = [
         [_errors(result, first, number, fields) for number in range(len(first.surfaces))] for result in results.values()
     ]
-    counts = np.array([[len(of_field.values) for of_field in run] for run in errors[0]])
-    squares = counts * np.array(
-        [[[np.mean(of_field.values**2) for of_field in run] for run in runs] for runs in errors]
-    )
+    counts = np.array([[len(error.values) for error in run] for run in errors[0]])
+    squares = counts * np.array([[[np.mean(error.values**2) for error in run] for run in runs] for runs in errors])
     fits = np.log(squares.sum(1) / counts.sum(0) + TUNING.series_floor**2) @ counts.sum(0)
     numbers = np.array([_numbers(result) for result in results.values()])
-    scores = fits / _dependence([of_field for run in errors[fits.argmin()] for of_field in run]) + numbers * math.log(
+    scores = fits / _dependence([error for run in errors[fits.argmin()] for error in run]) + numbers * math.log(
         counts.sum()
     )
     scores = np.where(np.isfinite(scores), scores - np.min(scores, initial=np.finfo(float).max), np.inf)
@@ -108,7 +106,7 @@ def _description(result: Result, fields: Sequence[str]) -> np.ndarray:
     return np.array(rows)
 
 
-def _errors(result: Result, source: Result, experiment: int, fields: Sequence[str]) -> list[Errors]:
+def _errors(result: Result, source: Result, experiment: int, fields: Sequence[str]) -> list[FieldErrors]:
     """At the samples that `source` kept. The fit serves if it obeys the equation, and otherwise that is integrated."""
     samples = source.surface(experiment).samples
     coords, data = (
@@ -125,7 +123,7 @@ def _errors(result: Result, source: Result, experiment: int, fields: Sequence[st
     else:
         check = result.validate(Data(coords, data, time=source.names.axes[0]), experiment=experiment)
         points, left = check.points, check.residuals
-    return [Errors(points[field], left[field] / (np.nanstd(data[field]) or 1)) for field in fields]
+    return [FieldErrors(points[field], left[field] / (np.nanstd(data[field]) or 1)) for field in fields]
 
 
 def _numbers(result: Result) -> int:
@@ -136,12 +134,10 @@ def _numbers(result: Result) -> int:
     return int(weights) + (fitted if result.model or fitted else sum(map(len, result.coefficients.values())))
 
 
-def _dependence(errors: Sequence[Errors]) -> float:
+def _dependence(errors: Sequence[FieldErrors]) -> float:
     """How much more the errors' means over cells vary than those of independent errors would; 1 within chance."""
-    sums, total = [], sum(len(of_field.values) for of_field in errors)
-    for points, values in (
-        of_field for of_field in errors if len(of_field.values) and np.isfinite(of_field.values).all()
-    ):
+    sums, total = [], sum(len(error.values) for error in errors)
+    for points, values in (error for error in errors if len(error.values) and np.isfinite(error.values).all()):
         order = KDTree(points / (np.ptp(points, axis=0) + 1e-300)).indices  # Runs of it lie together.
         cells = np.array_split(values[order], np.clip(CELLS * len(values) // total, 1, len(values)))
         sums += [(cell.sum() ** 2, cell @ cell) for cell in cells]

@@ -35,7 +35,7 @@ class Losses(NamedTuple):
     equation: Tensor  # mean (û_t − Θξ)², and the constraint's penalty
 
 
-class Experiment(nn.Module):
+class ExperimentModel(nn.Module):
     """One surrogate and its samples. Each equation's residual is one more output, whose wanted value is 0."""
 
     points: Tensor  # (count, axes), as the network sees them
@@ -136,7 +136,7 @@ class Model(nn.Module):
         prepare(surrogate, len(problem.names.axes), len(problem.names.fields), problem.columns.orders, seed)
         surrogates = [surrogate, *(deepcopy(surrogate) for _ in listed[1:])]
         self.parts = [
-            Experiment(network, _shard(item, samples, seed or 0, ranks), frame, problem, ranks)
+            ExperimentModel(network, _shard(item, samples, seed or 0, ranks), frame, problem, ranks)
             for network, item, frame in zip(surrogates, listed, problem.frames, strict=True)
         ]
         self.experiments = nn.ModuleList(self.parts)

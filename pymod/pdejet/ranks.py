@@ -169,11 +169,9 @@ class Ranks:
         """All ranks' items, in the order of the ranks. Each is a list of any numeric arrays."""
         if self.size == 1:
             return list(items)
-        payload = packed([np.array([len(item) for item in items]), *(array for item in items for array in item)])
+        blob = packed([np.array([len(item) for item in items]), *(array for item in items for array in item)])
         found: list[Sequence[np.ndarray]] = []
-        for content in self.gather(
-            np.frombuffer(payload + bytes(-len(payload) % 8) + struct.pack("q", len(payload)), np.int64)
-        ):
+        for content in self.gather(np.frombuffer(blob + bytes(-len(blob) % 8) + struct.pack("q", len(blob)), np.int64)):
             arrays = iter(unpacked(content.tobytes()[: content[-1]]))
             found += [list(islice(arrays, length)) for length in next(arrays)]
         return found

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdejet.prediction.grid import Grid
+from pdejet.prediction.grid import NodeGrid
 
 
 class Course(NamedTuple):
     """A predicted field from one start, as (moments, nodes)."""
 
-    grid: Grid
+    grid: NodeGrid
     moments: np.ndarray
     values: np.ndarray
 

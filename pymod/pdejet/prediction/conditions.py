@@ -13,8 +13,8 @@ from pdejet.data.samples import Samples
 from pdejet.expressions.tree import Derivative
 from pdejet.prediction.grid import even, mesh
 from pdejet.prediction.holes import gaps, holes
-from pdejet.prediction.signals import Signal, given
-from pdejet.prediction.system import System
+from pdejet.prediction.signals import KnownSignal, given
+from pdejet.prediction.system import Dynamics
 
 STEADY = 0.01  # of a field's range: an edge that moves less over the data's second half may be held after their end
 SLACK = 1e-6  # of the data's span: a time or place so little outside it differs only by rounding
@@ -22,7 +22,7 @@ PROBES, MOMENTS = 9, 65  # places along each axis, and times, at which an edge i
 Hole = Callable[[np.ndarray], np.ndarray]
 
 
-class Run(Protocol):
+class ConditionSource(Protocol):
     """An experiment, which supplies what the user does not."""
 
     @property
@@ -31,13 +31,13 @@ class Run(Protocol):
     @property
     def samples(self) -> Samples: ...
 
-    def signal(self, field: str, part: str | tuple[int, int]) -> Signal:
+    def signal(self, field: str, part: str | tuple[int, int]) -> KnownSignal:
         """For the "start", the "rim" of holes, an "input", or the edge (space axis, side)."""
 
 
 class Edge(NamedTuple):
     kind: str  # "periodic", "zero-flux", "open", "slope", "value" or "data"
-    signal: Signal | None = None
+    signal: KnownSignal | None = None
 
 
 @dataclass
@@ -49,12 +49,12 @@ class Conditions:
     """
 
     box: np.ndarray
-    start: dict[Derivative, tuple[Signal, int]] = field(default_factory=dict)
+    start: dict[Derivative, tuple[KnownSignal, int]] = field(default_factory=dict)
     lead: float = 0.0
     edges: dict[tuple[str, int, int], Edge] = field(default_factory=dict)
-    inputs: dict[str, Signal] = field(default_factory=dict)
+    inputs: dict[str, KnownSignal] = field(default_factory=dict)
     hole: Hole | None = None
-    rims: dict[str, Signal] = field(default_factory=dict)
+    rims: dict[str, KnownSignal] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -69,7 +69,13 @@ class Conditions:
 
 
 def conditions(
-    system: System, run: Run, span: tuple[float, float], initial: Any, box: Any, boundary: Any, inputs: Any
+    system: Dynamics,
+    run: ConditionSource,
+    span: tuple[float, float],
+    initial: Any,
+    box: Any,
+    boundary: Any,
+    inputs: Any,
 ) -> Conditions:
     """The run is asked only for what is missing, since its first use can be slow."""
     axes, boxed = system.names.axes, _mapping("box", box, system.names.axes[1:])
@@ -93,7 +99,7 @@ def conditions(
     return found
 
 
-def _set_start(found: Conditions, system: System, run: Run, initial: Any) -> None:
+def _set_start(found: Conditions, system: Dynamics, run: ConditionSource, initial: Any) -> None:
     axes, spell = system.names.axes, system.names.spell_factor
     takes = {axis: k for k, axis in enumerate(axes) if k or system.lags}
     signals = _signals("initial", initial, list(map(spell, system.state)), takes, found.box)
@@ -112,7 +118,7 @@ def _set_start(found: Conditions, system: System, run: Run, initial: Any) -> Non
         found.lead = max(system.lags.values())
 
 
-def _set_inputs(found: Conditions, system: System, run: Run, inputs: Any) -> None:
+def _set_inputs(found: Conditions, system: Dynamics, run: ConditionSource, inputs: Any) -> None:
     axes, fields = system.names.axes, system.names.fields
     allowed = [name for name in fields if name not in system.fields]
     signals = _signals("inputs", inputs, allowed, {axis: k for k, axis in enumerate(axes)}, found.box)
@@ -130,7 +136,7 @@ def _set_inputs(found: Conditions, system: System, run: Run, inputs: Any) -> Non
         found.inputs[name] = signals.get(name) or run.signal(name, "input")
 
 
-def _set_edges(found: Conditions, system: System, run: Run, boundary: Any) -> None:
+def _set_edges(found: Conditions, system: Dynamics, run: ConditionSource, boundary: Any) -> None:
     axes = system.names.axes
     if len(axes) == 1 and boundary is not None:
         raise ValueError("This equation has no space, and so no boundary. Leave boundary out.")
@@ -169,7 +175,9 @@ def _edge(label: str, stated: Any, name: str, axes: tuple[str, ...], box: np.nda
     return Edge(kind, given(label, value, {axis: k for k, axis in enumerate(axes)}, box, _complex(name)[1]))
 
 
-def _held(found: Conditions, run: Run, name: str, part: str | tuple[int, int], label: str, remedy: str) -> Signal:
+def _held(
+    found: Conditions, run: ConditionSource, name: str, part: str | tuple[int, int], label: str, remedy: str
+) -> KnownSignal:
     """The run's signal, if it lasts long enough or has come to rest."""
     signal, (first, last) = run.signal(name, part), run.box[:, 0]
     is_early, is_late = found.box[:, 0] * (-1, 1) > run.box[:, 0] * (-1, 1) + SLACK * (last - first)
@@ -194,7 +202,7 @@ def _probes(box: np.ndarray, edge: tuple[int, int] | None) -> np.ndarray:
     return mesh(along)
 
 
-def _missing_cell(run: Run, name: str, axis: int) -> float:
+def _missing_cell(run: ConditionSource, name: str, axis: int) -> float:
     """A periodic grid usually leaves out its last node. It does not if the field is the same at the two ends."""
     steps = np.diff(np.unique(run.samples.points[:, axis + 1]))
     if np.ptp(steps) > steps.mean() / 2:
@@ -207,7 +215,7 @@ def _missing_cell(run: Run, name: str, axis: int) -> float:
     return 0.0 if np.sum((low - high) * stride) < np.sum(stride**2) / 2 else float(steps.mean())
 
 
-def _require_inside(box: np.ndarray, run: Run, what: str, remedy: str) -> None:
+def _require_inside(box: np.ndarray, run: ConditionSource, what: str, remedy: str) -> None:
     """Of the last axes of the run's box."""
     low, high = run.box[:, -box.shape[1] :]
     if (box < low - SLACK * (high - low)).any() or (box > high + SLACK * (high - low)).any():
@@ -221,7 +229,9 @@ def _complex(name: str) -> tuple[str, Any]:
     return (match[2] + match[3], np.real if match[1] == "re" else np.imag) if match else (name, None)
 
 
-def _signals(option: str, stated: Any, names: list[str], takes: dict[str, int], box: np.ndarray) -> dict[str, Signal]:
+def _signals(
+    option: str, stated: Any, names: list[str], takes: dict[str, int], box: np.ndarray
+) -> dict[str, KnownSignal]:
     stated = _mapping(option, stated, list(dict.fromkeys([*names, *(_complex(name)[0] for name in names)])))
     keys = {name: (name, None) if name in stated else _complex(name) for name in names}
     return {

@@ -16,7 +16,7 @@ MIRRORED = ("zero-flux", "slope", "open")  # the kinds of edge at which a field 
 DEGREE = 5  # of the splines between nodes, whose error must stay below that of the differences
 
 
-class Grid:
+class NodeGrid:
     """box: (2, space axes). A periodic axis has no node at its high end."""
 
     def __init__(self, box: np.ndarray, cells: int, periodic: Sequence[bool]) -> None:

@@ -13,9 +13,9 @@ import numpy as np
 from scipy.integrate import LSODA, RK45, OdeSolver, Radau
 
 from pdejet.prediction.conditions import Conditions
-from pdejet.prediction.grid import Grid
+from pdejet.prediction.grid import NodeGrid
 from pdejet.prediction.rates import NUDGE, Lines, factorable
-from pdejet.prediction.system import System
+from pdejet.prediction.system import Dynamics
 
 STIFF = {1: 300, 2: 3e4, 3: 1e6}  # by dimension, the fastest rate times the span at which factoring a matrix pays
 DAMPING = 0.25  # of the fastest rate: enough to absorb the two-cell waves of odd derivatives, without adding stiffness
@@ -38,10 +38,10 @@ class Level(NamedTuple):
 
 
 @dataclass
-class Solution:
+class Trajectory:
     """states: (moments, parts, nodes), as far as the solver got. `end` is where it failed, if it did."""
 
-    grid: Grid
+    grid: NodeGrid
     level: Level
     states: np.ndarray
     sizes: np.ndarray
@@ -49,9 +49,9 @@ class Solution:
     end: float | None
 
 
-def solve(system: System, setting: Conditions, level: Level, moments: np.ndarray, sizes: np.ndarray) -> Solution:
+def solve(system: Dynamics, setting: Conditions, level: Level, moments: np.ndarray, sizes: np.ndarray) -> Trajectory:
     """`sizes` has a rough size for each part of the state."""
-    grid = Grid(setting.box[:, 1:], level.cells, setting.periodic)
+    grid = NodeGrid(setting.box[:, 1:], level.cells, setting.periodic)
     lines, (first, last) = Lines(system, setting, grid, sizes), setting.box[:, 0]
     begin = min(first + setting.lead, last)
     vector = setting.started(begin, grid.places).take(lines.free)
@@ -78,7 +78,7 @@ def solve(system: System, setting: Conditions, level: Level, moments: np.ndarray
                 due = moments[len(states) : np.searchsorted(moments, solver.t, "right")]
                 found = solver.dense_output()(due).T
                 states += [lines.states(*snapshot)[: lines.count].copy() for snapshot in zip(due, found, strict=True)]
-    return Solution(grid, level, np.reshape(states, (-1, lines.count, len(grid.places))), sizes, work, end)
+    return Trajectory(grid, level, np.reshape(states, (-1, lines.count, len(grid.places))), sizes, work, end)
 
 
 def _advanced(solver: OdeSolver, lines: Lines, scale: np.ndarray, limit: float) -> bool:

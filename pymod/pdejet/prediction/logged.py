@@ -12,11 +12,11 @@ import numpy as np
 from scipy.interpolate import PPoly
 
 from pdejet.data.between import curve_through
-from pdejet.prediction.signals import JUMP, Orders, Signal
+from pdejet.prediction.signals import JUMP, KnownSignal, Orders
 
 
 @dataclass(frozen=True)
-class Logged(Signal):
+class Logged(KnownSignal):
     """spacing: the usual time between its samples."""
 
     curve: PPoly

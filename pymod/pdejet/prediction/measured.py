@@ -12,15 +12,15 @@ from scipy.spatial import KDTree
 
 from pdejet.data.samples import Samples
 from pdejet.expressions.tree import Derivative
-from pdejet.prediction.conditions import Conditions, Run
+from pdejet.prediction.conditions import Conditions, ConditionSource
 from pdejet.prediction.grid import distinct, even, mesh
 from pdejet.prediction.holes import PROBES, holes
 from pdejet.prediction.integrators import solve
 from pdejet.prediction.logged import Logged
 from pdejet.prediction.refinement import FIRST_IN_TIME
-from pdejet.prediction.signals import Signal, given
+from pdejet.prediction.signals import KnownSignal, given
 from pdejet.prediction.smoothing import smooth
-from pdejet.prediction.system import System
+from pdejet.prediction.system import Dynamics
 
 NEAR = 0.1  # the share of the samples that counts as near the start or an edge
 FEWEST, MOST_IN_TIME = 8, 200  # samples for a start: enough for a slope, and no more than averaging the noise needs
@@ -38,23 +38,23 @@ class Measured:
     logs: in time alone, the inputs of the whole run, of which `samples` may be a stretch.
     """
 
-    system: System
+    system: Dynamics
     samples: Samples
     box: np.ndarray
-    fitted: Run
+    fitted: ConditionSource
     logs: dict[str, Logged]
 
     def column(self, field: str) -> tuple[np.ndarray, np.ndarray]:
         values = self.samples.values[:, self.system.names.fields.index(field)]
         return self.samples.points[~np.isnan(values)], values[~np.isnan(values)]
 
-    def signal(self, field: str, part: str | tuple[int, int]) -> Signal:
+    def signal(self, field: str, part: str | tuple[int, int]) -> KnownSignal:
         (points, values), (first, last) = self.column(field), self.box[:, 0]
         if not len(values):
             fitted_signal, shift = self.fitted.signal(field, part), self.fitted.box[0] - self.box[0]
-            return Signal(lambda at, orders: fitted_signal.values(at + shift, orders), first, last)
+            return KnownSignal(lambda at, orders: fitted_signal.values(at + shift, orders), first, last)
         if part == "input":
-            return self.logs.get(field) or Signal(smooth(points, values, None), first, last)
+            return self.logs.get(field) or KnownSignal(smooth(points, values, None), first, last)
         axis: int | None
         if part == "start":
             lead = max(self.system.lags.values(), default=0)
@@ -66,7 +66,7 @@ class Measured:
         else:
             axis, distances, needs_slope = None, self._hollow.query(points[:, 1:] / self._sides)[0], True
         near = _near(points, distances, axis, needs_slope)
-        return Signal(smooth(points[near], values[near], axis), first, last)
+        return KnownSignal(smooth(points[near], values[near], axis), first, last)
 
     @property
     def _sides(self) -> np.ndarray:
@@ -96,7 +96,7 @@ class Measured:
         )
         chosen, short = [system.state.index(part) for part in free], np.array([[self.box[0, 0]], [moments[-1]]])
 
-        def starts(shifts: np.ndarray) -> dict[Derivative, tuple[Signal, int]]:
+        def starts(shifts: np.ndarray) -> dict[Derivative, tuple[KnownSignal, int]]:
             values = start[chosen] + shifts * sizes[chosen]
             return setting.start | {p: (given("The start", v, {}, short), 0) for p, v in zip(free, values, strict=True)}
 

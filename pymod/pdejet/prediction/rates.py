@@ -13,9 +13,9 @@ from scipy.sparse.linalg import splu
 
 from pdejet.expressions.tree import Coordinate, Delay, Derivative, Factor
 from pdejet.prediction.conditions import Conditions
-from pdejet.prediction.grid import Grid
-from pdejet.prediction.signals import Signal
-from pdejet.prediction.system import System
+from pdejet.prediction.grid import NodeGrid
+from pdejet.prediction.signals import KnownSignal
+from pdejet.prediction.system import Dynamics
 
 NEWTON_STEPS = 20  # for an equation that is not solved for its derivative; a linear one takes two
 NEWTON_TOLERANCE = 1e-9  # below any tolerance of the solvers
@@ -37,7 +37,7 @@ def factorable(matrix: Any) -> Any:
 class Lines:
     """The vector holds the state at the nodes that no edge or rim sets. `sizes` are those of the state's parts."""
 
-    def __init__(self, system: System, setting: Conditions, grid: Grid, sizes: np.ndarray) -> None:
+    def __init__(self, system: Dynamics, setting: Conditions, grid: NodeGrid, sizes: np.ndarray) -> None:
         self.system, self.setting, self.grid = system, setting, grid
         self.parts, self.count = [*system.state, *system.tops], len(system.state)
         self.following = [self.parts.index(part.along(system.time)) for part in system.state]
@@ -106,7 +106,7 @@ class Lines:
     def _pin(self) -> None:
         """An edge that follows the data sets a node for every two orders of the equation: its value, then its slope."""
         grid, system, setting = self.grid, self.system, self.setting
-        layers: list[tuple[str, np.ndarray, Signal]] = []
+        layers: list[tuple[str, np.ndarray, KnownSignal]] = []
         if setting.hole and len(inside := np.flatnonzero(setting.hole(grid.places))):
             layers += [(name, inside, signal) for name, signal in setting.rims.items()]
         for (name, axis, side), (kind, signal) in setting.edges.items():

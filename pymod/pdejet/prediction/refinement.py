@@ -10,10 +10,10 @@ import numpy as np
 
 from pdejet.expressions.tree import Derivative
 from pdejet.prediction.conditions import Conditions
-from pdejet.prediction.grid import Grid, even, mesh
-from pdejet.prediction.integrators import MOST_WORK, Level, Solution, solve
+from pdejet.prediction.grid import NodeGrid, even, mesh
+from pdejet.prediction.integrators import MOST_WORK, Level, Trajectory, solve
 from pdejet.prediction.rates import PUSHES, Lines
-from pdejet.prediction.system import System
+from pdejet.prediction.system import Dynamics
 
 SETTLED = 3e-3  # of a field's spread, at the worst time: the finer of two such answers is good to about 0.1%
 CELLS = {0: (0,) * 5, 1: (64, 128, 256, 512, 1024, 2048), 2: (24, 36, 54, 80, 120, 180), 3: (12, 18, 27, 40)}
@@ -28,20 +28,20 @@ PROBES = {0: 1, 1: 1999, 2: 97, 3: 29}  # along each axis, where the start is lo
 class Refined(NamedTuple):
     """doubt: what to tell the user if the answer has not settled. change: from the level before, over the spread."""
 
-    solution: Solution
+    solution: Trajectory
     change: float
     doubt: str
 
 
 def refine(
-    system: System, setting: Conditions, moments: np.ndarray, slack: Callable[[Solution], float] = lambda _: 0
+    system: Dynamics, setting: Conditions, moments: np.ndarray, slack: Callable[[Trajectory], float] = lambda _: 0
 ) -> Refined:
     """A level that fails may only be too coarse, so the next is tried, unless that fails no later.
 
     `slack` gives a change that would not matter to the caller, where that is more than `SETTLED`.
     """
     sizes, first = _survey(system, setting)
-    good: list[Solution] = []
+    good: list[Trajectory] = []
     failed, changes = None, np.full(len(moments), np.inf)
     for level in _levels(setting, first):
         try:
@@ -98,7 +98,7 @@ def _sizes(states: np.ndarray) -> np.ndarray:
     return np.where(ranges > 1e-6 * largest, ranges, largest)
 
 
-def _survey(system: System, setting: Conditions) -> tuple[np.ndarray, int]:
+def _survey(system: Dynamics, setting: Conditions) -> tuple[np.ndarray, int]:
     """From the start and edges: a first size for each part of the state, and the first level that can hold it."""
     box, (begin, end), first = setting.box[:, 1:], setting.box[:, 0], 0
     places = mesh(probes := even(box, PROBES[len(box.T)]))
@@ -116,7 +116,7 @@ def _survey(system: System, setting: Conditions) -> tuple[np.ndarray, int]:
     for k, part in enumerate(system.state):
         sizes[k] = max(sizes[k], sizes[k - 1] / (end - begin)) if part.axes else sizes[k] or 1.0
     for cells in CELLS[len(box.T)][:-2] if box.size else ():
-        grid = Grid(box, cells, [False] * len(box.T))
+        grid = NodeGrid(box, cells, [False] * len(box.T))
         missed = grid.onto(setting.started(begin, grid.places), probes)[..., kept] - start
         if (np.abs(missed) < RESOLVED * sizes[:, None]).all():
             break
@@ -124,17 +124,17 @@ def _survey(system: System, setting: Conditions) -> tuple[np.ndarray, int]:
     return sizes, first
 
 
-def _driven(system: System, setting: Conditions) -> np.ndarray:
+def _driven(system: Dynamics, setting: Conditions) -> np.ndarray:
     """How far the rate at the start would take each part of the state. That sizes one which starts from nothing."""
     box, begin = setting.box[:, 1:], setting.box[0, 0]
-    grid = Grid(box, CELLS[len(box.T)][0], setting.periodic)
+    grid = NodeGrid(box, CELLS[len(box.T)][0], setting.periodic)
     lines = Lines(system, setting, grid, np.ones(len(system.state)))
     with np.errstate(all="ignore"):
         pushes = lines.pushes(setting.started(begin, grid.places).take(lines.free))
     return np.array([pushes[lines.free // len(grid.places) == k].max(initial=0) for k in range(lines.count)])
 
 
-def _changes(system: System, setting: Conditions, coarse: Solution, fine: Solution) -> np.ndarray:
+def _changes(system: Dynamics, setting: Conditions, coarse: Trajectory, fine: Trajectory) -> np.ndarray:
     """At each moment, the largest RMS difference of a field, over its spread. It is taken on the coarser nodes."""
     rows = [k for k, part in enumerate(system.state) if not part.axes]
     old, new, places = coarse.states[:, rows], fine.states[:, rows], coarse.grid.places

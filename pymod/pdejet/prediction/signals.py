@@ -20,7 +20,7 @@ NUDGE = 1e-3  # of the box: the step of a user's function's differences, which k
 
 
 @dataclass(frozen=True)
-class Signal:
+class KnownSignal:
     """values(points, orders) has a value for each row of points. It is known from `first` to `last` in time."""
 
     values: Callable[[np.ndarray, Orders], np.ndarray]
@@ -57,7 +57,7 @@ class Signal:
 
         return at
 
-    def joined(self, axis: int, ends: np.ndarray, cell: float) -> Signal:
+    def joined(self, axis: int, ends: np.ndarray, cell: float) -> KnownSignal:
         """Continued for one cell past the high end of a periodic axis, by the cubic through two nodes at each end."""
         nodes = ends[1] - cell, ends[1], ends[0], ends[0] + cell
 
@@ -81,10 +81,10 @@ class Signal:
         return float(np.diff(jumps).min() * (end - begin) / count) if len(jumps) > 1 else math.inf
 
 
-class Given(Signal):
+class Given(KnownSignal):
     """The user's own, which holds at all times and is called directly."""
 
-    def joined(self, axis: int, ends: np.ndarray, cell: float) -> Signal:
+    def joined(self, axis: int, ends: np.ndarray, cell: float) -> KnownSignal:
         return self
 
     def follow(self, places: np.ndarray, orders: Orders) -> Callable[[float], Any]:

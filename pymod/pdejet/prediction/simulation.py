@@ -16,11 +16,11 @@ from pdejet.expressions.tree import Derivative, alone
 from pdejet.prediction.band import neighbours
 from pdejet.prediction.conditions import SLACK, conditions
 from pdejet.prediction.grid import even, mesh
-from pdejet.prediction.integrators import Solution, solve
+from pdejet.prediction.integrators import Trajectory, solve
 from pdejet.prediction.logged import Logged
 from pdejet.prediction.refinement import refine
-from pdejet.prediction.signals import Orders, Signal
-from pdejet.prediction.system import System
+from pdejet.prediction.signals import KnownSignal, Orders
+from pdejet.prediction.system import Dynamics
 from pdejet.problem.columns import raw_columns
 
 POINTS = {0: 1, 1: 256, 2: 48, 3: 20}  # along each axis, by the number of space axes
@@ -41,7 +41,7 @@ class Simulation(Data):
 
 
 @dataclass
-class Fitted:
+class FittedRun:
     """The run that a result was fitted to."""
 
     result: Any
@@ -61,7 +61,7 @@ class Fitted:
     def box(self) -> np.ndarray:
         return self._surface.box
 
-    def signal(self, field: str, part: str | tuple[int, int]) -> Signal:
+    def signal(self, field: str, part: str | tuple[int, int]) -> KnownSignal:
         names, surface = self.result.names, self.result.surface(self.experiment)
         if splines := getattr(surface.pieces[0].network, "curves", ()):
             frame, f = surface.pieces[0].frame, names.fields.index(field)
@@ -74,17 +74,17 @@ class Fitted:
             jet = Derivative(field).along(*(axis for axis, n in zip(names.axes, orders, strict=True) for _ in range(n)))
             return surface.evaluate(points.clip(*self.box), raw_columns([alone(jet)], names, {}))[0]
 
-        return Signal(values, self.box[0, 0], self.box[1, 0])
+        return KnownSignal(values, self.box[0, 0], self.box[1, 0])
 
 
-def system_of(result: Any, experiment: int) -> System:
-    return System(result.numeric_equations(experiment), result.names, result.functions)
+def system_of(result: Any, experiment: int) -> Dynamics:
+    return Dynamics(result.numeric_equations(experiment), result.names, result.functions)
 
 
 def simulate(
     result: Any, times: Any, points: int | None, experiment: int, band: bool, initial: Any, **others: Any
 ) -> Simulation:
-    system, run, axes = system_of(result, experiment), Fitted(result, experiment), result.names.axes
+    system, run, axes = system_of(result, experiment), FittedRun(result, experiment), result.names.axes
     times = even(run.box, TIMES)[0] if times is None else _checked_times(times)
     begin = times[0] if initial and len(times) > 1 else run.box[0, 0]
     if times[0] < begin - SLACK * abs(times[-1] - begin):
@@ -95,7 +95,7 @@ def simulate(
     solution, change, doubt = refine(system, setting, moments)
     centres = [low + (high - low) * (np.arange(cells) + 0.5) / cells for low, high in setting.box.T[1:]]
 
-    def fields(solved: Solution) -> dict[str, np.ndarray]:
+    def fields(solved: Trajectory) -> dict[str, np.ndarray]:
         if solved.end is not None:
             raise FloatingPointError(
                 f"Within the values' uncertainty, the solution blows up near {axes[0]} = {solved.end:g}. End the times "

@@ -29,10 +29,10 @@ from pdejet.expressions.tree import (
 )
 from pdejet.problem.terms import Functions, Names
 
-Formula = Callable[[list[Any]], Any]  # of the values of `System.leaves`
+Formula = Callable[[list[Any]], Any]  # of the values of `Dynamics.leaves`
 
 
-class System:
+class Dynamics:
     """state: each field that has an equation, and its derivatives in time below the highest.
     tops: those highest derivatives, one for each equation.
     leaves: the coordinates, jets and delays that the formulas read, in the order of their values.

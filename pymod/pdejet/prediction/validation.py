@@ -16,13 +16,13 @@ from pdejet.expressions.tree import Derivative
 from pdejet.prediction.check import Check, Course
 from pdejet.prediction.conditions import Conditions, conditions
 from pdejet.prediction.holes import gaps
-from pdejet.prediction.integrators import Solution, solve
+from pdejet.prediction.integrators import Trajectory, solve
 from pdejet.prediction.logged import Logged
 from pdejet.prediction.measured import Measured
 from pdejet.prediction.refinement import refine
-from pdejet.prediction.signals import Signal
-from pdejet.prediction.simulation import Fitted, system_of
-from pdejet.prediction.system import System
+from pdejet.prediction.signals import KnownSignal
+from pdejet.prediction.simulation import FittedRun, system_of
+from pdejet.prediction.system import Dynamics
 
 MOST_SAMPLES = 1_000_000  # larger data are thinned at random, which bounds the memory
 MOMENTS = {0: MOST_SAMPLES, 1: 4000, 2: 400, 3: 100}  # the most frames kept, by dimension; splines join them
@@ -42,9 +42,9 @@ class Forecast:
 
     values: np.ndarray
     notes: list[str]
-    solved: tuple[Conditions, np.ndarray, Solution] | None = None
+    solved: tuple[Conditions, np.ndarray, Trajectory] | None = None
 
-    def course(self, system: System, name: str) -> Course:
+    def course(self, system: Dynamics, name: str) -> Course:
         assert self.solved
         _, moments, solution = self.solved
         return Course(solution.grid, moments, solution.states[:, system.state.index(Derivative(name))])
@@ -63,7 +63,7 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
     system = system_of(result, experiment or 0)
     samples = _samples(system, other, result, options["inputs"])
     box = np.array([samples.points.min(0), samples.points.max(0)])
-    run = Measured(system, samples, box, Fitted(result, experiment or 0), {})
+    run = Measured(system, samples, box, FittedRun(result, experiment or 0), {})
     for name in system.inputs if len(box.T) == 1 else ():
         points, values = run.column(name)
         if len(np.unique(points)) > 1:
@@ -109,7 +109,7 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
     return check
 
 
-def _samples(system: System, other: Data, result: Any, inputs: Any) -> Samples:
+def _samples(system: Dynamics, other: Data, result: Any, inputs: Any) -> Samples:
     """In order of time, with a column for each of the equation's fields."""
     names = system.names
     if list(other.coords)[1:] != list(names.axes[1:]):
@@ -156,11 +156,11 @@ def _forecast(whole: Measured, stretch: slice, options: dict[str, Any]) -> Forec
         places = np.linspace(0, len(times) - 1, (len(times) - 1) * max(1, FEWEST_MOMENTS // len(times)) + 1)
         moments = np.interp(places, np.arange(len(times)), times)
 
-    def predicted(solution: Solution, points: np.ndarray) -> np.ndarray:
+    def predicted(solution: Trajectory, points: np.ndarray) -> np.ndarray:
         rows = [system.state.index(Derivative(name)) for name in system.fields]
         return np.stack([solution.grid.at(solution.states[:, row], moments, points) for row in rows], axis=1)
 
-    def slack(solution: Solution) -> float:
+    def slack(solution: Trajectory) -> float:
         few = samples[:: len(samples) // GLANCE + 1]
         data = np.ma.masked_invalid(few.values[:, [system.names.fields.index(name) for name in system.fields]])
         errors = np.sqrt(((predicted(solution, few.points) - data) ** 2).mean(0)) / data.std(0)
@@ -174,11 +174,11 @@ def _forecast(whole: Measured, stretch: slice, options: dict[str, Any]) -> Forec
     return Forecast(predicted(solution, samples.points), notes, (setting, moments, solution))
 
 
-def _horizon(system: System, setting: Conditions, moments: np.ndarray, solution: Solution) -> float | None:
+def _horizon(system: Dynamics, setting: Conditions, moments: np.ndarray, solution: Trajectory) -> float | None:
     """How long a twin with a slightly different start takes to part from the solution, if it does."""
     low, sides = setting.box[0, 1:], np.ptp(setting.box[:, 1:], axis=0)
 
-    def moved(signal: Signal, size: float) -> Signal:
+    def moved(signal: KnownSignal, size: float) -> KnownSignal:
         def values(points: np.ndarray, orders: tuple[int, ...]) -> np.ndarray:
             share = (points[:, 1:] - low) / sides  # The bump is lopsided, since a symmetry can hide chaos.
             return signal.values(points, orders) + TWIN * size * np.prod(np.sin(np.pi * share**2) ** 2, axis=1)

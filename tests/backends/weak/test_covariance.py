@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from pdejet.backends.weak.axis import Axis
-from pdejet.backends.weak.covariance import Factor, Layout
+from pdejet.backends.weak.covariance import Factor, ResidualLayout
 
 # The test cells and the highest derivative along each axis. Each axis leads in one, and some take several chunks.
 SHAPES = [((26, 5), (1, 2)), ((5, 24), (1, 3)), ((2, 14, 3), (1, 1, 2)), ((2, 2, 9), (1, 0, 1))]
@@ -19,7 +19,7 @@ def system(request):
     cells, orders = request.param
     x = np.sinh(np.linspace(-1, 1, 80))
     axes = [Axis(x, 0 * x, 2, *pair, torch.device("cpu")) for pair in zip(cells, orders, strict=True)]
-    layout, shape = Layout(axes, 2), [len(axis.points) for axis in axes]
+    layout, shape = ResidualLayout(axes, 2), [len(axis.points) for axis in axes]
     betas = [(0,) * len(axes), orders, *map(tuple, np.diag(orders).tolist())]
     adjoint = {
         (e, beta): {f: torch.randn(shape).double() / 8 ** sum(beta) for f in ((0, 1), (e,))[k % 2]}

@@ -87,10 +87,7 @@ def _cosines(inputs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     modes = np.array(list(np.ndindex(*[int(2 * count ** (1 / axes)) + 2] * axes)))
     modes = modes[np.argsort(np.square(modes).sum(1), kind="stable")[1 : count + 1]]
     angles = np.arange(modes.max() + 1, dtype=np.float32)[:, None] * np.float32(np.pi / 2)
-    rows = np.prod(
-        [np.cos(angles * (along + 1))[wavenumbers] for along, wavenumbers in zip(inputs.T, modes.T, strict=True)],
-        axis=0,
-    )
+    rows = np.prod([np.cos(angles * (along + 1))[mode] for along, mode in zip(inputs.T, modes.T, strict=True)], axis=0)
     return rows, np.maximum(np.log2(np.linalg.norm(modes, axis=1)).astype(int) - 1, 0)
 
 

@@ -33,7 +33,7 @@ class Stop(Enum):
     STEPS = "the steps ran out"
 
 
-class Step(NamedTuple):
+class DampedStep(NamedTuple):
     state: State  # if the cost would have risen: the old weights, with more damping
     gain: float
     promised: float
@@ -41,7 +41,7 @@ class Step(NamedTuple):
 
 
 class Solution(NamedTuple):
-    last: Step
+    last: DampedStep
     stop: Stop
 
     @property
@@ -67,7 +67,7 @@ class Solver:
                 return Solution(last, Stop.CONVERGED)
         return Solution(last, Stop.STEPS)
 
-    def _advance(self, state: State, tolerance: float) -> Step:
+    def _advance(self, state: State, tolerance: float) -> DampedStep:
         """A step, retried with more damping while it fails and promises enough."""
         state.objective.setup.counter.steps += 1
         if self.journal and (last := _recalled(self.journal, state)):
@@ -84,7 +84,7 @@ class Solver:
         return last
 
 
-def _recalled(journal: Checkpoint, state: State) -> Step | None:
+def _recalled(journal: Checkpoint, state: State) -> DampedStep | None:
     """The next step on file, if every rank has it."""
     objective = state.objective
     if objective.setup.ranks.add(np.array([not journal.holds(state.cost)], int)).any():
@@ -92,10 +92,10 @@ def _recalled(journal: Checkpoint, state: State) -> Step | None:
     numbers, *arrays = journal.recall()
     weights, damping, used = (torch.from_numpy(array).to(objective.setup.device) for array in arrays)
     (gain, promised), normal = numbers.tolist(), cache(lambda: Elimination(Linearisation(state), used))
-    return Step(objective.at(objective.values(weights), damping), gain, promised, normal)
+    return DampedStep(objective.at(objective.values(weights), damping), gain, promised, normal)
 
 
-def step(state: State, linear: Linearisation | None = None) -> Step:
+def step(state: State, linear: Linearisation | None = None) -> DampedStep:
     """One attempt. `linear` is that of a failed attempt from the same weights."""
     objective, equation = state.objective, state.objective.equation
     normal = Elimination(linear or Linearisation(state), state.damping)
@@ -111,8 +111,8 @@ def step(state: State, linear: Linearisation | None = None) -> Step:
         normal.gain + float(change @ normal.reduced.descent),
     )
     if trial.cost < state.cost:
-        return Step(trial, state.cost - trial.cost, promised, lambda: normal)
-    return Step(
+        return DampedStep(trial, state.cost - trial.cost, promised, lambda: normal)
+    return DampedStep(
         replace(state, damping=damping.maximum(TUNING.retry_damping * normal.damping)), 0.0, promised, lambda: normal
     )
 

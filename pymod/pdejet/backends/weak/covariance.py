@@ -31,7 +31,7 @@ def work(counts: Sequence[int], degrees: Sequence[int], equations: int) -> float
     return total * (total * min(min(degree / count for count, degree in zip(counts, degrees, strict=True)), 0.5)) ** 2
 
 
-class Layout:
+class ResidualLayout:
     """The order of the residuals: by the leading axis, then by equation, then by the other axes."""
 
     def __init__(self, axes: Sequence[Axis], equations: int) -> None:
@@ -114,7 +114,7 @@ def _reversed(values: Tensor) -> Tensor:
 
 
 class Factor:
-    """L, for a band of `Layout`. All vectors are rows."""
+    """L, for a band of `ResidualLayout`. All vectors are rows."""
 
     def __init__(self, band: Tensor) -> None:
         self.size = size = band.shape[1] // 2

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from pdejet.backends.weak.axis import Axis, along
-from pdejet.backends.weak.covariance import Adjoint, Factor, Layout, Order
+from pdejet.backends.weak.covariance import Adjoint, Factor, Order, ResidualLayout
 from pdejet.backends.weak.integrands import Integrands, unbiased, values
 from pdejet.backends.weak.spectrum import CHI_SQUARE_MEDIAN
 from pdejet.backends.weak.variances import Noise
@@ -24,7 +24,7 @@ class Window:
     """A *field* here is the coefficients (fields, *functions) of a spline; `measured` is that of the `samples`."""
 
     def __init__(self, axes: Sequence[Axis], samples: Tensor, noise: Noise, modes: np.ndarray, equations: int) -> None:
-        self.axes, self.layout, self.samples, self.noise = axes, Layout(axes, equations), samples, noise
+        self.axes, self.layout, self.samples, self.noise = axes, ResidualLayout(axes, equations), samples, noise
         self.measured = along([axis.fit for axis in axes], samples)
         self.shape, cells = [len(axis.points) for axis in axes], [axis.cell for axis in axes]
         self.sizes = _at(noise.variances.sqrt(), cells).flatten(1)
