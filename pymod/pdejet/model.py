@@ -35,7 +35,7 @@ class Losses(NamedTuple):
     equation: Tensor  # mean (û_t − Θξ)², and the constraint's penalty
 
 
-class Experiment(nn.Module):
+class ExperimentModel(nn.Module):
     """One surrogate and its samples. Each equation's residual is one more output, whose wanted value is 0."""
 
     points: Tensor  # (count, axes), as the network sees them
@@ -67,8 +67,8 @@ class Experiment(nn.Module):
     def rows(self, share: Share) -> Tensor:
         """The rows that the library's terms are products of."""
         points = self._part(self.points, share, 0)
-        own = jets(self.surrogate, points, self.columns.orders)
-        return self.columns.rows(own, (self.gain, self.offset), points, self.frame)
+        surrogate_jets = jets(self.surrogate, points, self.columns.orders)
+        return self.columns.rows(surrogate_jets, (self.gain, self.offset), points, self.frame)
 
     def weighted(self, outputs: Tensor, share: Share) -> tuple[Tensor, Tensor]:
         """The outputs and their wanted values, both times the root of their weights."""
@@ -79,8 +79,8 @@ class Experiment(nn.Module):
         """The `FusedLoss` of these samples, or None unless every row is a jet from the compiled core."""
         if self.columns.is_computed or (form := compiled_form(self.surrogate)) is None:
             return None
-        own = ops.jets(self._part(self.points, share, 0), *form, self.columns.orders)
-        return FusedLoss.apply(own, (self.gain, self.offset), factors, mix_of, *self._measured(share))
+        surrogate_jets = ops.jets(self._part(self.points, share, 0), *form, self.columns.orders)
+        return FusedLoss.apply(surrogate_jets, (self.gain, self.offset), factors, mix_of, *self._measured(share))
 
     def _measured(self, share: Share) -> tuple[Tensor, Tensor | None]:
         return self._part(self.wanted, share, 1), None if self.roots is None else self._part(self.roots, share, 1)
@@ -136,7 +136,7 @@ class Model(nn.Module):
         prepare(surrogate, len(problem.names.axes), len(problem.names.fields), problem.columns.orders, seed)
         surrogates = [surrogate, *(deepcopy(surrogate) for _ in listed[1:])]
         self.parts = [
-            Experiment(network, _shard(item, samples, seed or 0, ranks), frame, problem, ranks)
+            ExperimentModel(network, _shard(item, samples, seed or 0, ranks), frame, problem, ranks)
             for network, item, frame in zip(surrogates, listed, problem.frames, strict=True)
         ]
         self.experiments = nn.ModuleList(self.parts)

@@ -128,11 +128,13 @@ class Parser:
         shapes = [""]
         opened: list[int] = []
         for place, token in enumerate(self.tokens):
-            shape = "n" if token.lastgroup else _OPERATORS.get(token[0], "==" * (self.is_equation and token[0] == "="))
+            equals = "==" if self.is_equation and token[0] == "=" else ""
+            shape = "n" if token.lastgroup else _OPERATORS.get(token[0], equals)
             if shape == "n" and shapes[-1] in ("n", ")"):
                 self.fail(f"unexpected {token[0]!r}; put an operator such as * before it", place)
             if not shape or (shape in ",)" and not opened):
-                self.fail(f"unexpected {token[0]!r}" + "; write a derivative as u_t" * (token[0] in "'∂"), place)
+                hint = "; write a derivative as u_t" if token[0] in "'∂" else ""
+                self.fail(f"unexpected {token[0]!r}{hint}", place)
             opened = [*opened, place] if shape == "(" else opened[:-1] if shape == ")" else opened
             if len(opened) > DEEPEST_BRACKETS:
                 self.fail(f"brackets may be {DEEPEST_BRACKETS} deep at most", place)
@@ -157,7 +159,7 @@ class Parser:
             depth += isinstance(node, ast.UnaryOp) or isinstance(getattr(node, "op", None), ast.Pow)
             if depth > DEEPEST_BRACKETS:
                 self.fail(f"signs and powers may be {DEEPEST_BRACKETS} deep at most", node)
-            pending += [(own, depth) for own in ast.iter_child_nodes(node) if isinstance(own, ast.expr)]
+            pending += [(child, depth) for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
 
     def token(self, node: ast.expr) -> re.Match[str]:
         return self.tokens[node.col_offset // _CELL]
@@ -198,7 +200,7 @@ class Parser:
                 if not term:
                     return (self.raised(self.read(left), power, left),)
                 base = self.read(left)
-                if all(not own and weight < 0 for own, weight in base):
+                if all(not base_term and weight < 0 for base_term, weight in base):
                     self.fail("only a positive number has an unknown power", left)
                 return ((alone(Power(Sum(base), Sum(exponent))), 1),)
             case ast.Call(ast.Name() as function, arguments, []) if self.token(function).lastgroup == "name":
@@ -216,7 +218,7 @@ class Parser:
                 self.fail("a negative number has no such power", node)
             if term and (weight < 0 or not sole(term)):  # (u^2)^0.5 is not u.
                 return alone(Sum(parts), power), 1
-        return product((factor, own * power) for factor, own in term), weight**power
+        return product((factor, exponent * power) for factor, exponent in term), weight**power
 
     def is_taken(self, name: str) -> bool:
         return any(name in names for names in astuple(self.symbols))
@@ -252,7 +254,7 @@ class Parser:
         if name in self.symbols.curves:
             if not arguments:
                 self.fail(f"the unknown function {name} needs arguments", function)
-            return ((alone(Applied(name, tuple(self.variable(name, own) for own in arguments))), 1),)
+            return ((alone(Applied(name, tuple(self.variable(name, argument) for argument in arguments))), 1),)
         if name not in OPERATIONS and name.partition("_")[0] in (*self.symbols.fields, *self.symbols.axes):
             self.fail(f"{name!r} takes no arguments; for a product, put * before the bracket", function)
         if name not in OPERATIONS:
@@ -260,7 +262,7 @@ class Parser:
         if name == "delay":
             return ((alone(self.delay(function, arguments)), 1),)
         if not arguments or (name != "d" and len(arguments) > 1):
-            self.fail(f"{name} takes one expression" + ", and then its axes" * (name == "d"), function)
+            self.fail(f"{name} takes one expression" + (", and then its axes" if name == "d" else ""), function)
         inner = self.read(arguments[0])
         term, weight = grouped(inner)
         if not weight:

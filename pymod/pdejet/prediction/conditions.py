@@ -13,8 +13,8 @@ from pdejet.data.samples import Samples
 from pdejet.expressions.tree import Derivative
 from pdejet.prediction.grid import even, mesh
 from pdejet.prediction.holes import gaps, holes
-from pdejet.prediction.signals import Signal, given
-from pdejet.prediction.system import System
+from pdejet.prediction.signals import KnownSignal, given
+from pdejet.prediction.system import Dynamics
 
 STEADY = 0.01  # of a field's range: an edge that moves less over the data's second half may be held after their end
 SLACK = 1e-6  # of the data's span: a time or place so little outside it differs only by rounding
@@ -22,7 +22,7 @@ PROBES, MOMENTS = 9, 65  # places along each axis, and times, at which an edge i
 Hole = Callable[[np.ndarray], np.ndarray]
 
 
-class Run(Protocol):
+class ConditionSource(Protocol):
     """An experiment, which supplies what the user does not."""
 
     @property
@@ -31,13 +31,13 @@ class Run(Protocol):
     @property
     def samples(self) -> Samples: ...
 
-    def signal(self, field: str, part: str | tuple[int, int]) -> Signal:
+    def signal(self, field: str, part: str | tuple[int, int]) -> KnownSignal:
         """For the "start", the "rim" of holes, an "input", or the edge (space axis, side)."""
 
 
 class Edge(NamedTuple):
     kind: str  # "periodic", "zero-flux", "open", "slope", "value" or "data"
-    signal: Signal | None = None
+    signal: KnownSignal | None = None
 
 
 @dataclass
@@ -49,12 +49,12 @@ class Conditions:
     """
 
     box: np.ndarray
-    start: dict[Derivative, tuple[Signal, int]] = field(default_factory=dict)
+    start: dict[Derivative, tuple[KnownSignal, int]] = field(default_factory=dict)
     lead: float = 0.0
     edges: dict[tuple[str, int, int], Edge] = field(default_factory=dict)
-    inputs: dict[str, Signal] = field(default_factory=dict)
+    inputs: dict[str, KnownSignal] = field(default_factory=dict)
     hole: Hole | None = None
-    rims: dict[str, Signal] = field(default_factory=dict)
+    rims: dict[str, KnownSignal] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -65,11 +65,17 @@ class Conditions:
     def started(self, moments: Any, places: np.ndarray) -> np.ndarray:
         """The state by the start's signals, as (moments, parts, places)."""
         flat = (0,) * places.shape[1]
-        return np.stack([own.on(moments, places, (n, *flat)) for own, n in self.start.values()], axis=1)
+        return np.stack([signal.on(moments, places, (n, *flat)) for signal, n in self.start.values()], axis=1)
 
 
 def conditions(
-    system: System, run: Run, span: tuple[float, float], initial: Any, box: Any, boundary: Any, inputs: Any
+    system: Dynamics,
+    run: ConditionSource,
+    span: tuple[float, float],
+    initial: Any,
+    box: Any,
+    boundary: Any,
+    inputs: Any,
 ) -> Conditions:
     """The run is asked only for what is missing, since its first use can be slow."""
     axes, boxed = system.names.axes, _mapping("box", box, system.names.axes[1:])
@@ -87,36 +93,37 @@ def conditions(
     for axis in np.flatnonzero(found.periodic).tolist():
         if axes[axis + 1] not in boxed and (cell := _missing_cell(run, system.fields[0], axis)):
             seam = found.box[:, axis + 1].copy()
-            found.start = {part: (own.joined(axis + 1, seam, cell), n) for part, (own, n) in found.start.items()}
-            found.inputs = {name: own.joined(axis + 1, seam, cell) for name, own in found.inputs.items()}
+            found.start = {part: (signal.joined(axis + 1, seam, cell), n) for part, (signal, n) in found.start.items()}
+            found.inputs = {name: signal.joined(axis + 1, seam, cell) for name, signal in found.inputs.items()}
             found.box[1, axis + 1] += cell
     return found
 
 
-def _set_start(found: Conditions, system: System, run: Run, initial: Any) -> None:
+def _set_start(found: Conditions, system: Dynamics, run: ConditionSource, initial: Any) -> None:
     axes, spell = system.names.axes, system.names.spell_factor
     takes = {axis: k for k, axis in enumerate(axes) if k or system.lags}
-    own = _signals("initial", initial, list(map(spell, system.state)), takes, found.box)
+    signals = _signals("initial", initial, list(map(spell, system.state)), takes, found.box)
     for part in system.state:
-        if spell(part) in own:
-            found.start[part] = own[spell(part)], 0
-        elif part.field in own:
-            found.start[part] = own[part.field], len(part.axes)
-            found.notes += [f"{spell(part)} starts at 0, since initial does not give it."] * (not system.lags)
+        if spell(part) in signals:
+            found.start[part] = signals[spell(part)], 0
+        elif part.field in signals:
+            found.start[part] = signals[part.field], len(part.axes)
+            if not system.lags:
+                found.notes.append(f"{spell(part)} starts at 0, since initial does not give it.")
         else:
             first_frame = np.c_[found.box[[0, 0], 0], found.box[:, 1:]]
             _require_inside(first_frame, run, f"the start of {spell(part)}", f"initial={{{spell(part)!r}: ...}}")
             found.start[part] = run.signal(part.field, "start"), len(part.axes)
-    if system.lags and not own:
+    if system.lags and not signals:
         found.lead = max(system.lags.values())
 
 
-def _set_inputs(found: Conditions, system: System, run: Run, inputs: Any) -> None:
+def _set_inputs(found: Conditions, system: Dynamics, run: ConditionSource, inputs: Any) -> None:
     axes, fields = system.names.axes, system.names.fields
     allowed = [name for name in fields if name not in system.fields]
-    own = _signals("inputs", inputs, allowed, {axis: k for k, axis in enumerate(axes)}, found.box)
+    signals = _signals("inputs", inputs, allowed, {axis: k for k, axis in enumerate(axes)}, found.box)
     for name in system.inputs:
-        if name not in own:
+        if name not in signals:
             remedy = f"inputs={{{name!r}: lambda {', '.join(axes)}: ...}}"
             _require_inside(found.box, run, f"the input {name}", remedy)
             logged = run.samples.points[~np.isnan(run.samples.values[:, fields.index(name)]), 0]
@@ -126,10 +133,10 @@ def _set_inputs(found: Conditions, system: System, run: Run, inputs: Any) -> Non
                         f"The input {name} was not logged from {axes[0]} = {first:g} to {last:g}. End the times "
                         f"before that, or pass {remedy}."
                     )
-        found.inputs[name] = own.get(name) or run.signal(name, "input")
+        found.inputs[name] = signals.get(name) or run.signal(name, "input")
 
 
-def _set_edges(found: Conditions, system: System, run: Run, boundary: Any) -> None:
+def _set_edges(found: Conditions, system: Dynamics, run: ConditionSource, boundary: Any) -> None:
     axes = system.names.axes
     if len(axes) == 1 and boundary is not None:
         raise ValueError("This equation has no space, and so no boundary. Leave boundary out.")
@@ -137,11 +144,11 @@ def _set_edges(found: Conditions, system: System, run: Run, boundary: Any) -> No
     _mapping("boundary", by_edge, [axis + sign for axis in axes[1:] for sign in ("", "-", "+")])
     for axis, name in enumerate(axes[1:]):
         for side, label in enumerate((f"{name}-", f"{name}+")):
-            own = by_edge.get(label, by_edge.get(name))
-            own = own[side] if isinstance(own, tuple | list) and len(own) == 2 else own
-            by_field = isinstance(own, Mapping) and own and set(own) <= set(system.fields)
+            stated = by_edge.get(label, by_edge.get(name))
+            stated = stated[side] if isinstance(stated, tuple | list) and len(stated) == 2 else stated
+            by_field = isinstance(stated, Mapping) and stated and set(stated) <= set(system.fields)
             for f in system.fields:
-                edge = _edge(f"The boundary at {label}", own.get(f) if by_field else own, f, axes, found.box)
+                edge = _edge(f"The boundary at {label}", stated.get(f) if by_field else stated, f, axes, found.box)
                 if edge.kind == "data" and not system.highest(axis + 1, f):
                     edge = Edge("zero-flux")  # Nothing reads it.
                 elif edge.kind == "zero-flux" and system.highest(axis + 1, f) == 1:
@@ -156,19 +163,21 @@ def _set_edges(found: Conditions, system: System, run: Run, boundary: Any) -> No
             raise ValueError(f"{name} must be periodic at both ends and for all fields, or not at all.")
 
 
-def _edge(label: str, own: Any, name: str, axes: tuple[str, ...], box: np.ndarray) -> Edge:
-    if own is None or (isinstance(own, str) and own in ("data", "periodic", "zero-flux")):
-        return Edge(own or "data")
-    kind, value = next(iter(own.items())) if isinstance(own, Mapping) and len(own) == 1 else ("value", own)
+def _edge(label: str, stated: Any, name: str, axes: tuple[str, ...], box: np.ndarray) -> Edge:
+    if stated is None or (isinstance(stated, str) and stated in ("data", "periodic", "zero-flux")):
+        return Edge(stated or "data")
+    kind, value = next(iter(stated.items())) if isinstance(stated, Mapping) and len(stated) == 1 else ("value", stated)
     if kind not in ("value", "slope") or isinstance(value, str | Mapping):
         raise ValueError(
             f'{label} must be "periodic", "zero-flux", "data", a value, {{"slope": value}} or a dict of those by '
-            f"field, not {own!r}."
+            f"field, not {stated!r}."
         )
     return Edge(kind, given(label, value, {axis: k for k, axis in enumerate(axes)}, box, _complex(name)[1]))
 
 
-def _held(found: Conditions, run: Run, name: str, part: str | tuple[int, int], label: str, remedy: str) -> Signal:
+def _held(
+    found: Conditions, run: ConditionSource, name: str, part: str | tuple[int, int], label: str, remedy: str
+) -> KnownSignal:
     """The run's signal, if it lasts long enough or has come to rest."""
     signal, (first, last) = run.signal(name, part), run.box[:, 0]
     is_early, is_late = found.box[:, 0] * (-1, 1) > run.box[:, 0] * (-1, 1) + SLACK * (last - first)
@@ -193,7 +202,7 @@ def _probes(box: np.ndarray, edge: tuple[int, int] | None) -> np.ndarray:
     return mesh(along)
 
 
-def _missing_cell(run: Run, name: str, axis: int) -> float:
+def _missing_cell(run: ConditionSource, name: str, axis: int) -> float:
     """A periodic grid usually leaves out its last node. It does not if the field is the same at the two ends."""
     steps = np.diff(np.unique(run.samples.points[:, axis + 1]))
     if np.ptp(steps) > steps.mean() / 2:
@@ -206,7 +215,7 @@ def _missing_cell(run: Run, name: str, axis: int) -> float:
     return 0.0 if np.sum((low - high) * stride) < np.sum(stride**2) / 2 else float(steps.mean())
 
 
-def _require_inside(box: np.ndarray, run: Run, what: str, remedy: str) -> None:
+def _require_inside(box: np.ndarray, run: ConditionSource, what: str, remedy: str) -> None:
     """Of the last axes of the run's box."""
     low, high = run.box[:, -box.shape[1] :]
     if (box < low - SLACK * (high - low)).any() or (box > high + SLACK * (high - low)).any():
@@ -220,18 +229,22 @@ def _complex(name: str) -> tuple[str, Any]:
     return (match[2] + match[3], np.real if match[1] == "re" else np.imag) if match else (name, None)
 
 
-def _signals(option: str, own: Any, names: list[str], takes: dict[str, int], box: np.ndarray) -> dict[str, Signal]:
-    own = _mapping(option, own, list(dict.fromkeys([*names, *(_complex(name)[0] for name in names)])))
-    keys = {name: (name, None) if name in own else _complex(name) for name in names}
-    return {name: given(f"{option}[{k!r}]", own[k], takes, box, part) for name, (k, part) in keys.items() if k in own}
+def _signals(
+    option: str, stated: Any, names: list[str], takes: dict[str, int], box: np.ndarray
+) -> dict[str, KnownSignal]:
+    stated = _mapping(option, stated, list(dict.fromkeys([*names, *(_complex(name)[0] for name in names)])))
+    keys = {name: (name, None) if name in stated else _complex(name) for name in names}
+    return {
+        name: given(f"{option}[{k!r}]", stated[k], takes, box, part) for name, (k, part) in keys.items() if k in stated
+    }
 
 
-def _mapping(option: str, own: Any, allowed: Collection[str]) -> Mapping[str, Any]:
-    if own is not None and not isinstance(own, Mapping):
-        raise TypeError(f"{option} must be a dict with keys among {list(allowed)}, not a {type(own).__name__}.")
-    if strange := [key for key in own or {} if key not in allowed]:
+def _mapping(option: str, stated: Any, allowed: Collection[str]) -> Mapping[str, Any]:
+    if stated is not None and not isinstance(stated, Mapping):
+        raise TypeError(f"{option} must be a dict with keys among {list(allowed)}, not a {type(stated).__name__}.")
+    if strange := [key for key in stated or {} if key not in allowed]:
         raise ValueError(f"{option} names {strange[0]!r}, but this equation takes only {list(allowed)}.")
-    return own or {}
+    return stated or {}
 
 
 def _ends(axis: str, pair: Any) -> np.ndarray:

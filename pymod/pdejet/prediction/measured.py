@@ -12,15 +12,15 @@ from scipy.spatial import KDTree
 
 from pdejet.data.samples import Samples
 from pdejet.expressions.tree import Derivative
-from pdejet.prediction.conditions import Conditions, Run
+from pdejet.prediction.conditions import Conditions, ConditionSource
 from pdejet.prediction.grid import distinct, even, mesh
 from pdejet.prediction.holes import PROBES, holes
 from pdejet.prediction.integrators import solve
 from pdejet.prediction.logged import Logged
 from pdejet.prediction.refinement import FIRST_IN_TIME
-from pdejet.prediction.signals import Signal, given
+from pdejet.prediction.signals import KnownSignal, given
 from pdejet.prediction.smoothing import smooth
-from pdejet.prediction.system import System
+from pdejet.prediction.system import Dynamics
 
 NEAR = 0.1  # the share of the samples that counts as near the start or an edge
 FEWEST, MOST_IN_TIME = 8, 200  # samples for a start: enough for a slope, and no more than averaging the noise needs
@@ -38,23 +38,23 @@ class Measured:
     logs: in time alone, the inputs of the whole run, of which `samples` may be a stretch.
     """
 
-    system: System
+    system: Dynamics
     samples: Samples
     box: np.ndarray
-    fitted: Run
+    fitted: ConditionSource
     logs: dict[str, Logged]
 
     def column(self, field: str) -> tuple[np.ndarray, np.ndarray]:
         values = self.samples.values[:, self.system.names.fields.index(field)]
         return self.samples.points[~np.isnan(values)], values[~np.isnan(values)]
 
-    def signal(self, field: str, part: str | tuple[int, int]) -> Signal:
+    def signal(self, field: str, part: str | tuple[int, int]) -> KnownSignal:
         (points, values), (first, last) = self.column(field), self.box[:, 0]
         if not len(values):
-            own, shift = self.fitted.signal(field, part), self.fitted.box[0] - self.box[0]
-            return Signal(lambda at, orders: own.values(at + shift, orders), first, last)
+            fitted_signal, shift = self.fitted.signal(field, part), self.fitted.box[0] - self.box[0]
+            return KnownSignal(lambda at, orders: fitted_signal.values(at + shift, orders), first, last)
         if part == "input":
-            return self.logs.get(field) or Signal(smooth(points, values, None), first, last)
+            return self.logs.get(field) or KnownSignal(smooth(points, values, None), first, last)
         axis: int | None
         if part == "start":
             lead = max(self.system.lags.values(), default=0)
@@ -66,7 +66,7 @@ class Measured:
         else:
             axis, distances, needs_slope = None, self._hollow.query(points[:, 1:] / self._sides)[0], True
         near = _near(points, distances, axis, needs_slope)
-        return Signal(smooth(points[near], values[near], axis), first, last)
+        return KnownSignal(smooth(points[near], values[near], axis), first, last)
 
     @property
     def _sides(self) -> np.ndarray:
@@ -90,25 +90,25 @@ class Measured:
         seen = opening.values[:, [system.names.fields.index(f) for f in system.fields]]
         rows, nowhere = [system.state.index(Derivative(f)) for f in system.fields], np.empty((1, 0))
         start, span = setting.started(self.box[0, 0], nowhere)[0, :, 0], moments[-1] - self.box[0, 0]
-        spreads = {f: own.std() if len(own := self.column(f)[1]) else 0 for f in system.fields}
+        spreads = {f: readings.std() if len(readings := self.column(f)[1]) else 0 for f in system.fields}
         sizes = np.array(
             [spreads[p.field] / span ** len(p.axes) or abs(v) or 1 for p, v in zip(system.state, start, strict=True)]
         )
         chosen, short = [system.state.index(part) for part in free], np.array([[self.box[0, 0]], [moments[-1]]])
 
-        def starts(shifts: np.ndarray) -> dict[Derivative, tuple[Signal, int]]:
+        def starts(shifts: np.ndarray) -> dict[Derivative, tuple[KnownSignal, int]]:
             values = start[chosen] + shifts * sizes[chosen]
             return setting.start | {p: (given("The start", v, {}, short), 0) for p, v in zip(free, values, strict=True)}
 
         def misfit(shifts: np.ndarray) -> np.ndarray:
-            own = solve(system, replace(setting, box=short, start=starts(shifts - 1)), level, moments, sizes)
-            found = own.states[where][:, rows, 0] if own.end is None else np.inf
+            solution = solve(system, replace(setting, box=short, start=starts(shifts - 1)), level, moments, sizes)
+            found = solution.states[where][:, rows, 0] if solution.end is None else np.inf
             return np.r_[((found - seen) / sizes[rows])[~np.isnan(seen)], ROUGHLY * (shifts - 1)]
 
         # Smoothing misleads where samples are few for each cycle, and then the first readings are the better guess.
         level, smoothed, read = FIRST_IN_TIME._replace(strides=SHOT_STRIDES), np.ones(len(start)), np.ones(len(start))
         read[rows] += np.nan_to_num(seen[0] - start[rows]) / sizes[rows]
-        costs = [np.sum(misfit(own[chosen]) ** 2) for own in (smoothed, read)]
+        costs = [np.sum(misfit(candidate[chosen]) ** 2) for candidate in (smoothed, read)]
         if min(costs) < np.inf:  # Shifts count from 1, since the steps of the differences are relative.
             guess = (smoothed, read)[np.argmin(costs)][chosen]
             best = least_squares(misfit, guess, diff_step=ROUGHLY, max_nfev=SHOTS, xtol=ROUGHLY, ftol=ROUGHLY)

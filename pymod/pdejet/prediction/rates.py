@@ -13,9 +13,9 @@ from scipy.sparse.linalg import splu
 
 from pdejet.expressions.tree import Coordinate, Delay, Derivative, Factor
 from pdejet.prediction.conditions import Conditions
-from pdejet.prediction.grid import Grid
-from pdejet.prediction.signals import Signal
-from pdejet.prediction.system import System
+from pdejet.prediction.grid import NodeGrid
+from pdejet.prediction.signals import KnownSignal
+from pdejet.prediction.system import Dynamics
 
 NEWTON_STEPS = 20  # for an equation that is not solved for its derivative; a linear one takes two
 NEWTON_TOLERANCE = 1e-9  # below any tolerance of the solvers
@@ -37,7 +37,7 @@ def factorable(matrix: Any) -> Any:
 class Lines:
     """The vector holds the state at the nodes that no edge or rim sets. `sizes` are those of the state's parts."""
 
-    def __init__(self, system: System, setting: Conditions, grid: Grid, sizes: np.ndarray) -> None:
+    def __init__(self, system: Dynamics, setting: Conditions, grid: NodeGrid, sizes: np.ndarray) -> None:
         self.system, self.setting, self.grid = system, setting, grid
         self.parts, self.count = [*system.state, *system.tops], len(system.state)
         self.following = [self.parts.index(part.along(system.time)) for part in system.state]
@@ -62,8 +62,8 @@ class Lines:
         return self.rows
 
     def values(self, time: float, rows: np.ndarray) -> list[Any]:
-        own = rows if self.grid.axes else rows[:, 0]  # Numbers are far quicker than arrays of one.
-        return [read(time, own) for read in self.readers]
+        state = rows if self.grid.axes else rows[:, 0]  # Numbers are far quicker than arrays of one.
+        return [read(time, state) for read in self.readers]
 
     def rate(self, time: float, vector: np.ndarray) -> np.ndarray:
         rows = self.states(time, vector)
@@ -106,7 +106,7 @@ class Lines:
     def _pin(self) -> None:
         """An edge that follows the data sets a node for every two orders of the equation: its value, then its slope."""
         grid, system, setting = self.grid, self.system, self.setting
-        layers: list[tuple[str, np.ndarray, Signal]] = []
+        layers: list[tuple[str, np.ndarray, KnownSignal]] = []
         if setting.hole and len(inside := np.flatnonzero(setting.hole(grid.places))):
             layers += [(name, inside, signal) for name, signal in setting.rims.items()]
         for (name, axis, side), (kind, signal) in setting.edges.items():
@@ -147,7 +147,7 @@ class Lines:
             for key, (kind, signal) in edges.items()
             if kind == "slope" and signal and orders[key[0] + 1]
         ]
-        return lambda time, rows: sum((own @ follow(time) for own, follow in slopes), matrix @ rows[row])
+        return lambda time, rows: sum((stencil @ follow(time) for stencil, follow in slopes), matrix @ rows[row])
 
     def _delayed(self, row: int, lag: float) -> Reader:
         (ends, steps), begin = self.past, self.setting.box[0, 0] + self.setting.lead

@@ -16,11 +16,11 @@ from pdejet.expressions.tree import Derivative, alone
 from pdejet.prediction.band import neighbours
 from pdejet.prediction.conditions import SLACK, conditions
 from pdejet.prediction.grid import even, mesh
-from pdejet.prediction.integrators import Solution, solve
+from pdejet.prediction.integrators import Trajectory, solve
 from pdejet.prediction.logged import Logged
 from pdejet.prediction.refinement import refine
-from pdejet.prediction.signals import Orders, Signal
-from pdejet.prediction.system import System
+from pdejet.prediction.signals import KnownSignal, Orders
+from pdejet.prediction.system import Dynamics
 from pdejet.problem.columns import raw_columns
 
 POINTS = {0: 1, 1: 256, 2: 48, 3: 20}  # along each axis, by the number of space axes
@@ -41,7 +41,7 @@ class Simulation(Data):
 
 
 @dataclass
-class Fitted:
+class FittedRun:
     """The run that a result was fitted to."""
 
     result: Any
@@ -61,7 +61,7 @@ class Fitted:
     def box(self) -> np.ndarray:
         return self._surface.box
 
-    def signal(self, field: str, part: str | tuple[int, int]) -> Signal:
+    def signal(self, field: str, part: str | tuple[int, int]) -> KnownSignal:
         names, surface = self.result.names, self.result.surface(self.experiment)
         if splines := getattr(surface.pieces[0].network, "curves", ()):
             frame, f = surface.pieces[0].frame, names.fields.index(field)
@@ -74,17 +74,17 @@ class Fitted:
             jet = Derivative(field).along(*(axis for axis, n in zip(names.axes, orders, strict=True) for _ in range(n)))
             return surface.evaluate(points.clip(*self.box), raw_columns([alone(jet)], names, {}))[0]
 
-        return Signal(values, self.box[0, 0], self.box[1, 0])
+        return KnownSignal(values, self.box[0, 0], self.box[1, 0])
 
 
-def system_of(result: Any, experiment: int) -> System:
-    return System(result.numeric_equations(experiment), result.names, result.functions)
+def system_of(result: Any, experiment: int) -> Dynamics:
+    return Dynamics(result.numeric_equations(experiment), result.names, result.functions)
 
 
 def simulate(
     result: Any, times: Any, points: int | None, experiment: int, band: bool, initial: Any, **others: Any
 ) -> Simulation:
-    system, run, axes = system_of(result, experiment), Fitted(result, experiment), result.names.axes
+    system, run, axes = system_of(result, experiment), FittedRun(result, experiment), result.names.axes
     times = even(run.box, TIMES)[0] if times is None else _checked_times(times)
     begin = times[0] if initial and len(times) > 1 else run.box[0, 0]
     if times[0] < begin - SLACK * abs(times[-1] - begin):
@@ -95,14 +95,14 @@ def simulate(
     solution, change, doubt = refine(system, setting, moments)
     centres = [low + (high - low) * (np.arange(cells) + 0.5) / cells for low, high in setting.box.T[1:]]
 
-    def fields(own: Solution) -> dict[str, np.ndarray]:
-        if own.end is not None:
+    def fields(solved: Trajectory) -> dict[str, np.ndarray]:
+        if solved.end is not None:
             raise FloatingPointError(
-                f"Within the values' uncertainty, the solution blows up near {axes[0]} = {own.end:g}. End the times "
+                f"Within the values' uncertainty, the solution blows up near {axes[0]} = {solved.end:g}. End the times "
                 "earlier, or leave out band."
             )
         rows = [system.state.index(Derivative(f)) for f in system.fields]
-        values = own.grid.onto(own.states[:, rows], centres)
+        values = solved.grid.onto(solved.states[:, rows], centres)
         if moments[0] == begin:  # Splines between the nodes would ring at a step in the start.
             values[0] = setting.started(begin, mesh(centres))[0, rows]
         if setting.hole:
@@ -112,13 +112,15 @@ def simulate(
     coords = dict(zip(axes, np.meshgrid(times, *centres, indexing="ij", sparse=True), strict=True))
     units = {name: unit for name, unit in getattr(result, "units", {}).items() if name in (*axes, *system.fields)}
     found = Simulation(coords, best := fields(solution), time=axes[0], units=units)
-    found.change, found.band, found.notes = change, {}, setting.notes + [doubt] * bool(doubt)
+    found.change, found.band, found.notes = change, {}, setting.notes + ([doubt] if doubt else [])
     if band:
         squares = dict.fromkeys(best, np.zeros(()))
         for other in neighbours(result):
             moved = fields(solve(system_of(other, experiment), setting, solution.level, moments, solution.sizes))
             squares = {f: squares[f] + (moved[f] - best[f]) ** 2 for f in best}
-        found.band = {f: (best[f] - Z_95 * np.sqrt(own), best[f] + Z_95 * np.sqrt(own)) for f, own in squares.items()}
+        found.band = {
+            f: (best[f] - Z_95 * np.sqrt(square), best[f] + Z_95 * np.sqrt(square)) for f, square in squares.items()
+        }
     if doubt:
         warnings.warn(doubt, RuntimeWarning, stacklevel=3)
     return found

@@ -16,13 +16,13 @@ from pdejet.expressions.tree import Derivative
 from pdejet.prediction.check import Check, Course
 from pdejet.prediction.conditions import Conditions, conditions
 from pdejet.prediction.holes import gaps
-from pdejet.prediction.integrators import Solution, solve
+from pdejet.prediction.integrators import Trajectory, solve
 from pdejet.prediction.logged import Logged
 from pdejet.prediction.measured import Measured
 from pdejet.prediction.refinement import refine
-from pdejet.prediction.signals import Signal
-from pdejet.prediction.simulation import Fitted, system_of
-from pdejet.prediction.system import System
+from pdejet.prediction.signals import KnownSignal
+from pdejet.prediction.simulation import FittedRun, system_of
+from pdejet.prediction.system import Dynamics
 
 MOST_SAMPLES = 1_000_000  # larger data are thinned at random, which bounds the memory
 MOMENTS = {0: MOST_SAMPLES, 1: 4000, 2: 400, 3: 100}  # the most frames kept, by dimension; splines join them
@@ -42,19 +42,19 @@ class Forecast:
 
     values: np.ndarray
     notes: list[str]
-    solved: tuple[Conditions, np.ndarray, Solution] | None = None
+    solved: tuple[Conditions, np.ndarray, Trajectory] | None = None
 
-    def course(self, system: System, name: str) -> Course:
+    def course(self, system: Dynamics, name: str) -> Course:
         assert self.solved
         _, moments, solution = self.solved
         return Course(solution.grid, moments, solution.states[:, system.state.index(Derivative(name))])
 
 
 def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **options: Any) -> Any:
-    if isinstance(other, Sequence) and other and all(isinstance(own, Data) for own in other):
+    if isinstance(other, Sequence) and other and all(isinstance(data, Data) for data in other):
         is_paired = experiment is None and len(other) == len(result.surfaces)
         return [
-            validate(result, own, k if is_paired else experiment, horizon, **options) for k, own in enumerate(other)
+            validate(result, data, k if is_paired else experiment, horizon, **options) for k, data in enumerate(other)
         ]
     if not isinstance(other, Data):
         raise TypeError(f"validate takes a Data or a list of them, not a {type(other).__name__}. See pdejet.load.")
@@ -63,7 +63,7 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
     system = system_of(result, experiment or 0)
     samples = _samples(system, other, result, options["inputs"])
     box = np.array([samples.points.min(0), samples.points.max(0)])
-    run = Measured(system, samples, box, Fitted(result, experiment or 0), {})
+    run = Measured(system, samples, box, FittedRun(result, experiment or 0), {})
     for name in system.inputs if len(box.T) == 1 else ():
         points, values = run.column(name)
         if len(np.unique(points)) > 1:
@@ -74,11 +74,12 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
 
     def errors(residuals: np.ndarray) -> dict[str, float]:
         kept = {name: residuals[~np.isnan(residuals[:, k]), k] / spreads[name] for name, k in scored.items()}
-        return {name: float(np.sqrt(np.mean(own**2))) if len(own) else np.inf for name, own in kept.items()}
+        return {name: float(np.sqrt(np.mean(scaled**2))) if len(scaled) else np.inf for name, scaled in kept.items()}
 
     stretches = _stretches(run, options["inputs"])
     forecasts = [
-        _forecast(run, own, options if k == 0 else options | {"initial": None}) for k, own in enumerate(stretches)
+        _forecast(run, stretch, options if k == 0 else options | {"initial": None})
+        for k, stretch in enumerate(stretches)
     ]
     residuals = np.full(data.shape, np.nan)
     for stretch, forecast in zip(stretches, forecasts, strict=True):
@@ -90,11 +91,12 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
         {name: residuals[used[name], k] for name, k in scored.items()},
         {name: samples.points[used[name]] for name in scored},
         {name: data[used[name], k] for name, k in scored.items()},
-        {name: [own.course(system, name) for own in forecasts if own.solved] for name in scored},
+        {name: [forecast.course(system, name) for forecast in forecasts if forecast.solved] for name in scored},
         other.units,
-        notes=list(dict.fromkeys(note for own in forecasts for note in own.notes)),
+        notes=list(dict.fromkeys(note for forecast in forecasts for note in forecast.notes)),
     )
-    check.notes += ["The prediction starts afresh after each gap in an input."] * (len(stretches) > 1)
+    if len(stretches) > 1:
+        check.notes.append("The prediction starts afresh after each gap in an input.")
     is_lost = horizon is None and max(check.errors.values()) > LOST and forecasts[0].solved
     if is_lost and (horizon := _horizon(system, *is_lost)):
         check.notes.append("Nearby starts part quickly, as in chaos. Judge the equation by the short horizons.")
@@ -103,11 +105,11 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
         bins = np.ceil(ages / horizon * BINS - 1e-9)
         listed = {k: errors(found[bins == k]) for k in np.unique(bins[bins > 0]).tolist()}
         check.horizons = [float(k * horizon / BINS) for k in listed]
-        check.errors_by_horizon = {name: [own[name] for own in listed.values()] for name in scored}
+        check.errors_by_horizon = {name: [bin_errors[name] for bin_errors in listed.values()] for name in scored}
     return check
 
 
-def _samples(system: System, other: Data, result: Any, inputs: Any) -> Samples:
+def _samples(system: Dynamics, other: Data, result: Any, inputs: Any) -> Samples:
     """In order of time, with a column for each of the equation's fields."""
     names = system.names
     if list(other.coords)[1:] != list(names.axes[1:]):
@@ -121,10 +123,10 @@ def _samples(system: System, other: Data, result: Any, inputs: Any) -> Samples:
     for name, unit in getattr(result, "units", {}).items():
         if not same_unit(other.units.get(name, unit), unit):
             raise ValueError(f"{name!r} is in {other.units[name]}, but was fitted in {unit}. Convert it first.")
-    own = Samples.joined(list(other.thinned(MOST_SAMPLES / other.count, 0)))
-    columns = dict(zip(other.fields, own.values.T, strict=True))
-    values = np.stack([columns.get(name, np.full(len(own), np.nan)) for name in names.fields], axis=1)
-    return Samples(own.points, values)[np.argsort(own.points[:, 0], kind="stable")]
+    samples = Samples.joined(list(other.thinned(MOST_SAMPLES / other.count, 0)))
+    columns = dict(zip(other.fields, samples.values.T, strict=True))
+    values = np.stack([columns.get(name, np.full(len(samples), np.nan)) for name in names.fields], axis=1)
+    return Samples(samples.points, values)[np.argsort(samples.points[:, 0], kind="stable")]
 
 
 def _stretches(run: Measured, inputs: Any) -> list[slice]:
@@ -154,11 +156,11 @@ def _forecast(whole: Measured, stretch: slice, options: dict[str, Any]) -> Forec
         places = np.linspace(0, len(times) - 1, (len(times) - 1) * max(1, FEWEST_MOMENTS // len(times)) + 1)
         moments = np.interp(places, np.arange(len(times)), times)
 
-    def predicted(solution: Solution, points: np.ndarray) -> np.ndarray:
+    def predicted(solution: Trajectory, points: np.ndarray) -> np.ndarray:
         rows = [system.state.index(Derivative(name)) for name in system.fields]
         return np.stack([solution.grid.at(solution.states[:, row], moments, points) for row in rows], axis=1)
 
-    def slack(solution: Solution) -> float:
+    def slack(solution: Trajectory) -> float:
         few = samples[:: len(samples) // GLANCE + 1]
         data = np.ma.masked_invalid(few.values[:, [system.names.fields.index(name) for name in system.fields]])
         errors = np.sqrt(((predicted(solution, few.points) - data) ** 2).mean(0)) / data.std(0)
@@ -168,15 +170,15 @@ def _forecast(whole: Measured, stretch: slice, options: dict[str, Any]) -> Forec
         solution, _, doubt = refine(system, setting, moments, slack)
     except FloatingPointError as error:
         return Forecast(np.full((len(samples), len(system.fields)), np.inf), [*setting.notes, str(error)])
-    notes = setting.notes + [doubt] * bool(doubt)
+    notes = setting.notes + ([doubt] if doubt else [])
     return Forecast(predicted(solution, samples.points), notes, (setting, moments, solution))
 
 
-def _horizon(system: System, setting: Conditions, moments: np.ndarray, solution: Solution) -> float | None:
+def _horizon(system: Dynamics, setting: Conditions, moments: np.ndarray, solution: Trajectory) -> float | None:
     """How long a twin with a slightly different start takes to part from the solution, if it does."""
     low, sides = setting.box[0, 1:], np.ptp(setting.box[:, 1:], axis=0)
 
-    def moved(signal: Signal, size: float) -> Signal:
+    def moved(signal: KnownSignal, size: float) -> KnownSignal:
         def values(points: np.ndarray, orders: tuple[int, ...]) -> np.ndarray:
             share = (points[:, 1:] - low) / sides  # The bump is lopsided, since a symmetry can hide chaos.
             return signal.values(points, orders) + TWIN * size * np.prod(np.sin(np.pi * share**2) ** 2, axis=1)
@@ -184,7 +186,8 @@ def _horizon(system: System, setting: Conditions, moments: np.ndarray, solution:
         return replace(signal, values=values)
 
     start = {
-        p: (moved(own, size), n) for (p, (own, n)), size in zip(setting.start.items(), solution.sizes, strict=True)
+        p: (moved(signal, size), n)
+        for (p, (signal, n)), size in zip(setting.start.items(), solution.sizes, strict=True)
     }
     twin = solve(system, replace(setting, start=start), solution.level, moments, solution.sizes).states
     apart = np.abs((twin - solution.states[: len(twin)]) / solution.sizes[:, None]).max((1, 2))
