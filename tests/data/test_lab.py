@@ -110,8 +110,8 @@ def test_a_blank_time_drops_its_row(row):
 
 
 def test_errors_name_the_spreadsheet_row():
-    write("log.csv", "t,u,u_sd\n", ["", *T[1:]], T, [1, 1, 1, 0, 1, 1])
-    with pytest.raises(ValueError, match=r"sigma of 'u' is 0.0 in row 6\."):
+    write("log.csv", "t,u,u_sd\n", ["", *T[1:]], T, [1, 1, 1, -1, 1, 1])
+    with pytest.raises(ValueError, match=r"sigma of 'u' is -1.0 in row 6\."):
         load("log.csv")
 
 

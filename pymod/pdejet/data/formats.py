@@ -20,8 +20,8 @@ _READERS = {
     ".nc .nc4 .cdf": ("netcdf.read_netcdf", "xarray h5netcdf h5py"),
     ".parquet .pq": ("parquet.read_parquet", "pyarrow"),
     ".xlsx .xlsm": ("tables.read_spreadsheet", "openpyxl"),
-    ".tif .tiff": ("images.read_tiff", "tifffile imagecodecs"),
-    ".png .jpg .jpeg .bmp .pgm": ("images.read_image", "pillow"),
+    ".tif .tiff": ("images.read_image", "tifffile imagecodecs"),
+    ".png .jpg .jpeg .bmp .pgm": ("images.read_image", "pillow imagecodecs"),
 }
 READERS = {suffix: entry for suffixes, entry in _READERS.items() for suffix in suffixes.split()}
 

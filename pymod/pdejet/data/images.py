@@ -29,9 +29,6 @@ def read_image(path: Path) -> Source:
     return whole
 
 
-read_tiff = read_image
-
-
 def read_frames(paths: Sequence[Path]) -> Source:
     first, _ = _frame(paths[0])
 

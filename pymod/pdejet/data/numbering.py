@@ -12,19 +12,18 @@ import numpy as np
 from pdejet.data import naming
 
 PADDED = 3  # digits; decimals that rise by one in so late a place are rare, and counters of this width are usual
-_NUMBER = re.compile(r"((?:(?<![^_= ])-)?\d+(?:\.\d+)?)")  # A hyphen after a letter or digit is no sign.
 Reading = Literal["decimal", "counter", "unclear"]
 
 
 def in_order(paths: Sequence[Path]) -> list[Path]:
     """In natural order: 2 before 10."""
-    keys = {path: (_split(str(path.parent)), row) for path, row in zip(paths, _rows(paths), strict=True)}
-    return sorted(paths, key=lambda path: [_valued(parts) for parts in keys[path]])
+    names = dict(zip(paths, _names(paths), strict=True))
+    return sorted(paths, key=lambda path: (naming.natural(str(path.parent)), naming.natural(names[path])))
 
 
 def numbers(paths: Sequence[Path]) -> np.ndarray | None:
     """The one number in which the files' names differ. An ambiguous one is taken as a decimal."""
-    rows = [row[1::2] for row in _rows(paths)]
+    rows = [naming.NUMBER.findall(name) for name in _names(paths)]
     if len(set(map(len, rows))) > 1:
         return None
     varying = [column for column in np.array(rows, float).T if np.ptp(column)]
@@ -33,30 +32,21 @@ def numbers(paths: Sequence[Path]) -> np.ndarray | None:
 
 def is_ambiguous(paths: Sequence[Path]) -> bool:
     """Whether the names differ in digits that could be decimals or a counter, as in `probe1.1` and `probe1.2`."""
-    return "unclear" in _readings([_split(path.stem) for path in paths]).values()
+    return "unclear" in _readings([naming.NUMBER.split(path.stem) for path in paths]).values()
 
 
-def _split(text: str) -> list[str]:
-    """Text and numbers in turn, with text at both ends."""
-    return _NUMBER.split(text)
-
-
-def _valued(parts: list[str]) -> list[float | str]:
-    return [float(part) if i % 2 else part for i, part in enumerate(parts)]
-
-
-def _rows(paths: Sequence[Path]) -> list[list[str]]:
-    """The split names, where a counter after a dot has lost the digits before it."""
-    rows = [_split(path.stem) for path in paths]
+def _names(paths: Sequence[Path]) -> list[str]:
+    """The files' stems, where a counter after a dot has lost the digits before it."""
+    rows = [naming.NUMBER.split(path.stem) for path in paths]
     for place, reading in _readings(rows).items():
         if reading == "counter":
             for row in rows:
                 row[place] = row[place].partition(".")[2]
-    return rows
+    return ["".join(row) for row in rows]
 
 
 def _readings(rows: list[list[str]]) -> dict[int, Reading]:
-    """For each place in the split names where only the digits after a dot differ, what those are."""
+    """For each place where only the digits after a dot differ, what those are. `rows` hold text and numbers in turn."""
     found: dict[int, Reading] = {}
     for place in range(1, min(map(len, rows)), 2):
         wholes, dots, digits = zip(*(row[place].partition(".") for row in rows), strict=True)
