@@ -116,6 +116,12 @@ def test_wrong_dates_are_named(cells, options, cause):
         load(table(cells), **options)
 
 
+def test_digits_of_an_unclear_century_are_refused(stored):
+    frame = pd.DataFrame({"date": [671231, 681231, 691231, 701231], "u": [1.0, 2, 4, 3]})
+    with pytest.raises(ValueError, match="century is unclear"):
+        stored(frame, dates="ymd")
+
+
 @pytest.mark.parametrize("stored", ["parquet", "large", "frame"], indirect=True)
 @pytest.mark.parametrize(
     ("values", "kind", "wanted"),

@@ -1,5 +1,7 @@
 """What image files say beyond their pixels: parts, calibrations, transparency and which way is up."""
 
+from pathlib import Path
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -254,3 +256,68 @@ def test_an_animation_is_refused():
     first.save("film.png", save_all=True, append_images=rest)
     with pytest.raises(ValueError, match="animation"):
         load("film.png")
+
+
+def ome_frames(stamps, units="s" * 12, **stated):
+    for i, (frame, stamp, unit) in enumerate(zip(FILM, stamps, units, strict=True)):
+        plane = {} if stamp is None else {"Plane": {"DeltaT": [stamp], "DeltaTUnit": [unit]}}
+        tifffile.imwrite(f"run/f{i}.ome.tif", frame, metadata={"axes": "YX", **plane, **stated})
+    return "run"
+
+
+def test_frames_keep_the_times_that_they_state():
+    data = load(ome_frames([i * i for i in range(12)], ["s"] * 11 + ["min"], TimeIncrement=5))
+    assert_is(data, FILM, t=[*np.arange(11) ** 2, 121 * 60])
+    assert data.units["t"] == "s"
+    assert_is(data := load("run", steps={"t": 2}), FILM, t=2 * np.arange(12))
+    assert "t" not in data.units
+    assert_is(data := load(ome_frames([0] * 12, TimeIncrement=5, TimeIncrementUnit="ms")), FILM, t=5 * np.arange(12))
+    assert data.units["t"] == "ms"
+
+
+@pytest.mark.parametrize("stamps", [[*range(6), *range(6)], [None, *range(11)]])
+def test_frames_whose_times_do_not_rise_are_refused(stamps):
+    with pytest.raises(ValueError, match=r"DeltaT .* --step t=STEP"):
+        load(ome_frames(stamps))
+    assert_is(load("run", coords={"t": "names"}), FILM, t=range(12))
+
+
+@pytest.mark.parametrize("names", [range(7, 19), np.arange(12) / 4, "abcdefghijkl"])
+def test_frames_keep_the_interval_that_they_state(names):
+    for name, frame in zip(names, FILM, strict=True):
+        imagej(frame, f"run/t={name}.tif", "YX", finterval=0.25, tunit="min")
+    assert_is(data := load("run"), FILM, t=np.arange(12) / 4)
+    assert data.units["t"] == "min"
+
+
+def test_an_interval_that_the_names_contradict():
+    for i, frame in enumerate(FILM):
+        imagej(frame, f"run/f{5 * i}.tif", "YX", finterval=0.25)
+    with pytest.raises(ValueError, match=r"--coord t=names --scale t=0\.25 --unit t=s"):
+        load("run")
+    assert_is(load("run", coords={"t": "names"}, scale={"t": 0.25}, units={"t": "s"}), FILM, t=1.25 * np.arange(12))
+    imagej(FILM[1], "run/f5.tif", "YX", finterval=2)
+    with pytest.raises(ValueError, match=r"f5.tif is .* every 2 s"):
+        load("run", steps={"t": 1})
+
+
+def test_films_that_each_start_anew_are_not_stacked_in_time():
+    with pytest.raises(ValueError, match="start at the same time"):
+        load([imagej(FILM[:6], "a1.tif"), imagej(FILM[6:], "a2.tif")], stack="t")
+
+
+@pytest.mark.parametrize("magic", ["P2", "P5"])
+@pytest.mark.parametrize(
+    ("most", "factor", "kind"), [(200, 1, "u1"), (255, 1, "u1"), (4095, 20, ">u2"), (65535, 300, ">u2")]
+)
+def test_pgm_keeps_its_counts(magic, most, factor, kind):
+    for i, frame in enumerate(counts := factor * FILM.astype(int)):
+        body = frame.astype(kind).tobytes() if magic == "P5" else " ".join(map(str, frame.flat)).encode() + b"\n"
+        Path(f"run/{i}.pgm").write_bytes(f"{magic}\n# camera\n8 6\n{most}\n".encode() + body)
+    assert_is(load("run"), counts)
+
+
+def test_a_palette_tiff_gives_its_indices_and_says_so():
+    tifffile.imwrite("film.tif", FILM, colormap=np.arange(768, dtype=np.uint16).reshape(3, 256))
+    assert_is(data := load("film.tif"), FILM)
+    assert any("indices" in note for note in data.notes)

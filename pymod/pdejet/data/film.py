@@ -31,6 +31,8 @@ class Film:
     """channels: an array on `dims` for grey or for each colour.
     stored: the type of the samples in the file.
     scales: the coordinate and its unit, for each dimension that the file calibrates.
+    interval: the time from one frame to the next and its unit, if the file states it.
+    moment: the time of a single frame and its unit, if the file states it.
     unit: that of the values, if the file states it.
     spans_files: whether the file names others that hold some of its frames.
     """
@@ -39,6 +41,8 @@ class Film:
     dims: list[str]
     stored: np.dtype
     scales: dict[str, tuple[np.ndarray, str]] = field(default_factory=dict)
+    interval: tuple[float, str] | None = None
+    moment: tuple[float, str] | None = None
     unit: str = ""
     spans_files: bool = False
     notes: list[str] = field(default_factory=list)
@@ -82,10 +86,11 @@ class Film:
             arrays = {GREY: arrays[COLOURS[0]]} | {name: arrays[name] for name in arrays if name not in COLOURS}
         source = Source(arrays, dict.fromkeys(arrays, tuple(self.dims)))
         source.units = dict.fromkeys(arrays, self.unit) if self.unit else {}
+        steps = dict.fromkeys("xyz", (1.0, "px")) | {"t": self.interval or (1.0, "frame")}
         for dim, length in self.lengths.items():
-            if dim in ("t", "x", "y", "z"):
-                counted = np.arange(length, dtype=float), "frame" if dim == "t" else "px"
-                source.arrays[dim], source.units[dim] = self.scales.get(dim, counted)
+            if dim in steps:
+                step, unit = steps[dim]
+                source.arrays[dim], source.units[dim] = self.scales.get(dim, (step * np.arange(length), unit))
                 source.dims[dim] = (dim,)
         rises_upwards = "y" in self.scales and (np.diff(self.scales["y"][0]) < 0).any()
         start = "bottom" if rises_upwards else "top"

@@ -52,8 +52,8 @@ def calibrate(film: Film, stated: Mapping[str, Any], page: Any) -> None:
 
 def _calibrate_axes(film: Film, stated: Mapping[str, Any], page: Any) -> None:
     lengths, unit = film.lengths, _text(stated, "unit")
-    if "t" in lengths and (interval := _number(stated, "finterval", 0)):
-        film.scales["t"] = interval * np.arange(lengths["t"]), _text(stated, "tunit") or "s"
+    if interval := _number(stated, "finterval", 0):
+        film.interval = interval, _text(stated, "tunit") or "s"
     # ImageJ reads a resolution in centimetres beside the unit "um" as such, and any other as pixels to the unit.
     span = 1e4 if unit == "um" and page.resolutionunit == CENTIMETRE else 1
     steps = [*(span / count if count else 0 for count in page.resolution), abs(_number(stated, "spacing", 1))]

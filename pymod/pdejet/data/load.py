@@ -11,7 +11,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pdejet.data import formats, images, lazy, stacks
+from pdejet.data import formats, frames, lazy, stacks
 from pdejet.data.choices import Choices
 from pdejet.data.container import Data
 from pdejet.data.experiment import Experiment
@@ -84,8 +84,9 @@ def _identified(content: Source, choices: Choices) -> list[Experiment]:
 
 def _stacked(files: list[Path], choices: Choices, allow_pickle: bool, name: str) -> Experiment:
     with formats.reading(files[0]) as reader:
-        is_film = reader.startswith("images") and images.is_frame(files[0])
-    if not (along := choices.stack or "t" * is_film):
+        are_images = reader.startswith("images")
+    is_film = are_images and frames.is_frame(files[0])
+    if not (along := choices.stack or ("t" if is_film else "")):
         raise ValueError(
             f"{name}to read {len(files)} files as one experiment, say what differs between them: --stack x for sensors "
             "or --stack t for frames (in Python, stack=). Otherwise give them one by one."
@@ -94,12 +95,7 @@ def _stacked(files: list[Path], choices: Choices, allow_pickle: bool, name: str)
         files, own = stacks.ordered(files, along, choices), stacks.without(along, choices)
     if is_film and along == "t":
         with _naming(name):
-            content = images.read_frames(files)
-            content.arrays["t"], note = stacks.positions(files, "t", choices, frames=True)
-            content.notes.append(note)
-            if stacks.is_placed("t", choices):
-                del content.units["t"]
-            return _identified(content, own)[0]
+            return _identified(frames.read_frames(files, choices), own)[0]
     pieces = []
     for file in files:
         content = formats.read(file, allow_pickle, choices.dates)
@@ -109,6 +105,8 @@ def _stacked(files: list[Path], choices: Choices, allow_pickle: bool, name: str)
                 raise ValueError("It holds several experiments, so cannot be stacked. Take one, with --crop run=0:0.")
         pieces.append(piece)
     with _naming(name):
+        if are_images and along == "t":
+            frames.refuse_restarts(pieces, files)
         return stacks.stacked(pieces, files, along, choices)
 
 

@@ -24,16 +24,25 @@ def images(xml: str) -> list[Element]:
 def calibrate(film: Film, parts: Sequence[Element], letter: str) -> None:
     """`parts` are the images that make up the film, and `letter` is OME's for the dimension that counts its frames."""
     lengths, pixels = film.lengths, parts[0]
-    sizes = {dim: (f"PhysicalSize{dim.upper()}", LENGTH_UNIT) for dim in "xyz"} | {"t": ("TimeIncrement", TIME_UNIT)}
-    for dim, (key, unit) in sizes.items():
-        if dim in lengths and 0 < (step := float(pixels.get(key, 0))) < math.inf:  # Programs write 0 for unknown.
-            film.scales[dim] = step * np.arange(lengths[dim]), pixels.get(f"{key}Unit", unit)
+    for dim in "xyz":
+        if dim in lengths and (size := _step(pixels, f"PhysicalSize{dim.upper()}", LENGTH_UNIT)):
+            film.scales[dim] = size[0] * np.arange(lengths[dim]), size[1]
+    film.interval = _step(pixels, "TimeIncrement", TIME_UNIT) or film.interval
     stamps, unit = _stamps(parts, letter)
-    if len(stamps) == lengths.get("t") and (np.diff(stamps) > 0).all():
+    if not len(stamps):
+        return
+    if "t" not in lengths:
+        film.moment = float(stamps[0]), unit
+    elif len(stamps) == lengths["t"] and (np.diff(stamps) > 0).all():
         film.scales["t"] = stamps, unit
         film.notes.append("each frame's time is the DeltaT of its first plane")
-    elif len(stamps) and "t" in lengths:
+    else:
         film.notes.append("the planes' DeltaT is not used, since it does not give each frame a later time")
+
+
+def _step(pixels: Element, key: str, default_unit: str) -> tuple[float, str] | None:
+    step = float(pixels.get(key, 0))  # Programs write 0 for unknown.
+    return (step, pixels.get(f"{key}Unit", default_unit)) if 0 < step < math.inf else None
 
 
 def _stamps(parts: Sequence[Element], letter: str) -> tuple[np.ndarray, str]:
@@ -44,7 +53,7 @@ def _stamps(parts: Sequence[Element], letter: str) -> tuple[np.ndarray, str]:
         for plane in pixels.findall("{*}Plane[@DeltaT]"):
             stated = plane.get("DeltaTUnit", TIME_UNIT)
             unit = unit or stated
-            if (ratio := 1.0 if stated == unit else times.ratio(stated, unit)) is None:
+            if (ratio := times.ratio(stated, unit)) is None:
                 raise Refusal(f"its planes are timed in both {unit} and {stated}. Save them in one unit.")
             frame = number, int(plane.get(f"The{letter}", 0))
             earliest[frame] = min(earliest.get(frame, math.inf), ratio * float(plane.attrib["DeltaT"]))

@@ -65,9 +65,10 @@ def decoded(numbers: np.ndarray, spelling: str, years: tuple[int, int] = YEARS) 
     return moments
 
 
-def check_century(dates: np.ndarray, place: str) -> None:
+def check_century(dates: np.ndarray | lazy.Lazy, place: str) -> None:
     """For dates whose years had two digits."""
-    if np.fmax.reduce(dates, None) - np.fmin.reduce(dates, None) > WIDEST_SHORT:
+    first, last = times.ends(dates)
+    if last - first > WIDEST_SHORT:
         raise ValueError(f"The years in {place} have two digits, and their century is unclear. Write all four.")
 
 
@@ -154,9 +155,8 @@ def _converted(source: Source, label: str, spelling: str) -> np.ndarray | lazy.L
         return moments.astype(dtype)
 
     array, dtype = source.arrays[label], np.dtype("M8[us]" if "Y" in spelling else "m8[us]")
-    if source.stays_on_disk(label):
-        return replace(lazy.mapped(checked, array), dtype=dtype)
-    moments = checked(lazy.loaded(array))
+    on_disk = replace(lazy.mapped(checked, array), dtype=dtype)
+    moments = on_disk if source.stays_on_disk(label) else lazy.loaded(on_disk)
     if spelling.count("Y") == 2:
         check_century(moments, repr(label))
     return moments

@@ -40,6 +40,8 @@ def films(path: Path, opened: ExitStack) -> list[Film]:
             imagej.calibrate(film, file.imagej_metadata, page)
         if described := [images[part] for part in group if part in images]:
             ome.calibrate(film, described, "T" if "T" in group[0].axes else group[0].axes[0])
+        if page.photometric.name == "PALETTE":
+            film.notes.append("the values are the indices into its palette, and not the palette's colours")
         film.notes += notes
         film.spans_files = group[0].is_multifile
         found.append(film.upright(_orientation(page)))

@@ -33,26 +33,33 @@ def ratio(old: str, new: str) -> float | None:
     return 1.0 if same_unit(old, new) else have / want if have and want else None
 
 
+def ends(values: Any) -> tuple[Any, Any]:
+    """The first and the last of some times, which may stay on disk."""
+    pairs = np.array([(np.fmin.reduce(part, None), np.fmax.reduce(part, None)) for part in _parts(values)])
+    return np.fmin.reduce(pairs, None), np.fmax.reduce(pairs, None)
+
+
+def _parts(values: Any) -> Iterator[np.ndarray]:
+    return (lazy.loaded(values, index) for index in tiles(values.shape, STRIDE, ALONE))
+
+
 def counted(values: Any, unit: str | None) -> tuple[Any, str, str]:
     """Dates, durations or `days since 2000-01-01` as numbers from the first, with their unit and what the first was.
 
     Where no unit is stated it is days if all lie whole days apart, and else seconds: never a matter of their span.
     """
 
-    def parts() -> Iterator[np.ndarray]:
-        return (lazy.loaded(values, index) for index in tiles(values.shape, STRIDE, ALONE))
-
     def elapsed(part: np.ndarray) -> np.ndarray:
         return (part - start) / np.timedelta64(1, "s") / length if is_dates else part.astype(float) - float(start)
 
-    start, is_dates = np.fmin.reduce([np.fmin.reduce(part, None) for part in parts()]), values.dtype.kind in "Mm"
+    start, is_dates = ends(values)[0], values.dtype.kind in "Mm"
     name, _, origin = (unit or "").partition(" since ")
     if not is_dates:
         first = f"{start:.10g} {name} after {origin}"
     else:
         first = str(start.astype("m8[s]").item() if values.dtype.kind == "m" else start)
         if not seconds(name):
-            name = "s" if any(((part - start) % DAY > 0 * DAY).any() for part in parts()) else "days"
+            name = "s" if any(((part - start) % DAY > 0 * DAY).any() for part in _parts(values)) else "days"
     length = seconds(name)
     if isinstance(values, lazy.Lazy):
         return replace(lazy.mapped(elapsed, values), dtype=np.dtype(float)), name, first
