@@ -37,6 +37,10 @@ def _is_numbers(item: Any) -> bool:
     return isinstance(getattr(item, "dtype", None), np.dtype) and item.dtype.kind in "iufcMm"
 
 
+def _is_single(item: Any) -> bool:
+    return np.isscalar(item) or isinstance(item, date | time | timedelta)
+
+
 def _is_cells(item: Any) -> bool:
     """Whether it is a vector of text or dates, or one of pandas' own types."""
     if len(getattr(item, "shape", ())) != 1 or _is_numbers(item) or item.shape[0] < 2:
@@ -65,14 +69,10 @@ def _flatten(label: str, item: Any) -> Iterator[tuple[str, Any]]:
         yield from _flatten(label, np.asarray(item.detach().cpu() if hasattr(item, "detach") else item))
     elif isinstance(item, np.ndarray) and item.dtype == object and not item.ndim:
         yield from _flatten(label, item.item())
-    elif isinstance(item, list | tuple) and all(
-        np.isscalar(own) or isinstance(own, date | time | timedelta) for own in item
-    ):
+    elif isinstance(item, list | tuple) and all(map(_is_single, item)):
         yield from _flatten(label, np.array(item))
-    elif isinstance(item, list | tuple) or getattr(item, "dtype", None) == np.dtype(object):
-        for index, inner in enumerate(
-            item.flat if isinstance(item, np.ndarray) else item if isinstance(item, list | tuple) else ()
-        ):
+    elif isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.dtype == object):
+        for index, inner in enumerate(item.flat if isinstance(item, np.ndarray) else item):
             yield from _flatten(f"{label}[{index}]", inner)
     elif isinstance(item, int | float):
         yield label or "values", np.array(item)

@@ -107,25 +107,29 @@ def as_numbers(cells: pd.Series, place: str, decimal: str, orders: Sequence[str]
     elif _DURATION.fullmatch(first):
         values = pd.to_timedelta(text, errors="coerce")
     else:
-        plain = text.str.replace("\u2212", "-").str.replace("(?<=[\\d.])[dD](?=[-+\\d])", "e", regex=True)
-        plain = plain.str.replace("(?<=\\d)[ '\u00a0\u202f](?=\\d{3})", "", regex=True)
-        if decimal == "," or (present.str.contains(",").any() and not present.str.contains(".", regex=False).any()):
-            _refuse_thousands(present, place, decimal)
-            plain = plain.mask(
-                plain.str.fullmatch(r"-?\d{1,3}(\.\d{3})+,\d+").fillna(False), plain.str.replace(".", "")
-            )
-            plain = plain.mask(plain.str.contains(".", regex=False).fillna(False), "?").str.replace(",", ".")
-        else:
-            plain = plain.mask(
-                plain.str.fullmatch(r"-?\d{1,3}(,\d{3})+(\.\d+)?").fillna(False), plain.str.replace(",", "")
-            )
-        values = pd.to_numeric(plain, errors="coerce").astype(float).replace([np.inf, -np.inf], np.nan)
+        values = _decimals(text, place, decimal)
     if len(unread := text[text.notna() & values.isna()]):
         raise ValueError(
             f"Row {unread.index[0]} has {unread.iloc[0]!r} in {place}. Write a finite number there, or leave it empty "
             "if it was not measured."
         )
     return values.to_numpy()
+
+
+def _decimals(text: pd.Series, place: str, decimal: str) -> pd.Series:
+    """Numbers with a decimal point or comma, and perhaps with marks between thousands. What is none becomes NaN."""
+    present = text.dropna()
+    plain = text.str.replace("\u2212", "-").str.replace("(?<=[\\d.])[dD](?=[-+\\d])", "e", regex=True)
+    plain = plain.str.replace("(?<=\\d)[ '\u00a0\u202f](?=\\d{3})", "", regex=True)
+    if decimal == "," or (present.str.contains(",").any() and not present.str.contains(".", regex=False).any()):
+        _refuse_thousands(present, place, decimal)
+        has_thousands = plain.str.fullmatch(r"-?\d{1,3}(\.\d{3})+,\d+").fillna(False)
+        plain = plain.mask(has_thousands, plain.str.replace(".", ""))
+        plain = plain.mask(plain.str.contains(".", regex=False).fillna(False), "?").str.replace(",", ".")
+    else:
+        has_thousands = plain.str.fullmatch(r"-?\d{1,3}(,\d{3})+(\.\d+)?").fillna(False)
+        plain = plain.mask(has_thousands, plain.str.replace(",", ""))
+    return pd.to_numeric(plain, errors="coerce").astype(float).replace([np.inf, -np.inf], np.nan)
 
 
 def _refuse_thousands(text: pd.Series, place: str, decimal: str) -> None:

@@ -56,7 +56,7 @@ class Table:
             return
         try:
             source.arrays[label] = self._numbers(source, cells, f"column {label!r}")
-            if source.arrays[label].dtype.kind == "m" != cells.dtype.kind:
+            if source.arrays[label].dtype.kind == "m" and cells.dtype.kind != "m":
                 source.clocks.add(label)
         except ValueError as fault:
             source.arrays[label], source.faults[label] = np.arange(len(cells), dtype=float), str(fault)

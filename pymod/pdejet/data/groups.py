@@ -99,9 +99,8 @@ def _are_runs(source: Source, groups: Mapping[str, Group]) -> bool:
     """Whether groups that are alike are runs, and not signals. It is an error if nothing tells."""
     first, are_numbered = next(iter(groups.values())), all(map(naming.is_numbered_run, groups))
     if any(inner.startswith("signals") and label in source.signals for inner, label in first.items()):
-        logs = [
-            [source.signals[label] for label in group.values() if label in source.signals] for group in groups.values()
-        ]
+        signals = source.signals
+        logs = [[signals[label] for label in group.values() if label in signals] for group in groups.values()]
         labels = {tuple(signal.label for signal in log) for log in logs}
         blocks = {tuple(signal.block for signal in log) for log in logs}
         is_labelled = any(map(any, labels))

@@ -40,7 +40,8 @@ class Labels:
     def __and__(self, other: Labels) -> Labels:
         """A kind for each pair of kinds that occurs."""
         pairs = self.codes.astype(np.int64) * len(other.names) + other.codes
-        found, codes = np.unique(np.append(np.where((self.codes < 0) | (other.codes < 0), -1, pairs), -1), False, True)
+        pairs[(self.codes < 0) | (other.codes < 0)] = -1
+        found, codes = np.unique(np.append(pairs, -1), return_inverse=True)  # A blank is added, so that it comes first.
         places = (divmod(int(pair), len(other.names)) for pair in found[1:])
         return Labels(codes[:-1] - 1, [f"{self.names[i]}, {other.names[j]}" for i, j in places])
 
@@ -49,11 +50,8 @@ class Labels:
         changes = self.codes[1:] != self.codes[:-1]
         if np.count_nonzero(changes) <= len(self.names):
             starts = [0, *(np.flatnonzero(changes) + 1).tolist()]
-            found = dict(
-                zip(self.codes[starts].tolist(), map(range, starts, [*starts[1:], len(self.codes)]), strict=True)
-            )
-            if len(found) == len(starts):
-                return dict(found)
+            if len(set(codes := self.codes[starts].tolist())) == len(starts):
+                return dict(zip(codes, map(range, starts, [*starts[1:], len(self.codes)]), strict=True))
         codes, firsts = np.unique(self.codes, return_index=True)
         return {code: _compact(np.flatnonzero(self.codes == code)) for code in codes[firsts.argsort()].tolist()}
 

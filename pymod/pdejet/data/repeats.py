@@ -43,7 +43,8 @@ def _repeat(source: Source, coords: Sequence[str], labels: Labels, is_label: boo
     columns = [np.concatenate([lazy.loaded(source.arrays[label], window) for window in windows]) for label in coords]
     codes = np.concatenate([labels.codes[window] for window in windows])
     kept = (codes >= 0) & ~np.any([np.isnan(column) for column in columns], axis=0)
-    codes, ranks = codes[kept].astype(np.int64), [np.unique(column[kept], False, True)[1] for column in columns]
+    codes = codes[kept].astype(np.int64)
+    ranks = [np.unique(column[kept], return_inverse=True)[1] for column in columns]
     if len(kinds := np.unique(codes)) < 2:
         return False
     points = np.zeros_like(codes)

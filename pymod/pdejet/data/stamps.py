@@ -102,14 +102,7 @@ def _spelling(source: Source, label: str, orders: Sequence[str]) -> str | None:
     if not len(numbers) or not (orders or 1e4 <= numbers[-1] < 10**DIGITS):
         return None
     says_date = naming.is_date(label) or "%Y" in source.units.get(label, "")
-    shares = {
-        (order, spelling): float(
-            np.mean(~np.isnat(decoded(numbers, spelling, STATED_YEARS if order in orders else YEARS)))
-        )
-        for order, spellings in SPELLINGS.items()
-        for spelling in spellings
-        if ("Y" not in spelling and order in orders) or 0 <= len(spelling) - len(f"{numbers[-1]:.0f}") <= 1
-    }
+    shares = _shares(numbers, orders)
     if chosen := {spelling: share for (order, spelling), share in shares.items() if order in orders and share > 0.5}:
         return max(chosen, key=chosen.__getitem__)
     fitting = {order: spelling for (order, spelling), share in reversed(shares.items()) if share == 1}
@@ -127,6 +120,18 @@ def _spelling(source: Source, label: str, orders: Sequence[str]) -> str | None:
         f"{label!r} has {numbers[0]:.15g}, which could be {' or '.join(reversed(fitting.values()))} or a plain "
         f"number. {question([*reversed(fitting), NUMBERS])}"
     )
+
+
+def _shares(numbers: np.ndarray, orders: Sequence[str]) -> dict[tuple[str, str], float]:
+    """For each order and spelling of about as many digits as the rising `numbers`, the share of them that fit it."""
+    shares, digits = {}, len(f"{numbers[-1]:.0f}")
+    for order, spellings in SPELLINGS.items():
+        years = STATED_YEARS if order in orders else YEARS
+        for spelling in spellings:
+            is_stated_clock = "Y" not in spelling and order in orders
+            if is_stated_clock or len(spelling) in (digits, digits + 1):  # A leading zero may have been lost.
+                shares[order, spelling] = float(np.mean(~np.isnat(decoded(numbers, spelling, years))))
+    return shares
 
 
 def _is_plain(spelling: str, with_months: bool) -> bool:

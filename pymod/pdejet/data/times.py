@@ -72,9 +72,8 @@ def join_date_and_clock(source: Source) -> list[str]:
     clocks = [label for label in source.clocks if label in source.arrays and naming.coordinate(label) == "t"]
     if len(dates) != 1 or len(clocks) != 1 or source.arrays[dates[0]].shape != source.arrays[clocks[0]].shape:
         return []
-    source.arrays[clocks[0]] = lazy.loaded(source.arrays[dates[0]]).astype("M8[D]") + lazy.loaded(
-        source.arrays[clocks[0]]
-    )
+    days = lazy.loaded(source.arrays[dates[0]]).astype("M8[D]")
+    source.arrays[clocks[0]] = days + lazy.loaded(source.arrays[clocks[0]])
     source.clocks.remove(clocks[0])
     source.aside.add(dates[0])
     return [f"{clocks[0]!r} takes its dates from {dates[0]!r}"]
