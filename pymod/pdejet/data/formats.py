@@ -16,7 +16,7 @@ _READERS = {
     ".csv .tsv .txt .dat .tab .asc .out": ("tables.read_text", ""),
     ".mat": ("arrays.read_matlab", "pymatreader"),
     ".npy .npz": ("arrays.read_numpy", ""),
-    ".h5 .hdf5 .hdf": ("hdf5.read_hdf5", "h5py xarray"),
+    ".h5 .hdf5 .hdf": ("hdf5.read_hdf5", "h5py"),
     ".nc .nc4 .cdf": ("netcdf.read_netcdf", "xarray h5netcdf h5py"),
     ".parquet .pq": ("parquet.read_parquet", "pyarrow"),
     ".xlsx .xlsm": ("tables.read_spreadsheet", "openpyxl"),
