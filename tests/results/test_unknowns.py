@@ -55,6 +55,23 @@ def test_the_model_is_shown_as_written_with_its_values(runs):
     assert r"u_{t} &= s(t) - k\,u \\ k &= " in runs._repr_markdown_()
 
 
+def test_values_of_one_run_carry_its_name(runs, tmp_path):
+    assert "run" not in runs.table()
+    replace(runs, settings=runs.settings | {"runs": ["=warm", "a/long/way/down/the/tree/cold$.csv"]}).save(
+        tmp_path / "r"
+    )
+    named = Result.load(tmp_path / "r")
+    table = named.table()
+    assert table["run"].tolist()[:3] == ["=warm", "a/long/way/down/the/tree/cold$.csv", ""]
+    assert table.drop(columns="run").equals(runs.table())
+    assert named.to_csv().splitlines()[1].endswith(",'=warm")
+    assert "  k[0]  {:.5g} to {:.5g}  (run =warm)\n".format(*runs.parameter_intervals["k"][0]) in str(named)
+    figure = named.plot()
+    assert figure.get_suptitle().replace("\n", " ").endswith("experiment 0; run =warm)")
+    labels = [label.get_text() for label in figure.axes[-1].get_yticklabels()]
+    assert [label.partition(" (run ")[2] for label in labels] == ["=warm)", r"…down/the/tree/cold\$.csv)"]
+
+
 def test_covariance_matches_the_intervals(runs):
     found = discover(Data({"t": T}, {"u": noisy(1 + np.exp(-T))}), library=Library(2))
     for result, labels, intervals in (

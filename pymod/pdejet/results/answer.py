@@ -132,6 +132,16 @@ class Answer:
         """With its unit if it has one, as for an axis: "x (mm)"."""
         return label if (unit := self.unit(label)) in ("", "1") else f"{label} ({unit})"
 
+    def run_name(self, experiment: int) -> str:
+        """The `name` of an experiment's data, or "" if they had none."""
+        names = self.settings.get("runs", ())
+        return (names[experiment] or "") if 0 <= experiment < len(names) else ""
+
+    def run_of(self, label: str) -> str:
+        """The name of the run that a value such as "D[0]" belongs to. It is "" for one that all share."""
+        match = re.match(r"\w+\[(\d+)]", label)
+        return self.run_name(int(match[1])) if match else ""
+
     def _powers(self, label: str) -> Powers | None:
         if self.units.get(label):
             return factors(self.units[label])
@@ -173,19 +183,28 @@ class Answer:
             for name, *numbers in tables.listed(*estimate)
         ]
 
+    def _table(self) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """The columns and the rows, with the runs' names if any value belongs to one."""
+        rows = self._rows()
+        if not any(self.run_of(row[0]) for row in rows):
+            return tables.COLUMNS, rows
+        return [*tables.COLUMNS, "run"], [(*row, self.run_of(row[0])) for row in rows]
+
     def table(self) -> Any:
         """A DataFrame by name: each `value`, the `low` and `high` end of its 95% interval, and its `unit`.
 
-        The numbers have no more digits than the interval supports. A function is listed at a few places.
+        The numbers have no more digits than the interval supports. A function is listed at a few places. Where
+        unknowns in `each` belong to runs that have names, a column `run` gives those.
         """
         import pandas
 
-        frame = pandas.DataFrame(self._rows(), columns=tables.COLUMNS).set_index("name")
+        columns, rows = self._table()
+        frame = pandas.DataFrame(rows, columns=columns).set_index("name")
         return frame.astype(dict.fromkeys(("value", "low", "high"), float))
 
     def to_csv(self) -> str:
         """The table. No name or unit in it can pass for a spreadsheet's formula."""
-        return tables.as_csv(tables.COLUMNS, self._rows())
+        return tables.as_csv(*self._table())
 
     def to_tex(self) -> str:
         """The equations and the table, to input into a LaTeX document that uses amsmath."""
@@ -203,7 +222,10 @@ class Answer:
         lines = [*self.lines(), "", f"{self.status}: {self.message}"]
         if bounds := [forms.interval_as_text(*row, self._powers(row[0])) for row in self.estimates()]:
             width = max(len(label) for label, _ in bounds)
-            lines += ["", "95% intervals", *(f"  {label:{width}}  {text}" for label, text in bounds)]
+            lines += ["", "95% intervals"]
+            for label, text in bounds:
+                run = self.run_of(label)
+                lines.append(f"  {label:{width}}  {text}" + (f"  (run {run})" if run else ""))
         if self.misfit:
             shares = (f"{'under 0.01%' if s < 5e-5 else format(s, '.2%')} of {n}" for n, s in self.misfit.items())
             lines += ["", f"Left unexplained, noise included: {', '.join(shares)}"]

@@ -14,13 +14,17 @@ FEW = 16  # sensors or frames, which lines of different colours can tell apart
 
 def plot(result: Answer, experiment: int = 0) -> Figure:
     scene, (*lines, last) = Scene(result, experiment), result.lines()
-    status = result.status + f"; experiment {experiment}" * (len(result.surfaces) > 1)
+    remarks: list[str] = [result.status]
+    if len(result.surfaces) > 1:
+        remarks.append(f"experiment {experiment}")
+    if run := result.run_name(experiment):
+        remarks.append(f"run {run}")
     if len(scene.axes) == 1:
         fields = records.records(scene)
     else:
         fields = [block for name in scene.fields for block in _in_space(scene, name)]
     blocks = [*fields, *values.functions(result), *values.numbers_and_rivals(result)]
-    return page([*lines, f"{last}   ({status})"], [*map(note, scene.doubts), *blocks])
+    return page([*lines, f"{last}   ({'; '.join(remarks)})"], [*map(note, scene.doubts), *blocks])
 
 
 def _in_space(scene: Scene, name: str) -> list[Block]:

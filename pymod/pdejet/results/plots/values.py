@@ -18,6 +18,7 @@ from pdejet.tuning import TUNING
 FUNCTIONS_IN_A_ROW = 3
 CURVE_POINTS = (201, 61, 21)  # along each argument, by their number; odd, so that there is a middle
 MOST_RIVALS, RIVAL_WIDTH = 6, 64  # the second in characters
+RUN_WIDTH = 24  # characters of a run's name beside a value; more would squeeze the panel
 MARGIN, VALUE, RIVAL_LINE = 1.0, 0.25, 0.16  # in inches
 
 
@@ -25,7 +26,7 @@ def functions(result: Answer) -> list[Block]:
     """One of two or three arguments takes a second panel, for the width of its band."""
     terms = {id(own): f", of {term} in {side}" for side, row in result.profiles.items() for term, own in row.items()}
     panels = [
-        (name, terms.get(id(own), ""), own, is_band)
+        (name, terms.get(id(own), _run(result, name)), own, is_band)
         for name, own, _ in result.estimates()
         if callable(own)
         for is_band in (False, True)[: len(own.basis.arguments)]
@@ -38,6 +39,14 @@ def functions(result: Answer) -> list[Block]:
 
     starts = range(0, len(panels), FUNCTIONS_IN_A_ROW)
     return [Block(ROW, partial(draw, panels[start : start + FUNCTIONS_IN_A_ROW])) for start in starts]
+
+
+def _run(result: Answer, label: str) -> str:
+    """The run that a value belongs to, if it has a name. A long one keeps its end, where paths differ."""
+    name = result.run_of(label)
+    if len(name) > RUN_WIDTH:
+        name = f"…{name[1 - RUN_WIDTH :]}"
+    return f" (run {name})" if name else ""
 
 
 def _function(panel: Any, result: Answer, name: str, role: str, curve: Curve, is_band: bool) -> None:
@@ -61,7 +70,11 @@ def _function(panel: Any, result: Answer, name: str, role: str, curve: Curve, is
 
 def numbers_and_rivals(result: Answer) -> list[Block]:
     numbers = [
-        (f"{label} = {digits(rounded(value, *bounds)[0])} {unit(result, label)}".rstrip(), value, bounds)
+        (
+            f"{label} = {digits(rounded(value, *bounds)[0])} {unit(result, label)}".rstrip() + _run(result, label),
+            value,
+            bounds,
+        )
         for label, value, bounds in result.estimates()
         if not callable(value)
     ]
