@@ -1,12 +1,16 @@
 import json
+from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
-from pdejet import Result
+from pdejet import Interrupted, Result
 from pdejet.cli import main
+from pdejet.results.answer import Stage
 
 T = np.linspace(0, 6, 120)
+TRAIL = [{"stage": "weak form", "seconds": 1.5, "outcome": "too few samples"}]
 
 
 @pytest.fixture
@@ -45,3 +49,40 @@ def test_discover_takes_unknowns_and_varying(files, capsys):
     assert json.loads(capsys.readouterr().out)["parameters"]["k"] == pytest.approx(0.5, rel=0.01)
     assert main([*arguments, "--varying", "x"]) == 3
     assert "varying names 'x'" in capsys.readouterr().err
+
+
+@pytest.fixture(params=[["discover"], ["fit", "level_t = -k*level"]], ids=["discover", "fit"])
+def mocked(request, files, monkeypatch):
+    """A command line, and the mock that stands for its function."""
+    result = Result.load(Path(__file__).parent / "results" / "burgers-format-1.pdejet")
+    result.stages = [Stage("weak form", 1.5, "too few samples")]
+    monkeypatch.setattr(f"pdejet.{request.param[0]}", job := Mock(return_value=result))
+    return [*request.param, files[0]], job
+
+
+def test_noise_and_time_limit_are_passed_only_when_given(mocked):
+    command, job = mocked
+    assert main(command) == 0
+    assert not {"noise", "time_limit"} & set(job.call_args.kwargs)
+    assert main([*command, "--noise", "log", "--time-limit", "2.5"]) == 0
+    assert (job.call_args.kwargs["noise"], job.call_args.kwargs["time_limit"]) == ("log", 2.5)
+    for wrong in ("--noise=pink", "--time-limit=0", "--time-limit=nan", "--time-limit=soon"):
+        with pytest.raises(SystemExit, match="2"):
+            main([*command, wrong])
+
+
+def test_the_json_has_the_trail(mocked, capsys):
+    command, job = mocked
+    assert main([*command, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["trail"] == TRAIL
+    assert "trail" not in job.return_value.to_dict()
+
+
+def test_an_interrupted_run_is_printed_and_saved(mocked, tmp_path, capsys):
+    command, job = mocked
+    job.side_effect = Interrupted(job.return_value)
+    assert main([*command, "--out", str(tmp_path / "out")]) == 130
+    assert capsys.readouterr().out == f"{job.return_value}\n"
+    assert main(["show", str(tmp_path / "out" / "interrupted.pdejet"), "--json"]) == 0
+    shown = json.loads(capsys.readouterr().out)
+    assert (shown["coefficients"], shown["trail"]) == (job.return_value.coefficients, TRAIL)

@@ -55,10 +55,20 @@ def test_validate_scores_other_runs(oven, tmp_path, capsys):
     files = [heated(tmp_path / f"{speed}.csv", speed) for speed in (2, 3)]
     answer = printed(capsys, "validate", tmp_path, *files, "--out", tmp_path)
     assert answer["errors"]["u"] == max(run["errors"]["u"] for run in answer["runs"]) < 0.03
+    assert [run["name"] for run in answer["runs"]] == files
+    assert f"\n\nRun {files[1]}\n" in (tmp_path / "validation.txt").read_text("utf-8")
     assert json.loads((tmp_path / "validation.json").read_text()) == answer
     assert (tmp_path / "validation-2.png").read_bytes().startswith(b"\x89PNG")
     assert main(["validate", str(tmp_path), files[0], "--out", str(tmp_path)]) == 4
     assert printed(capsys, "validate", oven, files[0], "--input", "f=0")["errors"]["u"] > 0.3
+
+
+def test_simulate_names_its_run(oven, tmp_path, capsys):
+    result = pdejet.Result.load(oven / "result.pdejet")
+    result.settings["runs"] = ["Monday"]
+    result.save(tmp_path / "result.pdejet")
+    assert main(["simulate", str(tmp_path)]) == 0
+    assert "that of run Monday" in capsys.readouterr().err
 
 
 def test_simulate_takes_a_start_and_an_input(oven, tmp_path, capsys):

@@ -81,6 +81,12 @@ def times(text: str) -> list[float]:
     return [float(first) + (float(last) - float(first)) * k / (int(count) - 1) for k in range(int(count))]
 
 
+def seconds(text: str) -> float:
+    if not float(text) > 0:
+        raise argparse.ArgumentTypeError(f"must be above 0, not {text}")
+    return float(text)
+
+
 def result(text: str) -> Path:
     """A saved result, or the folder that holds it."""
     return Path(text, "result.pdejet") if os.path.isdir(text) else Path(text)
@@ -235,6 +241,13 @@ def _add_writing(command: Any, summary: str) -> None:
 def _add_running(command: argparse.ArgumentParser, resuming: str = "") -> None:
     group = command.add_argument_group("running")
     group.add_argument("--samples", type=int, metavar="N", help="use at most this many samples of each file")
+    group.add_argument(
+        "--noise",
+        choices=("given", "even", "log"),
+        help="given: sigma as it stands; even: one unknown level for each field, as in plain least squares; "
+        "log: the same for the logarithms",
+    )
+    group.add_argument("--time-limit", type=seconds, metavar="SECONDS", help="then give the best answer so far")
     group.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     _add_writing(group, f"write the result and a report here{resuming}")
     group.add_argument("--device", default="cpu", metavar="D", help="cpu (default), cuda or cuda:N")

@@ -12,7 +12,7 @@ import pdejet
 from pdejet.cli.arguments import parsed
 from pdejet.cli.conditions import in_the_shell
 from pdejet.cli.folder import Folder
-from pdejet.cli.printing import output
+from pdejet.cli.printing import output, output_answer
 from pdejet.cli.reading import experiments, inspect
 from pdejet.cli.saved import show, simulate, validate
 from pdejet.progress import Progress, say
@@ -80,8 +80,10 @@ def info(options: Namespace) -> None:
 def _prepared(options: Namespace) -> tuple[Folder | None, list[Any], dict[str, Any]]:
     """The folder, the experiments, and the settings that `discover` and `fit` share."""
     folder = options.out and Folder(options)
+    chosen = {name: getattr(options, name) for name in ("samples", "seed", "device")}
+    chosen |= {name: value for name in ("noise", "time_limit") if (value := getattr(options, name)) is not None}
     with Progress("Reading the files", None, counted=False):
-        return folder, experiments(options), {name: getattr(options, name) for name in ("samples", "seed", "device")}
+        return folder, experiments(options), chosen
 
 
 def _answer(options: Namespace, folder: Folder | None, job: Callable[[], Any]) -> None:
@@ -91,7 +93,7 @@ def _answer(options: Namespace, folder: Folder | None, job: Callable[[], Any]) -
         if launched()[0]:  # Rank 0 has the same result.
             return
         try:
-            output(options, result.to_dict(), str(result))
+            output_answer(options, result)
         finally:
             if folder:
                 save(folder, result)

@@ -12,7 +12,7 @@ import numpy as np
 import pdejet
 from pdejet.cli.conditions import conditions
 from pdejet.cli.folder import Folder
-from pdejet.cli.printing import output
+from pdejet.cli.printing import output, output_answer
 from pdejet.cli.reading import experiments
 from pdejet.progress import Progress, say
 
@@ -21,7 +21,7 @@ def show(options: Namespace) -> None:
     from pdejet.results.storage import load_answer
 
     answer, folder = load_answer(options.result), options.out and Folder(options)
-    output(options, answer.to_dict(), str(answer))
+    output_answer(options, answer)
     if folder:
         folder.write(pdejet.Result.load(options.result))
 
@@ -31,12 +31,14 @@ def validate(options: Namespace) -> None:
     folder = options.out and Folder(options, ["validation.*", "validation-*.png"])
     chosen = conditions(options, result) | {"horizon": options.horizon, "experiment": options.experiment}
     with Progress("Validating", None, counted=False):
-        checks = result.validate(experiments(options), **chosen)
-    runs = [check.to_dict() for check in checks]
+        checks = result.validate(others := experiments(options), **chosen)
+    runs = [{"name": data.name} | check.to_dict() for data, check in zip(others, checks, strict=True)]
     worst = {name: max(check.errors[name] for check in checks) for name in checks[0].errors}
     content = (runs[0] if len(runs) == 1 else {}) | {"runs": runs}
     content["errors"] = {name: error if np.isfinite(error) else None for name, error in worst.items()}
-    text = "\n\n".join(f"Run {k + 1}\n" * (len(checks) > 1) + str(check) for k, check in enumerate(checks))
+    text = str(checks[0])
+    if len(checks) > 1:
+        text = "\n\n".join(f"Run {others[k].name or k + 1}\n{check}" for k, check in enumerate(checks))
     try:
         output(options, content, text)
     finally:
@@ -53,6 +55,8 @@ def simulate(options: Namespace) -> None:
     chosen = conditions(options, result) | {"box": dict(options.box), "band": options.band, "points": options.points}
     with Progress("Simulating", None, counted=False), warnings.catch_warnings(action="ignore"):  # The notes have them.
         found = result.simulate(options.times, experiment=options.experiment or 0, **chosen)
+    if run := result.run_name(options.experiment or 0):
+        say(f"What was not given is that of run {run}")
     for note in found.notes:
         say(note)
     ends = {

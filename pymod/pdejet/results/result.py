@@ -42,7 +42,7 @@ class Result(Answer):
     log_likelihood: of the readings, constants included; None where the back end has none.
     trail: a DataFrame of each stage of the work, its seconds, and why it was left.
     units: those that the data state, by coordinate and field.
-    settings: the library's terms, the modules, the seed and the versions.
+    settings: the library's terms, the modules, the seed, the versions, and "runs", if the runs have names.
 
     Where `path` is "weak", `misfit` is the estimated independent noise, `residual` is that of the slow modes, `history`
     is empty, and the first `predict`, `plot`, `simulate` or `save` fits the networks. Where it is "spline", `history`
@@ -139,8 +139,8 @@ class Result(Answer):
 
 
 class Interrupted(KeyboardInterrupt):
-    """Ctrl-C stopped a discovery that already had an equation. `result` holds the best so far."""
+    """Ctrl-C stopped a discovery or a fit that already had an answer. `result` holds the best so far."""
 
     def __init__(self, result: Result) -> None:
-        super().__init__("; ".join(as_text(result.coefficients)))
+        super().__init__("; ".join(result.model or as_text(result.coefficients)))
         self.result = result
