@@ -257,7 +257,8 @@ def test_large_arrays_stay_on_disk(tmp_path, monkeypatch, name):
 def comsol(tmp_path):
     def write(space, headings, values, gap="   ", nodes=None):
         nodes = np.stack(np.meshgrid(X, Y, indexing="ij"), -1).reshape(-1, 2) if nodes is None else nodes
-        header = f"% Model{gap}plate.mph\n% Length unit{':' * (gap != ',')}{gap}mm\n% " + gap.join([*space, *headings])
+        colon = "" if gap == "," else ":"
+        header = f"% Model{gap}plate.mph\n% Length unit{colon}{gap}mm\n% " + gap.join([*space, *headings])
         np.savetxt(
             tmp_path / "run.txt",
             np.c_[nodes, values.reshape(len(headings), -1).T],

@@ -254,7 +254,7 @@ def test_large_data_are_binned_on_the_fly(form, u, sigma, size):
     shared, coded = (threading.Barrier(size, timeout=10), [None] * size), np.nan_to_num(u, nan=-9999)
     with ThreadPoolExecutor(size) as pool:
         ranks = [Threads(rank, size, shared=shared) for rank in range(size)]
-        first, *others = pool.map(lambda own: lattice_of(LARGE[form](coded, sigma), own), ranks)
+        first, *others = pool.map(lambda member: lattice_of(LARGE[form](coded, sigma), member), ranks)
     assert 150 < np.prod(first.shape) <= 300
     assert_binned(first, u, SIGMA**-2 if sigma else 1.0)
     assert (first.weights is None) == (first.offsets is None) == (u is U)

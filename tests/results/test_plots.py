@@ -45,7 +45,7 @@ def exact(points, **more):
 
 def grid(**axes):
     """Each axis is given as its end and its count."""
-    levels = [np.linspace(0, *own) for own in axes.values()]
+    levels = [np.linspace(0, *end_and_count) for end_and_count in axes.values()]
     return np.stack(np.meshgrid(*levels, indexing="ij"), axis=-1).reshape(-1, len(axes))
 
 

@@ -131,7 +131,7 @@ def test_a_profile_is_never_replaced_by_its_mean(varying):
     level = replace(curve, weights=np.array([0.3, 0, 0]))
     one = replace(varying, profiles={"u_t": {"u_xx": level}})
     other = replace(varying, profiles={}, coefficients={"u_t": {"u*u_x": drift, "u_xx": 0.3}})
-    np.testing.assert_allclose(*(own.simulate([1], points=32).fields["u"] for own in (one, other)), atol=1e-6)
+    np.testing.assert_allclose(*(version.simulate([1], points=32).fields["u"] for version in (one, other)), atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["runs", "delayed", "hidden", "varying"])

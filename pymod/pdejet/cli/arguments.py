@@ -100,11 +100,11 @@ def listed(text: str) -> list[str]:
 def parsed(arguments: Sequence[str] | None) -> argparse.Namespace:
     """For `fit`, an argument with = is an equation, unless there is such a file. Both may stand among the options."""
     options, rest = (top := parser()).parse_known_args(arguments)
-    if options.command != "fit" or any(re.match(r"--|-\w$", own) for own in rest):
+    if options.command != "fit" or any(re.match(r"--|-\w$", word) for word in rest):
         return top.parse_args(arguments)
     given = options.files + rest
-    options.model = [own for own in given if "=" in own and not os.path.exists(own)]
-    options.files = [own for own in given if own not in options.model]
+    options.model = [word for word in given if "=" in word and not os.path.exists(word)]
+    options.files = [word for word in given if word not in options.model]
     if not (options.model and options.files):
         top.error('fit needs a file and an equation, as in: pdejet fit run.csv "u_t = D*u_xx"')
     return options

@@ -19,7 +19,7 @@ EXAMPLES = {
 def in_the_shell(message: str) -> str:
     """To add to an error whose remedy is in Python's words."""
     return "".join(
-        f" In the shell: {own}." for keyword, own in EXAMPLES.items() if re.search(rf"\b{keyword}=", message)
+        f" In the shell: {example}." for keyword, example in EXAMPLES.items() if re.search(rf"\b{keyword}=", message)
     )
 
 
@@ -29,7 +29,7 @@ def conditions(options: Namespace, result: Any) -> dict[str, Any]:
 
     axes = result.names.axes
     equations = result.numeric_equations()
-    has_past = any(isinstance(own, Delay) for left, right in equations for own in factors_in(left + right))
+    has_past = any(isinstance(factor, Delay) for left, right in equations for factor in factors_in(left + right))
     return {
         "initial": {name: formula(text, axes if has_past else axes[1:]) for name, text in options.initial} or None,
         "inputs": {name: formula(text, axes) for name, text in options.input} or None,
@@ -42,8 +42,8 @@ def _boundary(given: Sequence[str], axes: Sequence[str]) -> Any:
     from pdejet.expressions.formulas import formula
 
     found: dict[str, Any] = {}
-    for text in sorted(given, key=lambda own: "=" in own):
-        place, _, value = (own.strip() for own in text.rpartition("="))
+    for text in sorted(given, key=lambda condition: "=" in condition):
+        place, _, value = (side.strip() for side in text.rpartition("="))
         if not place and value not in KINDS:
             raise ValueError(f"--boundary takes {', '.join(KINDS)}, or an edge's value as in x-=0, not {text!r}.")
         if len(axes) == 1:

@@ -56,7 +56,7 @@ class Folder:
 
     def draw(self, stem: str, number: int, figure: Any) -> None:
         figure.savefig(picture := io.BytesIO(), format="png")
-        _put(self.path / f"{stem}{f'-{number + 1}' * (number > 0)}.png", picture.getvalue())
+        _put(self.path / (f"{stem}-{number + 1}.png" if number else f"{stem}.png"), picture.getvalue())
 
     def write_partial(self, result: Any) -> None:
         result.save(self.partial, overwrite=True)

@@ -20,16 +20,16 @@ PAIRS |= {"scale": "scale", "units": "unit", "crop": "crop"}
 def experiments(options: Namespace) -> list[Any]:
     """The experiments in the files. How each was read goes to standard error."""
     found = []
-    for name, own in _read(options):
-        found += own
+    for name, in_file in _read(options):
+        found += in_file
         if launched()[0] == 0:
-            print(_description(name, own), file=sys.stderr)
+            print(_description(name, in_file), file=sys.stderr)
     return found
 
 
 def inspect(options: Namespace) -> tuple[dict[str, Any], str]:
     read = list(_read(options))
-    found, text = [data for _, own in read for data in own], "\n".join(_description(*entry) for entry in read)
+    found, text = [data for _, in_file in read for data in in_file], "\n".join(_description(*entry) for entry in read)
     summaries = {name: {"min": s.min, "max": s.max, "mean": s.mean} for name, s in _statistics(found).items()}
     content = {
         "samples": sum(data.count for data in found),
@@ -62,7 +62,7 @@ def _read(options: Namespace) -> Iterator[tuple[str, list[Any]]]:
         if len(options.files) > 1 and not options.stack:
             for data in found:
                 data.name = f"{files[0]}: {data.name}" if len(found) > 1 else data.name or files[0]
-        yield files[0] + f" and {len(files) - 1} more" * (len(files) > 1), found
+        yield f"{files[0]} and {len(files) - 1} more" if len(files) > 1 else files[0], found
 
 
 def _listed(data: Any) -> list[Any]:
@@ -84,13 +84,13 @@ def _description(name: str, found: list[Any]) -> str:
     notes = dict.fromkeys(note for data in found for note in data.notes)
     if launched()[1] > 1:  # No rank reads all of the data.
         return "\n  ".join([name, *notes])
-    units = {own: f" {unit}" for own, unit in _units(found).items()}
+    units = {quantity: f" {unit}" for quantity, unit in _units(found).items()}
     ranges = [
-        f"{own} from {s.min:.6g} to {s.max:.6g}{units.get(own, '')}, mean {s.mean:.6g}"
-        for own, s in _statistics(found).items()
+        f"{quantity} from {s.min:.6g} to {s.max:.6g}{units.get(quantity, '')}, mean {s.mean:.6g}"
+        for quantity, s in _statistics(found).items()
     ]
     runs = [f"{data.name} ({data.count:,})" for data in found if data.name not in (None, name)]
     if runs:
         ranges.insert(0, f"runs, with their samples: {listed(runs, str)}")
-    several = f" in {len(found)} experiments" * (len(found) > 1)
+    several = f" in {len(found)} experiments" if len(found) > 1 else ""
     return "\n  ".join([f"{name}: {sum(data.count for data in found):,} samples{several}", *notes, *ranges])

@@ -60,19 +60,23 @@ def simulate(options: Namespace) -> None:
     for note in found.notes:
         say(note)
     ends = {
-        f"{name}_{end}": own
+        f"{name}_{end}": bound
         for name, pair in found.band.items()
-        for end, own in zip(("low", "high"), pair, strict=True)
+        for end, bound in zip(("low", "high"), pair, strict=True)
     }
     fields = found.fields | ends
-    units = found.units | {name: found.units[own] for name in ends if (own := name.rpartition("_")[0]) in found.units}
+    units = found.units | {
+        name: found.units[field] for name in ends if (field := name.rpartition("_")[0]) in found.units
+    }
     table = _table(found.coords | fields, units) if folder or not options.json else ""
     if folder:
         folder.put("simulation.csv", table)
     content = {
-        "coords": {name: np.ravel(own).tolist() for name, own in found.coords.items()},
+        "coords": {name: np.ravel(values).tolist() for name, values in found.coords.items()},
         "fields": {
-            name: np.where(np.isnan(own), np.array(None), own).tolist() for name, own in fields.items() if options.json
+            name: np.where(np.isnan(values), np.array(None), values).tolist()
+            for name, values in fields.items()
+            if options.json
         },
         "units": units,
         "notes": found.notes,

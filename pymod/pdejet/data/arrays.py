@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from pdejet.data import naming, simulink
-from pdejet.data.source import Refusal, Source
+from pdejet.data.source import DataSource, Refusal
 
 
-def nested(content: Any, dates: Sequence[str] = ()) -> Source:
+def nested(content: Any, dates: Sequence[str] = ()) -> DataSource:
     """The arrays in nested dicts and lists, as `struct/field` and `cell[0]`. Text counts where it is a column."""
     items = dict(_flatten("", content))
-    source = Source({label: item for label, item in items.items() if _is_numbers(item)})
+    source = DataSource({label: item for label, item in items.items() if _is_numbers(item)})
     shapes = {(label.rpartition("/")[0], array.shape) for label, array in source.arrays.items()}
     texts = {}
     for label, item in items.items():
@@ -82,7 +82,7 @@ def _flatten(label: str, item: Any) -> Iterator[tuple[str, Any]]:
         yield label or "values", item
 
 
-def read_matlab(path: Path, dates: Sequence[str]) -> Source:
+def read_matlab(path: Path, dates: Sequence[str]) -> DataSource:
     from scipy.io import loadmat
     from scipy.io.matlab import matfile_version
 
@@ -102,7 +102,7 @@ def _sorted(item: Any) -> Any:
     return list(map(_sorted, item)) if isinstance(item, list) else item
 
 
-def read_numpy(path: Path, dates: Sequence[str], allow_pickle: bool) -> Source:
+def read_numpy(path: Path, dates: Sequence[str], allow_pickle: bool) -> DataSource:
     """A plain .npy is mapped, not read."""
     try:
         with path.open("rb") as file:

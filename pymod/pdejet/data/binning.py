@@ -10,8 +10,8 @@ from functools import cached_property, reduce
 import numpy as np
 
 from pdejet.data import coarsening, lazy
-from pdejet.data.blocks import Block, Index, Reader
-from pdejet.data.levels import Axis, levels_of
+from pdejet.data.blocks import Index, Reader, SampleBlock
+from pdejet.data.levels import CellAxis, levels_of
 from pdejet.data.means import Lattice, from_sums, without_empty_levels
 from pdejet.ranks import Ranks
 
@@ -19,7 +19,7 @@ MOST_LEVELS = 1 << 23  # along one axis; listing and sorting more would take mor
 WIDEST_SIGMA = 1e50  # times the typical one, either way; weights and their sums then stay within float64
 
 
-def typical_sigma(blocks: Sequence[Block]) -> list[float]:
+def typical_sigma(blocks: Sequence[SampleBlock]) -> list[float]:
     """Each field's median sigma where it was measured; none if there is no sigma."""
     found = []
     for field in range(len(blocks[0].sigma)):
@@ -29,7 +29,7 @@ def typical_sigma(blocks: Sequence[Block]) -> list[float]:
     return found
 
 
-def weights_of(block: Block, typical: Sequence[float]) -> list[np.ndarray]:
+def weights_of(block: SampleBlock, typical: Sequence[float]) -> list[np.ndarray]:
     """Each value's relative 1/σ², and 0 where it was not measured."""
     found = []
     for field, values in enumerate(block.values):
@@ -41,7 +41,7 @@ def weights_of(block: Block, typical: Sequence[float]) -> list[np.ndarray]:
 class Bins:
     """The sums that `from_sums` takes, flat, each with one more place at its end for samples that are in no cell."""
 
-    def __init__(self, axes: Sequence[Axis], fields: int, typical: Sequence[float]) -> None:
+    def __init__(self, axes: Sequence[CellAxis], fields: int, typical: Sequence[float]) -> None:
         self.axes, self.typical = axes, typical
         self.shape = tuple(len(axis.centres) for axis in axes)
         self.size, self.count = math.prod(self.shape), 0
@@ -50,7 +50,7 @@ class Bins:
         self.squares = [np.zeros(length + 1) for length in self.shape]
         self._lines: dict[int, _Line] = {}  # of the last block
 
-    def add(self, block: Block, is_grid: bool = False) -> None:
+    def add(self, block: SampleBlock, is_grid: bool = False) -> None:
         """is_grid: each coordinate runs along a dimension of its own."""
         for axis, along in enumerate(block.coords):
             if not (is_grid and axis in self._lines and np.array_equal(along, self._lines[axis].along)):
@@ -95,7 +95,7 @@ class Bins:
             return np.ascontiguousarray(ranks.add(array)[:, :-1]).reshape(-1, *self.shape)
 
         moments = None if self.moments is None else whole(self.moments)
-        squares, count = [ranks.add(own)[:-1] for own in self.squares], int(ranks.add(np.array([self.count]))[0])
+        squares, count = [ranks.add(square)[:-1] for square in self.squares], int(ranks.add(np.array([self.count]))[0])
         centres = [axis.centres for axis in self.axes]
         return from_sums(centres, whole(self.sums), whole(self.weights), moments, squares, count)
 
@@ -107,7 +107,7 @@ class Bins:
 class _Line:
     """Where one coordinate of a block falls. Most blocks of a grid share their fastest lines, and so these."""
 
-    def __init__(self, axis: Axis, along: np.ndarray) -> None:
+    def __init__(self, axis: CellAxis, along: np.ndarray) -> None:
         self.along = along
         self.cell, self.gap = axis.locate(along)
         self.square = self.gap * self.gap
@@ -117,12 +117,12 @@ class _Line:
         """The cells that a grid's line meets, and for each the count and the mean of `gap` and of its square."""
         cell = self.cell.ravel() - (first := self.cell.min())
         met = np.flatnonzero(counts := np.bincount(cell).astype(float))
-        means = (np.bincount(cell, own.ravel())[met] / counts[met] for own in (self.gap, self.square))
+        means = (np.bincount(cell, moment.ravel())[met] / counts[met] for moment in (self.gap, self.square))
         shape = [-1 if length > 1 else 1 for length in self.cell.shape]
-        return [own.reshape(shape) for own in (met + first, counts[met], *means)]
+        return [column.reshape(shape) for column in (met + first, counts[met], *means)]
 
 
-class Grid:
+class GridLines:
     """Data whose coordinates each run along a dimension of their own, as far as the lines through one corner tell.
 
     lines: each coordinate, with all of the data's dimensions. dims: the one along which it runs.
@@ -131,10 +131,10 @@ class Grid:
     def __init__(self, reader: Reader, lines: Sequence[np.ndarray]) -> None:
         self.reader, self.lines = reader, lines
         self.dims = [int(np.argmax(line.shape)) for line in lines]
-        self.axes = [Axis(levels_of(np.unique(line))) for line in lines]
+        self.axes = [CellAxis(levels_of(np.unique(line))) for line in lines]
 
     @staticmethod
-    def of(reader: Reader) -> Grid | None:
+    def of(reader: Reader) -> GridLines | None:
         dims = [d for d, length in enumerate(reader.shape) if length > 1]
         if len(dims) != len(reader.coords) or max(reader.shape) > MOST_LEVELS:
             return None
@@ -145,10 +145,10 @@ class Grid:
             if len(varying) != 1 or not np.isfinite(varying[0]).all():
                 return None
             lines.append(varying[0])
-        grid = Grid(reader, lines)
+        grid = GridLines(reader, lines)
         return grid if sorted(grid.dims) == dims else None
 
-    def fitted(self, block: Block, index: Index) -> Block | None:
+    def fitted(self, block: SampleBlock, index: Index) -> SampleBlock | None:
         """The block with lines for coordinates, or None if its own stray from them."""
         lines = [self.reader.piece(line, index) for line in self.lines]
         if all(along.shape == line.shape for along, line in zip(block.coords, lines, strict=True)):
@@ -168,14 +168,17 @@ class Grid:
 class GridBins:
     """The lattice of a large grid, taken from the blocks of a pass that is made anyway."""
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: GridLines) -> None:
         reader, axes, self.grid, self.strays = grid.reader, grid.axes, grid, 0
         is_large = math.prod(len(axis.levels) for axis in axes) > coarsening.MOST_CELLS
         indices = coarsening.windows(reader.shape) if is_large or reader.sigma else []
         pilot = [reader.unchecked(index) for index in indices]
         if is_large:
             lines = [[reader.piece(line, index) for line in grid.lines] for index in indices]
-            values = [[grid.arranged(v, own) for v in block.values] for block, own in zip(pilot, lines, strict=True)]
+            values = [
+                [grid.arranged(v, block_lines) for v in block.values]
+                for block, block_lines in zip(pilot, lines, strict=True)
+            ]
             axes = coarsening.coarsened(axes, np.swapaxes(np.array(values), 0, 1))
         self.bins = Bins(axes, len(reader.fields), typical_sigma(pilot) if pilot else [])
 
@@ -183,9 +186,9 @@ class GridBins:
     def of(reader: Reader) -> GridBins | None:
         """None for small data, which are as quickly read again, and of which thousands may be open at once."""
         is_large = math.prod(reader.shape) * len(reader.fields) > coarsening.MOST_CELLS
-        return GridBins(grid) if is_large and (grid := Grid.of(reader)) else None
+        return GridBins(grid) if is_large and (grid := GridLines.of(reader)) else None
 
-    def add(self, block: Block, index: Index) -> None:
+    def add(self, block: SampleBlock, index: Index) -> None:
         if not self.strays and (fitted := self.grid.fitted(block, index)):
             self.bins.add(fitted, is_grid=True)
         else:

@@ -20,7 +20,7 @@ LARGEST_CHUNK = 16  # blocks; a file's chunk up to this size is read whole, so t
 
 
 @dataclass(frozen=True)
-class Block:
+class SampleBlock:
     """In float64. These may be views of the user's arrays, so nothing writes to them."""
 
     coords: Sequence[np.ndarray]  # each of length 1 along the dimensions that it is broadcast along
@@ -28,8 +28,10 @@ class Block:
     sigma: Sequence[np.ndarray]  # for each field, broadcast like coords; none at all if no field has any
 
     @staticmethod
-    def of(samples: Samples) -> Block:
-        return Block([*samples.points.T], [*samples.values.T], [] if samples.sigma is None else [*samples.sigma.T])
+    def of(samples: Samples) -> SampleBlock:
+        return SampleBlock(
+            [*samples.points.T], [*samples.values.T], [] if samples.sigma is None else [*samples.sigma.T]
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -106,8 +108,8 @@ class Reader:
 
     def piece(self, array: Any, index: Index, screen: Screen | None = None) -> np.ndarray:
         """A block of one array, not expanded, with NaN where it is masked or screened."""
-        own = zip(index[len(index) - len(array.shape) :], array.shape, strict=True)
-        piece = array[tuple(part if length > 1 else slice(None) for part, length in own)]
+        parts_and_lengths = zip(index[len(index) - len(array.shape) :], array.shape, strict=True)
+        piece = array[tuple(part if length > 1 else slice(None) for part, length in parts_and_lengths)]
         values, missing = np.ma.getdata(piece), np.ma.getmask(piece)
         if screen:
             missing = missing | screen.drops(values)
@@ -119,14 +121,14 @@ class Reader:
         pieces = (self.piece(array, index, self.screens.get(name)) for name, array in self.fields.items())
         return [np.broadcast_to(piece, shape) for piece in pieces]
 
-    def unchecked(self, index: Index) -> Block:
+    def unchecked(self, index: Index) -> SampleBlock:
         sigma = [self.piece(self.sigma.get(name, np.ones(())), index) for name in self.fields if self.sigma]
         for field, name in enumerate(self.fields):
             if name in self.for_zeros:
                 sigma[field] = np.where(sigma[field] == 0, self.for_zeros[name], sigma[field])
-        return Block([self.piece(array, index) for array in self.coords.values()], self.values(index), sigma)
+        return SampleBlock([self.piece(array, index) for array in self.coords.values()], self.values(index), sigma)
 
-    def read(self, index: Index, bad_sigma: list[ValueError] | None = None) -> Block:
+    def read(self, index: Index, bad_sigma: list[ValueError] | None = None) -> SampleBlock:
         """A checked block. A fault in sigma is added to `bad_sigma` if that is given, and not raised."""
         block = self.unchecked(index)
 

@@ -71,7 +71,9 @@ def as_labels(cells: pd.Series) -> Labels:
         cells = cells.astype("string").astype("category")
     codes, texts = cells.array.codes, [str(name).strip() for name in cells.cat.categories]
     used = (texts[code] for code in pd.unique(codes) if code >= 0)
-    names = {name: code for code, name in enumerate(dict.fromkeys(own for own in used if own and not is_error(own)))}
+    names = {
+        name: code for code, name in enumerate(dict.fromkeys(word for word in used if word and not is_error(word)))
+    }
     return Labels(np.array([*(names.get(text, -1) for text in texts), -1], codes.dtype)[codes], list(names))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pdejet.data import lazy
-from pdejet.data.source import Source
+from pdejet.data.source import DataSource
 
 Attributes = dict[str, Any]
 PACKING = ("scale_factor", "add_offset")
@@ -44,26 +44,26 @@ def with_default_fill(attrs: Attributes, dtype: np.dtype) -> Attributes:
     return attrs if fill is None else {"_FillValue": dtype.type(fill)} | attrs
 
 
-def described(source: Source, attrs: Mapping[str, Attributes], coordinates: set[str]) -> Source:
+def described(source: DataSource, attrs: Mapping[str, Attributes], coordinates: set[str]) -> DataSource:
     """Decode a source's arrays, and note what their attributes say. `coordinates` are known to be such."""
 
     def named(key: str) -> set[str]:
-        found = ((label.rpartition("/")[0], str(own.get(key, ""))) for label, own in attrs.items())
+        found = ((label.rpartition("/")[0], str(stated.get(key, ""))) for label, stated in attrs.items())
         return {f"{group}/{name}".lstrip("/") for group, names in found for name in names.split()}
 
     coordinates = coordinates | named("coordinates")
     source.aside |= named("bounds") | named("climatology") | named("edges")
     for label, array in source.arrays.items():
-        own = attrs.get(label, {})
+        stated = attrs.get(label, {})
         if array.dtype.kind in "iufc":
             try:
-                source.arrays[label] = _decoded(array, own)
+                source.arrays[label] = _decoded(array, stated)
             except ValueError as error:
                 source.faults[label] = f"{label!r} cannot be unpacked: {error}. Correct the attribute."
-        if isinstance(unit := own.get("units", own.get("unit")), str) and unit.strip():
+        if isinstance(unit := stated.get("units", stated.get("unit")), str) and unit.strip():
             source.units[label] = unit.strip()
         is_coordinate = label in coordinates or source.dims.get(label) == (label.rpartition("/")[2],)
-        if (role := _role(own, is_coordinate, len(array.shape))) or label in coordinates:
+        if (role := _role(stated, is_coordinate, len(array.shape))) or label in coordinates:
             source.roles.setdefault(label, role)
     return source
 

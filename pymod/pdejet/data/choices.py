@@ -7,12 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from pdejet.data.layout import Axis
+from pdejet.data.layout import AxisValues
 from pdejet.data.stamps import NUMBERS, SPELLINGS
 
 
 @dataclass(frozen=True)
-class Choices:
+class LoadChoices:
     coords: Mapping[str, Any]
     fields: Mapping[str, str | Sequence[str]]
     sigma: Mapping[str, str | Sequence[str]]
@@ -39,7 +39,7 @@ class Choices:
                     raise ValueError(f"The {option} of {name!r} is {number}, but must be finite and not 0.")
 
     @property
-    def even(self) -> dict[str, Axis]:
+    def even(self) -> dict[str, AxisValues]:
         """The evenly spaced coordinates, which the file lacks."""
-        ranges = {name: Axis(ends=ends) for name, ends in self.ranges.items()}
-        return ranges | {name: Axis(step=step) for name, step in self.steps.items()}
+        ranges = {name: AxisValues(ends=ends) for name, ends in self.ranges.items()}
+        return ranges | {name: AxisValues(step=step) for name, step in self.steps.items()}

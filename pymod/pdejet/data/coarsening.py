@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pdejet.data.levels import Axis
+from pdejet.data.levels import CellAxis
 
 MOST_CELLS = 1 << 22  # 32 MB a field: far more than the noise in any coefficient asks for, and quick to sum over
 PILOT = 1 << 17  # cells in one window of the pilot: 50 a side in three dimensions, enough to see a slope under noise
@@ -29,7 +29,7 @@ def windows(shape: Sequence[int]) -> list[tuple[slice, ...]]:
     return [tuple(slice(at, at + side) for at, side in zip(corner, sides, strict=True)) for corner in corners]
 
 
-def coarsened(axes: Sequence[Axis], pilot: np.ndarray) -> list[Axis]:
+def coarsened(axes: Sequence[CellAxis], pilot: np.ndarray) -> list[CellAxis]:
     """With factors that leave at most MOST_CELLS, and smear the fields about equally along each axis.
 
     pilot: (fields, windows, *cells) values, NaN where there are none.

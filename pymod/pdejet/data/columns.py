@@ -12,7 +12,7 @@ import pandas as pd
 
 from pdejet.data import lazy, naming
 from pdejet.data.cells import MISSING, as_labels, as_numbers, is_error, is_moment, is_text, is_value, matching
-from pdejet.data.source import Source, listed
+from pdejet.data.source import DataSource, listed
 
 FOOTER = 8  # rows at a table's end, among which a total may stand under a column of text
 
@@ -33,23 +33,24 @@ class Table:
     units: Sequence[str] = ()
     notes: list[str] = field(default_factory=list)
 
-    def source(self) -> Source:
+    def source(self) -> DataSource:
         table, is_bare = self._without_totals(), all(label == "" for label in self.header)
         if is_bare and table._is_mixed():
             table, is_bare = replace(table, header=[f"values[:,{i}]" for i in range(len(table.header))]), False
         if is_bare or _along_header(table.header[1:]) is not None:
             return table._matrix()
-        source = Source({}, rows=table.rows, notes=list(table.notes))
+        source = DataSource({}, rows=table.rows, notes=list(table.notes))
         for number, (label, cells) in enumerate(zip(table.header, table.columns, strict=True)):
             label = str(label) or f"unnamed {number}"
-            label += f" {number}" * (label in source.columns)
+            if label in source.columns:
+                label += f" {number}"
             below = table.units[number] if number < len(table.units) else ""
             if unit := naming.unit(label) or (below not in MISSING and below):
                 source.units[label] = unit
             table.add(source, label, cells)
         return source
 
-    def add(self, source: Source, label: str, cells: Any) -> None:
+    def add(self, source: DataSource, label: str, cells: Any) -> None:
         """Put one column in a source: as numbers, as text, or with the fault that keeps it from being numbers."""
         if isinstance(cells, pd.Series) and is_text(cells):
             source.labels[label] = as_labels(cells)
@@ -69,10 +70,12 @@ class Table:
             return self
         kept = np.flatnonzero(~dropped)
         part = range(len(kept)) if len(kept) and kept[-1] == len(kept) - 1 else kept
-        columns = [own[~dropped] if isinstance(own, pd.Series) else lazy.taken(own, 0, part) for own in self.columns]
+        columns = [
+            cells[~dropped] if isinstance(cells, pd.Series) else lazy.taken(cells, 0, part) for cells in self.columns
+        ]
         return replace(self, columns=columns, rows=None if self.rows is None else self.rows[kept])
 
-    def _numbers(self, source: Source, cells: Any, place: str) -> Any:
+    def _numbers(self, source: DataSource, cells: Any, place: str) -> Any:
         if not isinstance(cells, pd.Series):
             return cells
         if len(found := cells[matching(cells, is_error)]):
@@ -101,13 +104,13 @@ class Table:
         first = [cells.iloc[0] for cells in self.columns]
         return (is_value(first[0]) and any(map(is_moment, first))) or any(map(is_text, self.columns))
 
-    def _matrix(self) -> Source:
+    def _matrix(self) -> DataSource:
         """A matrix, with or without coordinates along its top and left edges."""
         header, table = self.header, self
         if all(label == "" for label in header) and not is_value(self.columns[0].iloc[0]):
             header = ["" if pd.isna(cells.iloc[0]) else cells.iloc[0] for cells in self.columns]
             table = self.without(np.arange(len(self.columns[0])) == 0)
-        source = Source({}, rows=table.rows, notes=list(self.notes))
+        source = DataSource({}, rows=table.rows, notes=list(self.notes))
         columns = [self._numbers(source, cells, f"column {i + 1}") for i, cells in enumerate(table.columns)]
         if (top := _along_header(header[1:])) is None:
             return replace(source, arrays={"values": np.column_stack(columns)})
@@ -129,7 +132,7 @@ class Table:
         return source
 
 
-def add_column(source: Source, label: str, cells: Any, dates: Sequence[str]) -> None:
+def add_column(source: DataSource, label: str, cells: Any, dates: Sequence[str]) -> None:
     """For a column that stands alone: a Series, or a vector of text or objects."""
     if isinstance(cells, np.ndarray) and cells.dtype.kind in "SO":
         cells = [cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in cells]

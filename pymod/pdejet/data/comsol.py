@@ -10,7 +10,7 @@ import pandas as pd
 
 from pdejet.data.cells import as_numbers
 from pdejet.data.naming import RUN
-from pdejet.data.source import Refusal, Source
+from pdejet.data.source import DataSource, Refusal
 
 _HEADING = r'((?:[^\s,;|"()@]|\([^()@]*\))+)(?: \(((?:[^()@]|\([^()@]*\))*)\))?'  # T (K), or d(u,x) (W/(m*K))
 _PARAMETER = r"\w+=[-+.\dEe]+(?: [^\s,;|\"=@]+(?=[,;|\"\t]|  |\s*$))?"  # t=0.5, or with a unit, L=2 mm
@@ -26,7 +26,7 @@ def is_header(line: str) -> bool:
     return line.startswith("%") and "@" in line
 
 
-def read(above: Sequence[str], body: pd.DataFrame, decimal: str) -> Source:
+def read(above: Sequence[str], body: pd.DataFrame, decimal: str) -> DataSource:
     """`above` are the lines before the numbers, and end with such headings as `X  Y  u (K) @ t=0.2`."""
     header = above[-1].lstrip("% ")
     entries = list(_ENTRY.finditer(header))
@@ -48,9 +48,9 @@ def read(above: Sequence[str], body: pd.DataFrame, decimal: str) -> Source:
     return source
 
 
-def _fields(entries: Sequence[re.Match[str]], columns: Sequence[np.ndarray]) -> Source:
+def _fields(entries: Sequence[re.Match[str]], columns: Sequence[np.ndarray]) -> DataSource:
     """Each expression as (node, time, run). The runs are those of a parametric sweep."""
-    source, found = Source({}, roles={"t": "t"}), {}
+    source, found = DataSource({}, roles={"t": "t"}), {}
     for entry, column in zip(entries, columns, strict=True):
         name, unit, text = entry.groups()
         parameters = dict(part.split("=") for part in re.split(r"[,;] ?", text))
@@ -58,7 +58,7 @@ def _fields(entries: Sequence[re.Match[str]], columns: Sequence[np.ndarray]) -> 
             raise Refusal(f"its COMSOL header gives {text}, but no time t. Export a time-dependent solution.")
         time, _, time_unit = parameters.pop("t").partition(" ")
         found[name, float(time), tuple(parameters.items())] = column  # An event repeats its time; the last holds.
-        source.units |= {key: own for key, own in ((name, unit), ("t", time_unit)) if own}
+        source.units |= {key: stated for key, stated in ((name, unit), ("t", time_unit)) if stated}
     names, times, runs = (list(dict.fromkeys(keys)) for keys in zip(*found, strict=True))
     gap = np.full(len(columns[0]), np.nan)
     for name in names:

@@ -213,8 +213,8 @@ class Data:
         self.lattices.pop(ranks, None)
         if bins and (lattice := bins.lattice(ranks)):
             self.lattices[ranks] = lattice
-        for name, own in totals.items():
-            parts = ranks.gather(np.array(astuple(own)))
+        for name, local in totals.items():
+            parts = ranks.gather(np.array(astuple(local)))
             totals[name] = sum((Statistics(int(part[0]), *part[1:].tolist()) for part in parts), nothing)
         return totals
 

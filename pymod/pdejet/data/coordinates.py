@@ -9,8 +9,8 @@ from functools import cache
 import numpy as np
 
 from pdejet.data import lazy, naming
-from pdejet.data.choices import Choices
-from pdejet.data.source import PEEK, Source, listed
+from pdejet.data.choices import LoadChoices
+from pdejet.data.source import PEEK, DataSource, listed
 
 SMOOTH = 0.5  # A path's steps have less than this share of its spread; unrelated positions have 1.4.
 
@@ -18,7 +18,9 @@ SMOOTH = 0.5  # A path's steps have less than this share of its spread; unrelate
 class Coordinates:
     """`given` holds the labels that the user named as coordinates, and `fields` those named as anything else."""
 
-    def __init__(self, source: Source, choices: Choices, given: Mapping[str, str], fields: Collection[str]) -> None:
+    def __init__(
+        self, source: DataSource, choices: LoadChoices, given: Mapping[str, str], fields: Collection[str]
+    ) -> None:
         self.source, self.choices, self.given, self.fields = source, choices, given, fields
         self.stated = {label for label in source.arrays if label in source.roles or self._is_dimension(label)}
         free = [label for label in source.arrays if label not in {*given.values(), *fields} | source.aside]
@@ -45,12 +47,12 @@ class Coordinates:
         for axis in dict.fromkeys([*"txyz", *filter(None, map(self.roles.get, pool))]):
             rivals = [label for label in pool if self.roles[label] == axis and axis not in self.taken]
             if rivals and len(shape) > 1 and field not in self.source.dims:  # Only their lengths can tell them apart.
-                rivals = [*dict.fromkeys([*rivals, *(own for own in self.vectors if self.vectors[own] == axis)])]
-                rivals = [own for own in rivals if set(self.source.arrays[own].shape) <= set(shape)] or rivals[:1]
+                rivals = [*dict.fromkeys([*rivals, *(rival for rival in self.vectors if self.vectors[rival] == axis)])]
+                rivals = [rival for rival in rivals if set(self.source.arrays[rival].shape) <= set(shape)] or rivals[:1]
             if rivals := [label for label in rivals if not self._is_spare(label, field, pool, rivals)]:
                 best = min(map(self._rank, rivals))
                 if len(rivals := [label for label in rivals if self._rank(label) == best]) > 1:
-                    faults = "".join(f" {self.source.faults[own]}" for own in rivals if own in self.source.faults)
+                    faults = "".join(f" {self.source.faults[rival]}" for rival in rivals if rival in self.source.faults)
                     raise ValueError(
                         f"{listed(rivals)} could each be {axis}. Choose with --coord {axis}={rivals[0]}.{faults}"
                     )
@@ -58,7 +60,9 @@ class Coordinates:
         time = next((label for name, label in found.items() if naming.coordinate(name) == "t"), None)
         if time and len(shape) == 1:
             found = {
-                n: own for n, own in found.items() if n in self.given or own == time or not self._is_state(own, time)
+                n: column
+                for n, column in found.items()
+                if n in self.given or column == time or not self._is_state(column, time)
             }
         for label in sorted(pool, key=self._rank):
             if not self.roles[label] and self._is_lacking(label, field, found):
@@ -91,11 +95,11 @@ class Coordinates:
     def _lies_on(self, label: str, field: str) -> bool:
         if not self.source.share_points(label, field):
             return False
-        own, dims = self.source.dims.get(label), self.source.dims.get(field)
-        if not (own and dims):
+        label_dims, dims = self.source.dims.get(label), self.source.dims.get(field)
+        if not (label_dims and dims):
             return True
         counted = {dim for dim, name in zip(dims, self.choices.axes or (), strict=False) if naming.counted(name)}
-        return set(own) <= set(dims) and not set(own) <= counted
+        return set(label_dims) <= set(dims) and not set(label_dims) <= counted
 
     def _is_spare(self, label: str, field: str, pool: list[str], rivals: list[str]) -> bool:
         """Whether better coordinates already place every point of the array, as they do for a field named z."""
@@ -118,10 +122,12 @@ class Coordinates:
     def _is_lacking(self, label: str, field: str, found: Mapping[str, str]) -> bool:
         """Whether a vector such as r runs along a dimension of the field that nothing else does."""
         arrays, dims = self.source.arrays, self.source.dims
-        shape, own = arrays[field].shape, arrays[label].shape
-        if len(own) > 1 or naming.counted(label) or naming.plain(label) in self.taken:
+        shape, label_shape = arrays[field].shape, arrays[label].shape
+        if len(label_shape) > 1 or naming.counted(label) or naming.plain(label) in self.taken:
             return False
-        if label not in self.stated and own == shape:  # In a table, it takes the same few values again and again.
+        if (
+            label not in self.stated and label_shape == shape
+        ):  # In a table, it takes the same few values again and again.
             times = [name for name in found if naming.coordinate(name) == "t"]
             return all(_repeats(arrays[column]) for column in (label, *map(found.__getitem__, times)))
         keys = (lambda a: dims.get(a, ())) if label in dims and field in dims else (lambda a: arrays[a].shape)
@@ -137,7 +143,7 @@ class Coordinates:
             self.source.arrays[label].shape == self.source.arrays[time].shape == self.source.arrays[time].shape[:1]
         ):
             return False
-        t, values = (lazy.loaded(self.source.numbers(own), (slice(PEEK),)) for own in (time, label))
+        t, values = (lazy.loaded(self.source.numbers(column), (slice(PEEK),)) for column in (time, label))
         kept = np.isfinite(t) & np.isfinite(values)
         t, values = t[kept], np.real(values[kept]).astype(float)
         if len(t) < 3 or len(np.unique(t)) < len(t):

@@ -27,7 +27,9 @@ def dates(text: pd.Series, place: str, orders: Sequence[str]) -> pd.Series:
     digits = pd.to_numeric(parts[0] + parts[1].str.zfill(2) + parts[2]).to_numpy(float, na_value=float("nan"))
     readings = {}
     for order in [order for order in possible if order in orders] or possible:
-        spelling = next(own for own in stamps.SPELLINGS[order] if len(own) == (6 if is_short else 8) and "h" not in own)
+        spelling = next(
+            form for form in stamps.SPELLINGS[order] if len(form) == (6 if is_short else 8) and "h" not in form
+        )
         readings[order] = pd.Series(stamps.decoded(digits, spelling, stamps.STATED_YEARS), text.index)
     most = max(days.count() for days in readings.values())
     readings = {order: days for order, days in readings.items() if days.count() == most}

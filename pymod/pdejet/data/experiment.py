@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pdejet.data import lazy, naming, times
-from pdejet.data.choices import Choices
+from pdejet.data.choices import LoadChoices
 from pdejet.data.container import Data
 from pdejet.data.source import listed
 
@@ -18,7 +18,7 @@ SLACK = 1e-3  # of the mean spacing: a point this near an end of a crop was mean
 
 
 @dataclass
-class Experiment:
+class RawExperiment:
     """All arrays have as many dimensions, and broadcast. `rows` numbers the first, and `scalars` are the file's."""
 
     coords: dict[str, Any]
@@ -34,22 +34,22 @@ class Experiment:
     def shape(self) -> tuple[int, ...]:
         return np.broadcast_shapes(*(array.shape for array in (self.coords | self.fields).values()))
 
-    def each(self, change: Callable[[Any], Any]) -> Experiment:
+    def each(self, change: Callable[[Any], Any]) -> RawExperiment:
         """With every array changed."""
         coords, fields, sigma = (
-            {n: change(a) for n, a in own.items()} for own in (self.coords, self.fields, self.sigma)
+            {n: change(a) for n, a in arrays.items()} for arrays in (self.coords, self.fields, self.sigma)
         )
         return replace(self, coords=coords, fields=fields, sigma=sigma, units=dict(self.units), notes=list(self.notes))
 
-    def picked(self, at: dict[int, int]) -> Experiment:
+    def picked(self, at: dict[int, int]) -> RawExperiment:
         """One index along each of some axes, which then go."""
-        own = self.each(lambda array: lazy.picked(array, {d: i if array.shape[d] > 1 else 0 for d, i in at.items()}))
-        return replace(own, rows=None) if 0 in at else own
+        part = self.each(lambda array: lazy.picked(array, {d: i if array.shape[d] > 1 else 0 for d, i in at.items()}))
+        return replace(part, rows=None) if 0 in at else part
 
-    def taken(self, axis: int, kept: np.ndarray) -> Experiment:
+    def taken(self, axis: int, kept: np.ndarray) -> RawExperiment:
         rows = range(kept[0], kept[-1] + 1) if kept[-1] - kept[0] + 1 == len(kept) else kept
-        own = self.each(lambda array: lazy.taken(array, axis, rows) if array.shape[axis] > 1 else array)
-        return replace(own, rows=self.rows[kept]) if axis == 0 and self.rows is not None else own
+        part = self.each(lambda array: lazy.taken(array, axis, rows) if array.shape[axis] > 1 else array)
+        return replace(part, rows=self.rows[kept]) if axis == 0 and self.rows is not None else part
 
     def axis(self, name: str) -> int | None:
         """The one dimension along which a coordinate varies, if it is a vector in memory."""
@@ -57,48 +57,57 @@ class Experiment:
         return int(along[0]) if len(along) == 1 and type(self.coords[name]) is np.ndarray else None
 
     def multiply(self, name: str, factor: float) -> None:
-        for arrays, own in ((self.coords, factor), (self.fields, factor), (self.sigma, abs(factor))):
-            if name in arrays and own != 1 and arrays[name].dtype.kind not in "Mm":
-                product = lazy.mapped(lambda a, own=own: a * np.float64(own), arrays[name])
+        for arrays, multiplier in ((self.coords, factor), (self.fields, factor), (self.sigma, abs(factor))):
+            if name in arrays and multiplier != 1 and arrays[name].dtype.kind not in "Mm":
+                product = lazy.mapped(lambda values, by=multiplier: values * np.float64(by), arrays[name])
                 product = replace(product, dtype=np.result_type(product.dtype, float))
                 arrays[name] = lazy.loaded(product) if type(arrays[name]) is np.ndarray else product
 
-    def without_blanks(self) -> Experiment:
+    def without_blanks(self) -> RawExperiment:
         """Without the rows or frames whose coordinate is missing."""
-        return reduce(Experiment._without_blanks, self.coords, self)
+        return reduce(RawExperiment._without_blanks, self.coords, self)
 
-    def adjusted(self, choices: Choices) -> Experiment:
-        own = self.without_blanks()
-        own._count_times()
-        own._scale(choices.scale, choices.units)
+    def adjusted(self, choices: LoadChoices) -> RawExperiment:
+        experiment = self.without_blanks()
+        experiment._count_times()
+        experiment._scale(choices.scale, choices.units)
         crop = {name: ends for name, ends in choices.crop.items() if name != naming.RUN}
-        _check_names("crop", crop, own.coords)
+        _check_names("crop", crop, experiment.coords)
         for name, (low, high) in crop.items():
-            own = own._cropped(name, -np.inf if low is None else low, np.inf if high is None else high)
-        return own
+            experiment = experiment._cropped(name, -np.inf if low is None else low, np.inf if high is None else high)
+        return experiment
 
     def data(self, exact: Collection[str], in_memory: bool) -> Data:
-        own = self.each(lambda array: lazy.loaded(array) if in_memory and isinstance(array, lazy.Lazy) else array)
+        experiment = self.each(
+            lambda array: lazy.loaded(array) if in_memory and isinstance(array, lazy.Lazy) else array
+        )
         coords = {}
-        for name, array in own.coords.items():
+        for name, array in experiment.coords.items():
             first = next((d for d, length in enumerate(array.shape) if length > 1), 0)
             coords[name] = lazy.arranged(array, range(first, len(array.shape)))
         time = next(name for name in coords if naming.coordinate(name) == "t")
-        data = Data(coords, own.fields, own.sigma | dict.fromkeys(exact, 0), time, own.units, own.name)
-        data.notes[:0] = own.notes
+        data = Data(
+            coords,
+            experiment.fields,
+            experiment.sigma | dict.fromkeys(exact, 0),
+            time,
+            experiment.units,
+            experiment.name,
+        )
+        data.notes[:0] = experiment.notes
         return data
 
-    def _without_blanks(self, name: str) -> Experiment:
+    def _without_blanks(self, name: str) -> RawExperiment:
         if (axis := self.axis(name)) is None or not (blank := np.isnan(self.coords[name]).ravel()).any():
             return self
         if blank.all():
             raise ValueError(f"Coordinate {name!r} is empty. Name another with --coord.")
-        own = self.taken(axis, np.flatnonzero(~blank))
+        filled = self.taken(axis, np.flatnonzero(~blank))
         where = f"index {listed(np.flatnonzero(blank).tolist(), str)}"
         if axis == 0 and self.rows is not None:
             where = f"row {listed(self.rows[blank], str)}"
-        own.notes.append(f"{name} is blank in {where}: dropped")
-        return own
+        filled.notes.append(f"{name} is blank in {where}: dropped")
+        return filled
 
     def _count_times(self) -> None:
         for arrays in (self.coords, self.fields):
@@ -124,9 +133,10 @@ class Experiment:
                 raise ValueError(f"{name!r} is in {old}, and only times are converted. Give its --scale into {unit}.")
             self.multiply(name, ratio)
             self.units[name] = unit
-            self.notes += [f"{name} is converted from {old} to {unit}"] * (ratio != 1)
+            if ratio != 1:
+                self.notes.append(f"{name} is converted from {old} to {unit}")
 
-    def _cropped(self, name: str, low: float, high: float) -> Experiment:
+    def _cropped(self, name: str, low: float, high: float) -> RawExperiment:
         values, note = self.coords[name], f"{name} is cropped to {low:g}:{high:g}"
         if not low <= high:
             raise ValueError(f"The crop of {name!r} is {low:g}:{high:g}. Give the lower end first.")
@@ -135,7 +145,7 @@ class Experiment:
             def inside(field: np.ndarray, place: np.ndarray) -> np.ndarray:
                 return np.where((low <= place) & (place <= high), field, np.nan)
 
-            fields = {own: lazy.mapped(inside, field, values) for own, field in self.fields.items()}
+            fields = {key: lazy.mapped(inside, field, values) for key, field in self.fields.items()}
             return replace(self, fields=fields, notes=[*self.notes, note])
         least, most = float(values.min()), float(values.max())
         slack = SLACK * (most - least) / values.size
@@ -143,14 +153,14 @@ class Experiment:
             raise ValueError(
                 f"The crop {low:g}:{high:g} keeps nothing of {name!r}, which runs from {least:g} to {most:g}."
             )
-        own = self.taken(axis, kept)
-        if np.ptp(own.coords[name]) == 0 and naming.coordinate(name) != "t":
+        cropped = self.taken(axis, kept)
+        if np.ptp(cropped.coords[name]) == 0 and naming.coordinate(name) != "t":
             note += ", and is no longer a coordinate"
-            del own.coords[name]
-            own.units.pop(name, None)
-            own = own.picked({axis: 0}) if len(kept) == 1 and len(own.shape) > 1 else own
-        own.notes.append(note)
-        return own
+            del cropped.coords[name]
+            cropped.units.pop(name, None)
+            cropped = cropped.picked({axis: 0}) if len(kept) == 1 and len(cropped.shape) > 1 else cropped
+        cropped.notes.append(note)
+        return cropped
 
 
 def _check_names(option: str, names: Collection[str], known: Collection[str]) -> None:

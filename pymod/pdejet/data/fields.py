@@ -11,7 +11,7 @@ import numpy as np
 
 from pdejet.data import lazy, naming
 from pdejet.data.coordinates import Coordinates
-from pdejet.data.layout import Axis, Layout, Shaped, layout, layouts
+from pdejet.data.layout import AxisValues, FieldLayout, FieldShape, layout, layouts
 from pdejet.data.naming import COMPONENT, RUN
 from pdejet.data.source import PEEK
 
@@ -20,33 +20,35 @@ CORNER = 16  # values along each dimension that are looked at to tell a meshgrid
 
 
 @dataclass
-class Grid:
+class FieldGrid:
     """One set of points: the field whose dimensions it has, its coordinates' labels, and all fields on it."""
 
-    field: Shaped
+    field: FieldShape
     coords: dict[str, str]
-    layout: Layout
+    layout: FieldLayout
     fields: dict[str, str]
 
     def along(self, kind: str) -> list[int]:
-        return [d for d, own in sorted(self.layout.counted.items()) if own == kind]
+        return [d for d, counted in sorted(self.layout.counted.items()) if counted == kind]
 
 
 class Finder:
     def __init__(self, coordinates: Coordinates) -> None:
         self.coordinates, self.source, self.choices = coordinates, coordinates.source, coordinates.choices
 
-    def shaped(self, label: str) -> Shaped:
-        return Shaped(label, tuple(self.source.arrays[label].shape), self.source.dims.get(label))
+    def shaped(self, label: str) -> FieldShape:
+        return FieldShape(label, tuple(self.source.arrays[label].shape), self.source.dims.get(label))
 
-    def axes(self, coords: Mapping[str, str]) -> dict[str, Axis]:
-        found = {name: Axis(self.source.numbers(own), self.source.dims.get(own)) for name, own in coords.items()}
+    def axes(self, coords: Mapping[str, str]) -> dict[str, AxisValues]:
+        found = {
+            name: AxisValues(self.source.numbers(label), self.source.dims.get(label)) for name, label in coords.items()
+        }
         return found | self.choices.even
 
     def _has_time(self, coords: Mapping[str, str]) -> bool:
         return "t" in map(naming.coordinate, (*coords, *self.choices.even, self.choices.stack or "x"))
 
-    def grid(self, label: str) -> Grid:
+    def grid(self, label: str) -> FieldGrid:
         coords, field = self.coordinates.of(label), self.shaped(label)
         if not self._has_time(coords):
             raise ValueError(
@@ -54,7 +56,7 @@ class Finder:
                 "--range t=START:STOP or --step t=STEP, or join files of one frame each with --stack t (in Python, "
                 f"coords=, ranges=, steps= or stack=). {self.source.contents()}"
             )
-        grid = Grid(field, coords, layout(self.axes(coords), field, self.choices.axes), {})
+        grid = FieldGrid(field, coords, layout(self.axes(coords), field, self.choices.axes), {})
         guessed = [(field.shape[d],) for d in grid.along(COMPONENT) if not (field.dims or self.choices.axes)]
         for other, array in self.source.arrays.items():
             if array.shape in guessed and other not in coords.values() and _is_rising(lazy.loaded(array)):
@@ -64,17 +66,17 @@ class Finder:
                 )
         return grid
 
-    def _fitting(self, labels: Sequence[str]) -> dict[str, Grid]:
+    def _fitting(self, labels: Sequence[str]) -> dict[str, FieldGrid]:
         """The arrays that could be fields, each on its grid."""
         found = {}
         for label in labels:
             with suppress(ValueError):  # It is raised again if nothing better is found.
                 coords, field = self.coordinates.of(label), self.shaped(label)
                 if self._has_time(coords) and (ways := layouts(self.axes(coords), field, self.choices.axes)):
-                    found[label] = Grid(field, coords, ways[0], {})
+                    found[label] = FieldGrid(field, coords, ways[0], {})
         return found
 
-    def _candidates(self) -> tuple[list[str], dict[str, Grid]]:
+    def _candidates(self) -> tuple[list[str], dict[str, FieldGrid]]:
         """The arrays that are no coordinates, and of those the ones that fit theirs."""
         roles = self.coordinates.roles
         claimed = (
@@ -86,10 +88,10 @@ class Finder:
             if not (label in claimed or naming.is_counter(label) or naming.is_bounds(label) or naming.geographic(label))
             and (roles.get(label) != "t" or naming.plain(label) == "T")
         ]
-        fitting: dict[str, Grid] = {}
+        fitting: dict[str, FieldGrid] = {}
         for named_like_axes in (False, True):
             fitting |= self._fitting([label for label in labels if (label in roles) == named_like_axes])
-            used = {own for grid in fitting.values() for own in grid.coords.values()}
+            used = {coord for grid in fitting.values() for coord in grid.coords.values()}
             labels = [label for label in labels if label not in used and not self._is_mesh(label, used)]
         return labels, {label: fitting[label] for label in labels if label in fitting}
 
@@ -108,7 +110,9 @@ class Finder:
             best = max(fitting, key=lambda label: (rank(label)[:3], size[label]))
             larger = [label for label in labels if label not in fitting and size[label] > size[best]]
             larger = [label for label in larger if self._outranks(label, fitting[best])]
-            found = sorted(larger, key=size.__getitem__)[-1:] or [own for own in fitting if rank(own) == rank(best)]
+            found = sorted(larger, key=size.__getitem__)[-1:] or [
+                rival for rival in fitting if rank(rival) == rank(best)
+            ]
         errors = {label: of for label in found if len(found) > 1 and (of := naming.sigma_of(label)) is not None}
         found = [label for label in found if label not in errors]
         found = [label for label in found if not _is_constant(self.source.arrays[label])] or found
@@ -124,25 +128,25 @@ class Finder:
         sigma = {meant.get(of) or meant.get(of.casefold()): label for label, of in errors.items()}
         return dict(zip(names, found, strict=True)), {name: sigma[name] for name in names if name in sigma}
 
-    def _outranks(self, label: str, grid: Grid) -> bool:
+    def _outranks(self, label: str, grid: FieldGrid) -> bool:
         """Whether an array changes in time and has more dimensions than a grid, which then only holds a summary."""
-        own, field = self.shaped(label), grid.field
+        array, field = self.shaped(label), grid.field
         place = next((place for name, place in grid.layout.places.items() if naming.coordinate(name) == "t"), ())
         timed = all(
-            field.dims[d] in own.dims if field.dims and own.dims else field.shape[d] in own.shape for d in place
+            field.dims[d] in array.dims if field.dims and array.dims else field.shape[d] in array.shape for d in place
         )
-        return timed and len(own.shape) > len(field.shape) - len(grid.layout.counted)
+        return timed and len(array.shape) > len(field.shape) - len(grid.layout.counted)
 
     def _is_mesh(self, label: str, coords: set[str]) -> bool:
         """Whether an array only repeats a coordinate over the grid."""
         found = self.source.arrays
-        vectors = [own for own in coords if naming.coordinate(own) == (naming.coordinate(label) or "")]
+        vectors = [vector for vector in coords if naming.coordinate(vector) == (naming.coordinate(label) or "")]
         corner = (slice(CORNER),) * len(found[label].shape)
         return any(
-            lazy.size(found[own]) <= lazy.MOST_LOADED
-            and found[own].dtype.kind in "iuf"
-            and np.isin(lazy.loaded(found[label], corner), lazy.loaded(found[own])).all()
-            for own in vectors
+            lazy.size(found[vector]) <= lazy.MOST_LOADED
+            and found[vector].dtype.kind in "iuf"
+            and np.isin(lazy.loaded(found[label], corner), lazy.loaded(found[vector])).all()
+            for vector in vectors
         )
 
 

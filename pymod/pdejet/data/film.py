@@ -1,4 +1,4 @@
-"""Images on their way to a `Source`: their colours, their transparency, which way is up, and their scales."""
+"""Images on their way to a `DataSource`: their colours, their transparency, which way is up, and their scales."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pdejet.data import lazy
-from pdejet.data.source import Source
+from pdejet.data.source import DataSource
 
 GREY, COLOURS = "values", ("red", "green", "blue")
 ALPHA, PREMULTIPLIED = "alpha", "premultiplied alpha"
@@ -79,12 +79,12 @@ class Film:
         note = f"the images are turned upright from orientation {orientation}"
         return replace(self, channels=channels, scales=scales, notes=[*self.notes, note])
 
-    def source(self) -> Source:
+    def source(self) -> DataSource:
         """In frames and pixels where there is no scale. Colours that are grey become one array."""
         arrays = dict(self.channels)
         if COLOURS[0] in arrays and self._is_grey():
             arrays = {GREY: arrays[COLOURS[0]]} | {name: arrays[name] for name in arrays if name not in COLOURS}
-        source = Source(arrays, dict.fromkeys(arrays, tuple(self.dims)))
+        source = DataSource(arrays, dict.fromkeys(arrays, tuple(self.dims)))
         source.units = dict.fromkeys(arrays, self.unit) if self.unit else {}
         steps = dict.fromkeys("xyz", (1.0, "px")) | {"t": self.interval or (1.0, "frame")}
         for dim, length in self.lengths.items():

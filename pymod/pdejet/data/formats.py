@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pdejet.data import arrays
-from pdejet.data.source import Refusal, Source
+from pdejet.data.source import DataSource, Refusal
 
 # Suffixes, their reader, and the packages that it may need.
 _READERS = {
@@ -26,7 +26,7 @@ _READERS = {
 READERS = {suffix: entry for suffixes, entry in _READERS.items() for suffix in suffixes.split()}
 
 
-def wrap(source: Any, dates: Sequence[str]) -> Source:
+def wrap(source: Any, dates: Sequence[str]) -> DataSource:
     if hasattr(source, "dims") and hasattr(source, "coords"):
         return import_module("pdejet.data.netcdf").from_xarray(source)
     if hasattr(source, "to_pandas"):
@@ -36,7 +36,7 @@ def wrap(source: Any, dates: Sequence[str]) -> Source:
     return arrays.nested(source, dates)
 
 
-def read(path: Path, allow_pickle: bool, dates: Sequence[str]) -> Source:
+def read(path: Path, allow_pickle: bool, dates: Sequence[str]) -> DataSource:
     with reading(path) as name:
         module, function = name.split(".")
         reader = getattr(import_module(f"pdejet.data.{module}"), function)

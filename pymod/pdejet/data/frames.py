@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from pdejet.data import formats, images, lazy, numbering, stacks, times
-from pdejet.data.choices import Choices
-from pdejet.data.experiment import Experiment
+from pdejet.data.choices import LoadChoices
+from pdejet.data.experiment import RawExperiment
 from pdejet.data.film import Film
-from pdejet.data.source import Refusal, Source
+from pdejet.data.source import DataSource, Refusal
 
 Timing = tuple[np.ndarray, str, str]  # each frame's time, its unit, and a note on where they come from
 
@@ -28,7 +28,7 @@ def is_frame(path: Path) -> bool:
     return _is_one_image(films)
 
 
-def read_frames(paths: Sequence[Path], choices: Choices) -> Source:
+def read_frames(paths: Sequence[Path], choices: LoadChoices) -> DataSource:
     """The times are the user's, or else those that the frames state, or else the numbers in their names."""
     first, _ = _loaded(paths[0])
 
@@ -57,7 +57,7 @@ def read_frames(paths: Sequence[Path], choices: Choices) -> Source:
     return source
 
 
-def refuse_restarts(films: Sequence[Experiment], paths: Sequence[Path]) -> None:
+def refuse_restarts(films: Sequence[RawExperiment], paths: Sequence[Path]) -> None:
     """Films that are joined in time must not each count it from their first frame."""
     starts: dict[float, Path] = {}
     for film, path in zip(films, paths, strict=True):

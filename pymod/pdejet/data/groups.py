@@ -9,13 +9,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from pdejet.data import lazy, naming
-from pdejet.data.source import Source, listed
+from pdejet.data.source import DataSource, listed
 
 GROUPS, ONE = "groups", "none"  # In place of a column of runs: each group is one, or all is one.
 Group = dict[str, str]  # from an array's label within the group to its whole label
 
 
-def as_runs(source: Source, run: Sequence[str], named: str) -> list[Source]:
+def as_runs(source: DataSource, run: Sequence[str], named: str) -> list[DataSource]:
     """A source for each group, if they are runs. `named` holds the labels that the user gave."""
     groups = next(filter(_are_alike, _levels(source)), {})
     if not groups and run == [GROUPS]:
@@ -28,7 +28,7 @@ def as_runs(source: Source, run: Sequence[str], named: str) -> list[Source]:
     shared = {label: label for label in source.columns if label not in inside}
     names = naming.in_order(list(groups))
     note = f"{len(names)} groups, from {names[0]!r} on, are an experiment each"
-    found = [Source({}, notes=[*source.notes, note], name=name) for name in names]
+    found = [DataSource({}, notes=[*source.notes, note], name=name) for name in names]
     for experiment, name in zip(found, names, strict=True):
         experiment.adopt(source, shared | groups[name])
         for inner, signal in experiment.signals.items():
@@ -37,7 +37,7 @@ def as_runs(source: Source, run: Sequence[str], named: str) -> list[Source]:
     return found
 
 
-def name_signals(source: Source, merging: bool) -> None:
+def name_signals(source: DataSource, merging: bool) -> None:
     """Make Simulink's signals the fields, each on its group's time; or if `merging`, all that the groups hold."""
     if not (source.signals or merging):
         return
@@ -58,11 +58,13 @@ def name_signals(source: Source, merging: bool) -> None:
     for label, name in names.items():
         structure = re.sub(r"/(signals\b.*|[^/]*)$", "", label)
         name = naming.plain(f"{structure.replace('/', '_')}_{name}") if counts[name] > 1 else name
-        source.named[name + str(len(source.named)) * (name in source.named)] = label
+        if name in source.named:
+            name += str(len(source.named))
+        source.named[name] = label
     source.aside.update(source.signals)
 
 
-def _levels(source: Source) -> list[dict[str, Group]]:
+def _levels(source: DataSource) -> list[dict[str, Group]]:
     """For each depth of nesting, from the top, the groups that have a time."""
     levels: dict[int, dict[str, Group]] = defaultdict(lambda: defaultdict(dict))
     for label in source.columns:
@@ -72,7 +74,7 @@ def _levels(source: Source) -> list[dict[str, Group]]:
     return [{name: group for name, group in level.items() if _has_time(source, group)} for level in levels.values()]
 
 
-def _has_time(source: Source, group: Group, depth: float = np.inf) -> bool:
+def _has_time(source: DataSource, group: Group, depth: float = np.inf) -> bool:
     """Whether a time lies in the group, at most `depth` groups further down."""
     return any(
         naming.coordinate(inner) == "t" and lazy.size(source.arrays[label]) > 1
@@ -87,7 +89,7 @@ def _are_alike(groups: Mapping[str, Group]) -> bool:
     return len(groups) > 1 and len(kinds) == 1
 
 
-def _measured(source: Source, group: Group) -> list[str]:
+def _measured(source: DataSource, group: Group) -> list[str]:
     """What a group holds beside its coordinates, error bars and single numbers."""
     arrays = {inner: source.arrays[label] for inner, label in group.items() if label in source.arrays}
     rest = [inner for inner in arrays if lazy.size(arrays[inner]) > 1 and naming.sigma_of(inner) is None]
@@ -95,7 +97,7 @@ def _measured(source: Source, group: Group) -> list[str]:
     return [inner for inner in rest if not naming.coordinate(inner)] or rest
 
 
-def _are_runs(source: Source, groups: Mapping[str, Group]) -> bool:
+def _are_runs(source: DataSource, groups: Mapping[str, Group]) -> bool:
     """Whether groups that are alike are runs, and not signals. It is an error if nothing tells."""
     first, are_numbered = next(iter(groups.values())), all(map(naming.is_numbered_run, groups))
     if any(inner.startswith("signals") and label in source.signals for inner, label in first.items()):
@@ -118,7 +120,7 @@ def _are_runs(source: Source, groups: Mapping[str, Group]) -> bool:
     )
 
 
-def _set_scopes(source: Source, groups: Mapping[str, Group]) -> None:
+def _set_scopes(source: DataSource, groups: Mapping[str, Group]) -> None:
     """Keep each group to its coordinates. Groups whose coordinates are equal share those of the first."""
     firsts: dict[str, list[str]] = {}
     for name, group in groups.items():

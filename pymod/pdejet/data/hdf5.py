@@ -10,7 +10,7 @@ import numpy as np
 from pdejet.data import cf, lazy
 from pdejet.data.arrays import nested
 from pdejet.data.naming import COMPONENT, RUN
-from pdejet.data.source import Source
+from pdejet.data.source import DataSource
 
 # Batches cut across chunks, which would be inflated again for each. The cache fills only as far as it is needed.
 CHUNK_CACHE = {"rdcc_nbytes": 1 << 27, "rdcc_nslots": 10_007}
@@ -18,7 +18,7 @@ BARE_DIMENSION = "This is a netCDF dimension but not a netCDF variable"
 NETCDF_MARKS = {"_NCProperties", "_nc3_strict", "_Netcdf4Dimid", "_Netcdf4Coordinates"}  # its library's attributes
 
 
-def read_hdf5(path: Path) -> Source:
+def read_hdf5(path: Path) -> DataSource:
     """Dimension scales and labels name the dimensions."""
     import h5py
 
@@ -50,17 +50,17 @@ def read_hdf5(path: Path) -> Source:
     return cf.described(source, attrs, set())
 
 
-def _name_the_well(source: Source, attrs: dict[str, cf.Attributes], space: list[str]) -> None:
+def _name_the_well(source: DataSource, attrs: dict[str, cf.Attributes], space: list[str]) -> None:
     """Fields are (trajectory, time, space..., components...), less what their attributes say they do not vary along."""
     for label, array in source.arrays.items():
-        (group, _, name), own = label.partition("/"), attrs.get(label, {})
-        runs = [RUN] * bool(own.get("sample_varying", group != "dimensions"))
+        (group, _, name), stated = label.partition("/"), attrs.get(label, {})
+        runs = [RUN] if stated.get("sample_varying", group != "dimensions") else []
         if group == "dimensions":
             source.dims[label] = (*runs, name)[-len(array.shape) :]
             source.roles[label] = "t" if name == "time" else name
         elif group in ("t0_fields", "t1_fields", "t2_fields"):
-            varying = np.broadcast_to(own.get("dim_varying", True), len(space))
-            before = [*runs, *["time"] * bool(own.get("time_varying", True))]
+            varying = np.broadcast_to(stated.get("dim_varying", True), len(space))
+            before = [*runs, "time"] if stated.get("time_varying", True) else runs
             for middle in (space, [dim for dim, varies in zip(space, varying, strict=True) if varies]):
                 if 0 <= (tail := len(array.shape) - len(before) - len(middle)) <= int(group[1]):
                     source.dims[label] = (*before, *middle, *(COMPONENT, f"{COMPONENT}s")[:tail])
@@ -69,7 +69,7 @@ def _name_the_well(source: Source, attrs: dict[str, cf.Attributes], space: list[
             source.aside.add(label)
 
 
-def _name_pdebench(source: Source) -> None:
+def _name_pdebench(source: DataSource) -> None:
     """Fields are (trajectory, t, x, y, z) beside `x-coordinate`, or `data` (t, x, y, component) beside `grid/x`.
 
     `t-coordinate` often ends with one more time than was saved.
@@ -79,13 +79,17 @@ def _name_pdebench(source: Source) -> None:
         group, _, name = label.rpartition("/")
         grouped = name == "data" and f"{group}/grid/t".lstrip("/") in arrays
         pattern = f"{group}/grid/{{}}".lstrip("/") if grouped else "{}-coordinate"
-        axes = {axis: own for axis in "txyz" if (own := pattern.format(axis)) in arrays}
+        axes = {axis: coord for axis in "txyz" if (coord := pattern.format(axis)) in arrays}
         dims = (*axes, COMPONENT) if grouped else (RUN, *axes)
         if "t" not in axes or len(axes) < 2 or len(array.shape) != len(dims) or label in source.dims:
             continue
-        excess = [lazy.size(arrays[own]) - array.shape[dims.index(axis)] for axis, own in axes.items()]
-        if excess[0] in (0, 1) and not any(excess[1:]) and all(len(arrays[own].shape) == 1 for own in axes.values()):
-            source.dims |= {label: dims} | {own: (axis,) for axis, own in axes.items()}
+        excess = [lazy.size(arrays[coord]) - array.shape[dims.index(axis)] for axis, coord in axes.items()]
+        if (
+            excess[0] in (0, 1)
+            and not any(excess[1:])
+            and all(len(arrays[coord].shape) == 1 for coord in axes.values())
+        ):
+            source.dims |= {label: dims} | {coord: (axis,) for axis, coord in axes.items()}
             if excess[0]:
                 arrays[axes["t"]] = arrays[axes["t"]][:-1]
                 source.notes.append(f"{axes['t']!r} has one time more than the fields: the last is dropped")

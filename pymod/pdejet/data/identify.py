@@ -9,23 +9,23 @@ from typing import Any
 import numpy as np
 
 from pdejet.data import arrays, lazy, naming, times
-from pdejet.data.choices import Choices
+from pdejet.data.choices import LoadChoices
 from pdejet.data.coordinates import Coordinates
-from pdejet.data.experiment import Experiment
-from pdejet.data.fields import Finder, Grid
+from pdejet.data.experiment import RawExperiment
+from pdejet.data.fields import FieldGrid, Finder
 from pdejet.data.groups import ONE
 from pdejet.data.joining import joined
 from pdejet.data.naming import COMPONENT, RUN
 from pdejet.data.repeats import refuse_hidden_runs
 from pdejet.data.runs import chosen_runs
-from pdejet.data.source import Source, listed
+from pdejet.data.source import DataSource, listed
 from pdejet.data.stamps import read_stamps
 
 REGIONAL = 0.9  # Longitudes that span less than this share when cut elsewhere are a region, and not the globe.
 
 
 class Identifier:
-    def __init__(self, source: Source, choices: Choices) -> None:
+    def __init__(self, source: DataSource, choices: LoadChoices) -> None:
         vectors = {name: values for name, values in choices.coords.items() if not isinstance(values, str)}
         vectors_read = arrays.nested(vectors, choices.dates)
         source.adopt(vectors_read, {label: label for label in vectors_read.columns})
@@ -45,16 +45,20 @@ class Identifier:
         self.notes += read_stamps(self.source, stated, choices.dates)
         self.notes += times.join_date_and_clock(self.source)
         self.known = {*self.fields.values(), *self.sigma.values()}
-        self.fields = self.fields or {n: own for n, own in self.source.named.items() if own not in self.known}
+        self.fields = self.fields or {n: label for n, label in self.source.named.items() if label not in self.known}
         self.coordinates = Coordinates(self.source, choices, given, [*self.fields.values(), *self.sigma.values()])
         self.finder = Finder(self.coordinates)
 
-    def experiments(self) -> list[Experiment]:
+    def experiments(self) -> list[RawExperiment]:
         if not self.fields:
             self.fields, sigma = self.finder.fields()
-            self.sigma = {name: own for name, own in sigma.items() if name not in self.choices.exact} | self.sigma
+            self.sigma = {name: label for name, label in sigma.items() if name not in self.choices.exact} | self.sigma
         grids = self._grids()
-        used = {*self.fields.values(), *self.sigma.values(), *(own for g in grids for own in g.coords.values())}
+        used = {
+            *self.fields.values(),
+            *self.sigma.values(),
+            *(label for g in grids for label in g.coords.values()),
+        }
         parts = [list(self._experiments(grid)) for grid in grids]
         if self.choices.run != [ONE] and not self.source.named:
             self._refuse_hidden_runs(grids[0])
@@ -68,7 +72,7 @@ class Identifier:
             experiment.notes = list(dict.fromkeys(self.notes))
         return found
 
-    def _refuse_hidden_runs(self, grid: Grid) -> None:
+    def _refuse_hidden_runs(self, grid: FieldGrid) -> None:
         """For a field with a row for each time, and perhaps a column for each sensor."""
         along_rows = [name for name, place in grid.layout.places.items() if place == (0,)]
         if any(naming.coordinate(name) == "t" for name in along_rows) and set(along_rows) <= set(grid.coords):
@@ -80,9 +84,9 @@ class Identifier:
     def _find(self, text: str | Sequence[str]) -> str:
         return self.source.find(text) if isinstance(text, str) else self.source.sensors(text)
 
-    def _grids(self) -> list[Grid]:
+    def _grids(self) -> list[FieldGrid]:
         """The fields, grouped by their points. A staggered field has points of its own."""
-        grids: list[Grid] = []
+        grids: list[FieldGrid] = []
         for name, label in sorted(self.fields.items(), key=lambda item: -len(self.source.arrays[item[1]].shape)):
             grid = next((grid for grid in grids if self._order(label, grid) is not None), None)
             if grid is None:
@@ -91,7 +95,7 @@ class Identifier:
         if unknown := set(self.sigma) - set(self.fields):
             raise ValueError(f"sigma names {min(unknown)!r}, which is not one of the fields {list(self.fields)}.")
 
-        def kind(grid: Grid) -> tuple[Any, ...]:
+        def kind(grid: FieldGrid) -> tuple[Any, ...]:
             dims: Sequence[Any] = grid.field.dims or grid.field.shape
             even = [dims[grid.layout.places[name][0]] for name in self.choices.even]
             return set(grid.coords), even, [grid.field.shape[d] for d in grid.along(RUN)]
@@ -103,24 +107,24 @@ class Identifier:
             )
         return grids
 
-    def _order(self, label: str, grid: Grid) -> list[int | None] | None:
+    def _order(self, label: str, grid: FieldGrid) -> list[int | None] | None:
         """The array's own dimension for each of the grid's, if it lies on the grid."""
-        own, field = self.finder.shaped(label), grid.field
+        array, field = self.finder.shaped(label), grid.field
         if not self.source.share_points(label, field.label):
             return None
-        if own.dims and field.dims:
-            inside = set(own.dims) <= set(field.dims)
-            return [own.dims.index(dim) if dim in own.dims else None for dim in field.dims] if inside else None
-        if own.shape == field.shape:
-            return list(range(len(own.shape)))
-        if sorted(own.shape) == sorted(field.shape) == sorted(set(field.shape)):
-            return [own.shape.index(length) for length in field.shape]
+        if array.dims and field.dims:
+            inside = set(array.dims) <= set(field.dims)
+            return [array.dims.index(dim) if dim in array.dims else None for dim in field.dims] if inside else None
+        if array.shape == field.shape:
+            return list(range(len(array.shape)))
+        if sorted(array.shape) == sorted(field.shape) == sorted(set(field.shape)):
+            return [array.shape.index(length) for length in field.shape]
         core = [d for d in range(len(field.shape)) if d not in grid.along(COMPONENT)]
-        if own.shape == tuple(field.shape[d] for d in core):
+        if array.shape == tuple(field.shape[d] for d in core):
             return [core.index(d) if d in core else None for d in range(len(field.shape))]
         return None
 
-    def _on(self, grid: Grid, role: str, label: str) -> Any:
+    def _on(self, grid: FieldGrid, role: str, label: str) -> Any:
         shape = self.finder.shaped(label).shape
         if (order := self._order(label, grid)) is None:
             raise ValueError(
@@ -130,7 +134,7 @@ class Identifier:
         self.notes.append(f"{role}: {label!r} {shape}")
         return lazy.arranged(self.source.numbers(label), order)
 
-    def _coords(self, grid: Grid) -> dict[str, Any]:
+    def _coords(self, grid: FieldGrid) -> dict[str, Any]:
         found, shape = {}, grid.field.shape
         for name, axis in self.finder.axes(grid.coords).items():
             place, label = grid.layout.places[name], grid.coords.get(name)
@@ -145,13 +149,13 @@ class Identifier:
                     found[name] = _unbroken(found[name])
         for name, label in grid.coords.items():
             if label in self.source.clocks:
-                found[name] = times.past_midnight(found[name], [own for n, own in found.items() if n != name])
+                found[name] = times.past_midnight(found[name], [other for n, other in found.items() if n != name])
         return found
 
-    def _experiments(self, grid: Grid) -> Iterator[Experiment]:
+    def _experiments(self, grid: FieldGrid) -> Iterator[RawExperiment]:
         """One for each index of the grid's dimensions of runs."""
         shape, runs, parts = grid.field.shape, grid.along(RUN), grid.along(COMPONENT)
-        whole = Experiment(
+        whole = RawExperiment(
             self._coords(grid), {}, {}, rows=self.source.rows, scalars=self.source.scalars, name=self.source.name
         )
         labels = dict(grid.coords)
@@ -162,15 +166,17 @@ class Identifier:
         for name, label in grid.fields.items():
             values = self._on(grid, f"field {name}", label)
             sigma = self._on(grid, f"sigma of {name}", self.sigma[name]) if name in self.sigma else None
-            own = [d for d in parts if values.shape[d] > 1]
-            for index in np.ndindex(*(shape[d] for d in own)):
-                part, at = name + "".join(map(str, index)), dict(zip(own, index, strict=True))
+            split = [d for d in parts if values.shape[d] > 1]
+            for index in np.ndindex(*(shape[d] for d in split)):
+                part, at = name + "".join(map(str, index)), dict(zip(split, index, strict=True))
                 whole.fields[part], labels[part] = _component(values, at), label
                 if sigma is not None:
                     whole.sigma[part] = _component(sigma, at)
-            if own:
-                self.notes.append(f"{label!r} is split along dimension {listed(own)} into {name}0 and so on")
-        whole.units = {name: self.source.units[own] for name, own in labels.items() if own in self.source.units}
+            if split:
+                self.notes.append(f"{label!r} is split along dimension {listed(split)} into {name}0 and so on")
+        whole.units = {
+            name: self.source.units[origin] for name, origin in labels.items() if origin in self.source.units
+        }
         indices = list(np.ndindex(*(shape[d] for d in runs)))
         if runs:
             self.notes.append(f"dimension {listed(runs)} counts {len(indices)} experiments; --axes can say otherwise")
@@ -180,7 +186,7 @@ class Identifier:
             names = [whole.name, *(self._run_name(grid, d, i) for d, i in zip(runs, index, strict=True))]
             yield replace(experiment, name=", ".join(filter(None, names)) or None)
 
-    def _run_name(self, grid: Grid, dimension: int, index: int) -> str:
+    def _run_name(self, grid: FieldGrid, dimension: int, index: int) -> str:
         """The value of the dimension's coordinate if it has one, and else the index."""
         label = grid.field.dims[dimension] if grid.field.dims else ""
         if self.source.dims.get(label) != (label,):

@@ -11,18 +11,18 @@ from typing import Any
 import numpy as np
 
 from pdejet.data.film import ALPHA, COLOURS, GREY, SAMPLE, Film
-from pdejet.data.source import Refusal, Source
+from pdejet.data.source import DataSource, Refusal
 
 TIFF = (".tif", ".tiff")
 PNG_DEPTH = 24  # the byte of a PNG file that gives the bits of a sample
 
 
-def read_image(path: Path) -> Source:
+def read_image(path: Path) -> DataSource:
     """Several films in one file become a group each, named so that they are taken as runs."""
     sources = [film.source() for film in films(path, ExitStack())]  # The file stays open for later slices.
     if len(sources) == 1:
         return sources[0]
-    whole = Source({}, notes=list(dict.fromkeys(note for source in sources for note in source.notes)))
+    whole = DataSource({}, notes=list(dict.fromkeys(note for source in sources for note in source.notes)))
     for number, source in enumerate(sources):
         whole.adopt(source, {f"run{number}/{label}": label for label in source.arrays})
     return whole

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from pdejet.data import lazy, times
-from pdejet.data.experiment import Experiment
+from pdejet.data.experiment import RawExperiment
 
 
-def joined(pieces: Sequence[Experiment], labels: Sequence[str]) -> Experiment:
+def joined(pieces: Sequence[RawExperiment], labels: Sequence[str]) -> RawExperiment:
     """A grid if the pieces line up along one axis, and else scattered samples. What a piece lacks is not measured."""
     if len(pieces) == 1:
         return pieces[0]
@@ -37,7 +37,7 @@ def joined(pieces: Sequence[Experiment], labels: Sequence[str]) -> Experiment:
     return replace(pieces[0], coords=coords, fields=fields, sigma=sigma, units=units, rows=None)
 
 
-def _shared_units(pieces: Sequence[Experiment], labels: Sequence[str]) -> dict[str, str]:
+def _shared_units(pieces: Sequence[RawExperiment], labels: Sequence[str]) -> dict[str, str]:
     """The first unit stated for each name. Times are converted to it."""
     units: dict[str, str] = {}
     for piece, label in zip(pieces, labels, strict=True):
@@ -51,7 +51,7 @@ def _shared_units(pieces: Sequence[Experiment], labels: Sequence[str]) -> dict[s
     return units
 
 
-def _seam(pieces: Sequence[Experiment]) -> int | None:
+def _seam(pieces: Sequence[RawExperiment]) -> int | None:
     """The axis along which the pieces can be laid end to end: the first where they have length 1, or differ."""
     if len({len(piece.shape) for piece in pieces}) > 1:
         return None

@@ -9,8 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from pdejet.data import coarsening
-from pdejet.data.binning import MOST_LEVELS, Bins, Grid, typical_sigma, weights_of
-from pdejet.data.blocks import Block, Reader
+from pdejet.data.binning import MOST_LEVELS, Bins, GridLines, typical_sigma, weights_of
+from pdejet.data.blocks import Reader, SampleBlock
 from pdejet.data.container import BATCH, Data
 from pdejet.data.levels import axes_for, levels_of
 from pdejet.data.means import Lattice, unless_equal, without_empty_levels
@@ -39,20 +39,20 @@ def lattice_of(data: Data, ranks: Ranks = ALONE) -> Lattice:
         whole = reader.unchecked(reader.whole)
         if lattice := _of_grid(reader, whole):
             return lattice
-        rows = Block.of(whole.samples().without_copies())
+        rows = SampleBlock.of(whole.samples().without_copies())
         return _of_rows(lambda: [rows], rows.shape[0], spans, len(data.fields), typical_sigma([rows]), ALONE)
 
-    def blocks() -> Iterator[Block]:
-        return (Block.of(reader.unchecked(index).samples()) for index in reader.indices(BATCH, ranks))
+    def blocks() -> Iterator[SampleBlock]:
+        return (SampleBlock.of(reader.unchecked(index).samples()) for index in reader.indices(BATCH, ranks))
 
     typical = typical_sigma([*map(reader.unchecked, coarsening.windows(data.shape))]) if data.sigma else []
     data.lattices[ranks] = _of_rows(blocks, summary[data.time].count, spans, len(data.fields), typical, ranks)
     return data.lattices[ranks]
 
 
-def _of_grid(reader: Reader, whole: Block) -> Lattice | None:
+def _of_grid(reader: Reader, whole: SampleBlock) -> Lattice | None:
     """None unless each point is a cell of its own."""
-    grid = Grid.of(reader)
+    grid = GridLines.of(reader)
     if not grid or math.prod(len(axis.levels) for axis in grid.axes) < math.prod(reader.shape):
         return None
     if not grid.fitted(whole, reader.whole):
@@ -69,7 +69,7 @@ def _of_grid(reader: Reader, whole: Block) -> Lattice | None:
 
 
 def _of_rows(
-    blocks: Callable[[], Iterable[Block]],
+    blocks: Callable[[], Iterable[SampleBlock]],
     count: int,
     spans: Sequence[tuple[float, float]],
     fields: int,
@@ -91,7 +91,7 @@ def _of_rows(
     return bins.lattice(ranks)
 
 
-def _levels(blocks: Iterable[Block], axes: int, ranks: Ranks) -> list[np.ndarray | None]:
+def _levels(blocks: Iterable[SampleBlock], axes: int, ranks: Ranks) -> list[np.ndarray | None]:
     """Those of each coordinate, or None if it takes more than MOST_LEVELS values."""
     seen: list[list[np.ndarray]] = [[np.empty(0)] for _ in range(axes)]  # the values merged so far, then new ones
     for block in blocks:
@@ -103,7 +103,7 @@ def _levels(blocks: Iterable[Block], axes: int, ranks: Ranks) -> list[np.ndarray
         if all(len(parts[0]) > MOST_LEVELS for parts in seen):
             break
     distinct = (_merged(ranks.gather(_merged(parts)[: MOST_LEVELS + 1])) for parts in seen)
-    return [levels_of(own) if len(own) <= MOST_LEVELS else None for own in distinct]
+    return [levels_of(values) if len(values) <= MOST_LEVELS else None for values in distinct]
 
 
 def _merged(parts: Sequence[np.ndarray]) -> np.ndarray:

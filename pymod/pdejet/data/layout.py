@@ -17,7 +17,7 @@ Place = tuple[int, ...]  # The field's dimension for each of a coordinate's own.
 
 
 @dataclass(frozen=True)
-class Shaped:
+class FieldShape:
     """What the file says of a field's dimensions."""
 
     label: str
@@ -26,7 +26,7 @@ class Shaped:
 
 
 @dataclass(frozen=True)
-class Axis:
+class AxisValues:
     """A coordinate: its values, or else the ends or the step of an even range of any length."""
 
     values: Any = None
@@ -34,7 +34,7 @@ class Axis:
     ends: tuple[float, float] | None = None
     step: float = 1.0
 
-    def places(self, name: str, field: Shaped) -> list[Place]:
+    def places(self, name: str, field: FieldShape) -> list[Place]:
         shape, dims = field.shape, field.dims or ()
         if dims and self.dims:
             ways = [tuple(map(dims.index, self.dims))] if set(self.dims) <= set(dims) else []
@@ -57,7 +57,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Layout:
+class FieldLayout:
     places: dict[str, Place]  # for each coordinate
     counted: dict[int, str]  # RUN or COMPONENT, for the other dimensions
 
@@ -70,7 +70,7 @@ class Layout:
         return [names[d] for d in sorted(names)]
 
 
-def layouts(axes: Mapping[str, Axis], field: Shaped, order: Sequence[str] | None) -> list[Layout]:
+def layouts(axes: Mapping[str, AxisValues], field: FieldShape, order: Sequence[str] | None) -> list[FieldLayout]:
     """Every way to give each dimension a coordinate, with the fewest left over. `order` names each dimension."""
     order = order if len(field.shape) > 1 else None
     if order is not None and (len(order) != len(field.shape) or not set(order) <= {*axes, RUN, COMPONENT}):
@@ -80,12 +80,12 @@ def layouts(axes: Mapping[str, Axis], field: Shaped, order: Sequence[str] | None
     if order is not None:
         counted = {d: name for d, name in enumerate(order) if name not in axes}
         ways = [way for way in ways if all(d in way.get(name, (d,)) for d, name in enumerate(order))]
-        return [Layout(way, counted) for way in ways if _fits(way, counted, axes, field)]
+        return [FieldLayout(way, counted) for way in ways if _fits(way, counted, axes, field)]
     along = {axis.dims for axis in axes.values()}
     dims = enumerate(field.dims or ())
     stated = {d: kind for d, dim in dims if (dim,) not in along and (kind := naming.counted(dim))}
     found = [
-        Layout(way, guess | stated)
+        FieldLayout(way, guess | stated)
         for way in ways
         for guess in _guesses(way, field)
         if _fits(way, guess | stated, axes, field) and not guess.keys() & stated
@@ -94,7 +94,7 @@ def layouts(axes: Mapping[str, Axis], field: Shaped, order: Sequence[str] | None
     return [way for way in found if len(way.counted) == fewest]
 
 
-def _guesses(way: dict[str, Place], field: Shaped) -> Iterator[dict[int, str]]:
+def _guesses(way: dict[str, Place], field: FieldShape) -> Iterator[dict[int, str]]:
     """What the first and the last dimension may count, where the file does not say."""
     last = len(field.shape) - 1
     free = [not (field.dims and (naming.axis(field.dims[d]) or field.dims[d] == "sensor")) for d in (0, last)]
@@ -111,7 +111,7 @@ def _guesses(way: dict[str, Place], field: Shaped) -> Iterator[dict[int, str]]:
                 yield {0: COMPONENT}
 
 
-def _fits(way: dict[str, Place], counted: dict[int, str], axes: Mapping[str, Axis], field: Shaped) -> bool:
+def _fits(way: dict[str, Place], counted: dict[int, str], axes: Mapping[str, AxisValues], field: FieldShape) -> bool:
     core = set(range(len(field.shape))) - set(counted)
     meshes = [(axes[name].values.shape, axes[name].dims, place) for name, place in way.items() if len(place) > 1]
     return (
@@ -122,7 +122,7 @@ def _fits(way: dict[str, Place], counted: dict[int, str], axes: Mapping[str, Axi
     )
 
 
-def layout(axes: Mapping[str, Axis], field: Shaped, order: Sequence[str] | None) -> Layout:
+def layout(axes: Mapping[str, AxisValues], field: FieldShape, order: Sequence[str] | None) -> FieldLayout:
     """The one way, or an error that says what to pass."""
     ways = layouts(axes, field, order)
     if len(ways) == 1:

@@ -78,8 +78,8 @@ def arranged(array: Any, order: Sequence[int | None]) -> Any:
         return array.transpose(gone + kept)[index]
 
     def read(block: Block) -> np.ndarray:
-        own = tuple(block[order.index(d)] if d in kept else slice(0, 1) for d in range(len(array.shape)))
-        return arranged(loaded(array, own), order)
+        stored_block = tuple(block[order.index(d)] if d in kept else slice(0, 1) for d in range(len(array.shape)))
+        return arranged(loaded(array, stored_block), order)
 
     return Lazy(tuple(1 if d is None else array.shape[d] for d in order), read, array.dtype)
 
@@ -107,8 +107,8 @@ def mapped(function: Callable[..., Any], *arrays: Any, shape: tuple[int, ...] | 
     """A pointwise function of arrays that have as many dimensions and broadcast, to `shape` if it is given."""
 
     def read(block: Block) -> np.ndarray:
-        own = ([part if n > 1 else slice(0, 1) for part, n in zip(block, a.shape, strict=True)] for a in arrays)
-        values = function(*(loaded(array, tuple(index)) for array, index in zip(arrays, own, strict=True)))
+        indices = ([part if n > 1 else slice(0, 1) for part, n in zip(block, a.shape, strict=True)] for a in arrays)
+        values = function(*(loaded(array, tuple(index)) for array, index in zip(arrays, indices, strict=True)))
         lengths = tuple(len(range(part.stop)[part]) for part in block)
         return values if np.shape(values) == lengths else np.broadcast_to(values, lengths).copy()
 
@@ -128,8 +128,8 @@ def joined(arrays: Sequence[Any], axis: int) -> Lazy:
         pieces = []
         for i in range(np.searchsorted(ends, start, "right") - 1, np.searchsorted(ends, stop)):
             first = start - ends[i]
-            if own := range(first if first >= 0 else first % step, min(stop, ends[i + 1]) - ends[i], step):
-                pieces.append(loaded(arrays[i], (*block[:axis], _slice(own), *block[axis + 1 :])))
+            if rows := range(first if first >= 0 else first % step, min(stop, ends[i + 1]) - ends[i], step):
+                pieces.append(loaded(arrays[i], (*block[:axis], _slice(rows), *block[axis + 1 :])))
         return np.concatenate(pieces, axis)
 
     shape = (*arrays[0].shape[:axis], int(ends[-1]), *arrays[0].shape[axis + 1 :])

@@ -21,7 +21,7 @@ REGULAR = 0.25  # the least gap over the median gap; for n levels at random it i
 
 
 @dataclass(frozen=True)
-class Axis:
+class CellAxis:
     """Levels, of which `factor` make a cell. Those outside `window` or left over at its end are in none."""
 
     levels: np.ndarray
@@ -78,14 +78,14 @@ def levels_of(distinct: np.ndarray) -> np.ndarray:
 
 def axes_for(
     levels: Sequence[np.ndarray | None], spans: Sequence[tuple[float, float]], count: int, most: int
-) -> list[Axis]:
+) -> list[CellAxis]:
     """For `count` samples, given each coordinate's levels (None if they are too many to list) and range.
 
     Even cells are cut so that there are at most `most` in all; axes that keep their levels may have more.
     """
-    sizes = [math.inf if own is None else len(own) for own in levels]
+    sizes = [math.inf if axis_levels is None else len(axis_levels) for axis_levels in levels]
     if len(sizes) == 1 or (math.prod(sizes) <= SPARSEST * count and SHARED * max(sizes) <= count):
-        kept = [axis for axis, own in enumerate(levels) if own is not None]
+        kept = [axis for axis, axis_levels in enumerate(levels) if axis_levels is not None]
     else:
         kept = _with_few_levels(levels, sizes, count)
     cells = 0
@@ -93,8 +93,8 @@ def axes_for(
         spare = CELLS_PER_SAMPLE * count / math.prod(sizes[axis] for axis in kept)
         cells = max(2, min(round(spare ** (1 / cut)), int(most ** (1 / cut))))
     return [
-        Axis(own) if own is not None and axis in kept else _cut(*span, cells)
-        for axis, (own, span) in enumerate(zip(levels, spans, strict=True))
+        CellAxis(axis_levels) if axis_levels is not None and axis in kept else _cut(*span, cells)
+        for axis, (axis_levels, span) in enumerate(zip(levels, spans, strict=True))
     ]
 
 
@@ -106,15 +106,15 @@ def _with_few_levels(levels: Sequence[np.ndarray | None], sizes: Sequence[float]
         if len(gaps) and gaps.min() < REGULAR * np.median(gaps):
             kept.append(0)  # Fixed sensors or a curvilinear grid, each point with its record in time.
     for axis in sorted(set(range(len(sizes))) - set(kept), key=sizes.__getitem__)[:-1]:
-        spare = CELLS_PER_SAMPLE * count / math.prod(sizes[own] for own in kept)
+        spare = CELLS_PER_SAMPLE * count / math.prod(sizes[other] for other in kept)
         if sizes[axis] <= FEW_LEVELS * spare ** (1 / (len(sizes) - len(kept))):
             kept.append(axis)
     return kept
 
 
-def _cut(low: float, high: float, cells: int) -> Axis:
+def _cut(low: float, high: float, cells: int) -> CellAxis:
     """The centres are fewer than `cells` only where float64 cannot tell them apart."""
-    return Axis(np.unique(low + (high - low) / cells * (np.arange(cells) + 0.5)), is_exact=False)
+    return CellAxis(np.unique(low + (high - low) / cells * (np.arange(cells) + 0.5)), is_exact=False)
 
 
 def _even_step(levels: np.ndarray, share: float, most: float = math.inf) -> float | None:

@@ -12,12 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from pdejet.data import formats, frames, lazy, stacks
-from pdejet.data.choices import Choices
+from pdejet.data.choices import LoadChoices
 from pdejet.data.container import Data
-from pdejet.data.experiment import Experiment
+from pdejet.data.experiment import RawExperiment
 from pdejet.data.identify import Identifier
 from pdejet.data.runs import runs
-from pdejet.data.source import Source
+from pdejet.data.source import DataSource
 from pdejet.ranks import launched
 
 
@@ -61,15 +61,15 @@ def load(
     """
     exact = [name for name, bars in (sigma or {}).items() if isinstance(bars, Real | str) and bars in (0, "0")]
     sigma = {name: bars for name, bars in (sigma or {}).items() if name not in exact}
-    options: list[Any] = [dict(own or {}) for own in (coords, fields, sigma, ranges, steps, scale, units, crop)]
+    options: list[Any] = [dict(given or {}) for given in (coords, fields, sigma, ranges, steps, scale, units, crop)]
     run, dates = ([words] if isinstance(words, str) else list(map(str, words or ())) for words in (run, dates))
-    choices = Choices(*options, axes=axes, stack=stack, run=run, dates=dates, exact=exact)  # type: ignore[misc]
+    choices = LoadChoices(*options, axes=axes, stack=stack, run=run, dates=dates, exact=exact)  # type: ignore[misc]
     listed = list(source) if isinstance(source, list | tuple) else [source]
     paths = [Path(item) for item in listed if isinstance(item, str | PathLike)]
     if not paths:
         return _finished(_identified(formats.wrap(source, dates), choices), choices, "")
-    name = f"{paths[0]}{f' and {len(paths) - 1} more' * (len(paths) > 1)}: "
-    files = [own for path in paths for own in (stacks.in_folder(path, formats.READERS) if path.is_dir() else [path])]
+    name = f"{paths[0]} and {len(paths) - 1} more: " if len(paths) > 1 else f"{paths[0]}: "
+    files = [file for path in paths for file in (stacks.in_folder(path, formats.READERS) if path.is_dir() else [path])]
     if len(files) > 1:
         return _finished([_stacked(files, choices, allow_pickle, name)], choices, name)
     content = formats.read(files[0], allow_pickle, dates)
@@ -78,11 +78,11 @@ def load(
     return _finished(found, choices, name)
 
 
-def _identified(content: Source, choices: Choices) -> list[Experiment]:
+def _identified(content: DataSource, choices: LoadChoices) -> list[RawExperiment]:
     return [experiment for run in runs(content, choices) for experiment in Identifier(run, choices).experiments()]
 
 
-def _stacked(files: list[Path], choices: Choices, allow_pickle: bool, name: str) -> Experiment:
+def _stacked(files: list[Path], choices: LoadChoices, allow_pickle: bool, name: str) -> RawExperiment:
     with formats.reading(files[0]) as reader:
         are_images = reader.startswith("images")
     is_film = are_images and frames.is_frame(files[0])
@@ -92,15 +92,15 @@ def _stacked(files: list[Path], choices: Choices, allow_pickle: bool, name: str)
             "or --stack t for frames (in Python, stack=). Otherwise give them one by one."
         )
     with _naming(name):
-        files, own = stacks.ordered(files, along, choices), stacks.without(along, choices)
+        files, per_file = stacks.ordered(files, along, choices), stacks.without(along, choices)
     if is_film and along == "t":
         with _naming(name):
-            return _identified(frames.read_frames(files, choices), own)[0]
+            return _identified(frames.read_frames(files, choices), per_file)[0]
     pieces = []
     for file in files:
         content = formats.read(file, allow_pickle, choices.dates)
         with _naming(f"{file}: "):
-            piece, *more = _identified(content, own)
+            piece, *more = _identified(content, per_file)
             if more:
                 raise ValueError("It holds several experiments, so cannot be stacked. Take one, with --crop run=0:0.")
         pieces.append(piece)
@@ -110,13 +110,13 @@ def _stacked(files: list[Path], choices: Choices, allow_pickle: bool, name: str)
         return stacks.stacked(pieces, files, along, choices)
 
 
-def _finished(found: list[Experiment], choices: Choices, name: str) -> Data | list[Data]:
+def _finished(found: list[RawExperiment], choices: LoadChoices, name: str) -> Data | list[Data]:
     with _naming(name):
         found = [experiment.adjusted(choices) for experiment in found]
     values = sum(lazy.size(experiment) * len(experiment.fields) for experiment in found)
     listed = []
     for experiment in found:
-        with _naming(name + f"in run {experiment.name}: " * (len(found) > 1), experiment.rows):
+        with _naming(f"{name}in run {experiment.name}: " if len(found) > 1 else name, experiment.rows):
             listed.append(experiment.data(choices.exact, in_memory=values <= lazy.MOST_LOADED))
             if launched()[1] == 1:  # Find bad values now, while the file can be named. Ranks read only their own part.
                 _ = listed[-1].statistics

@@ -47,7 +47,9 @@ class Lattice:
             weights = np.ascontiguousarray(self.weights[at])
             tally = self.weights if self.weights.sum() == self.count else self.weights > 0
             share = tally[at].sum() / max(tally.sum(), 1)
-        axes, blur = (tuple(a[part] for a, part in zip(own, index, strict=True)) for own in (self.axes, self.blur))
+        axes, blur = (
+            tuple(a[part] for a, part in zip(vectors, index, strict=True)) for vectors in (self.axes, self.blur)
+        )
         offsets = (
             np.ascontiguousarray(self.offsets[at]) if self.offsets is not None and self.offsets[at].any() else None
         )
@@ -116,7 +118,7 @@ def from_sums(
         mass = weights.sum(0)
         blur = tuple(_ratio(square, marginal(mass, axis)) for axis, square in enumerate(squares))
         offsets = _ratio(moments, mass)
-        if all(np.abs(own).max() <= CENTRED * np.sqrt(b.max()) for own, b in zip(offsets, blur, strict=True)):
+        if all(np.abs(offset).max() <= CENTRED * np.sqrt(b.max()) for offset, b in zip(offsets, blur, strict=True)):
             offsets = None
     return Lattice(tuple(axes), values, unless_equal(weights), blur, offsets, count)
 
@@ -127,10 +129,10 @@ def without_empty_levels(lattice: Lattice, along: Sequence[int]) -> Lattice:
         return lattice
     mass = lattice.weights.sum(0)
     kept = [(marginal(mass, axis) > 0) | (axis not in along) for axis in range(mass.ndim)]
-    if all(own.all() for own in kept):
+    if all(is_kept.all() for is_kept in kept):
         return lattice
     at: Any = (slice(None), *np.ix_(*kept))
-    axes, blur = (tuple(a[k] for a, k in zip(own, kept, strict=True)) for own in (lattice.axes, lattice.blur))
+    axes, blur = (tuple(a[k] for a, k in zip(vectors, kept, strict=True)) for vectors in (lattice.axes, lattice.blur))
     values, weights = (np.ascontiguousarray(array[at]) for array in (lattice.values, lattice.weights))
     offsets = None if lattice.offsets is None else np.ascontiguousarray(lattice.offsets[at])
     return Lattice(axes, values, unless_equal(weights), blur, offsets, lattice.count)

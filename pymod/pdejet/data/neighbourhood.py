@@ -32,11 +32,11 @@ class Neighbourhood:
 
     def _around(self, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The indices of some of the `chosen`, and of their neighbours, nearest first."""
-        own = np.flatnonzero(chosen)
-        own = own[:: math.ceil(len(own) / MOST_ASKED)]
-        near = self._tree.query(self._tree.data[own], k=self.size + 1)[1]
+        asked = np.flatnonzero(chosen)
+        asked = asked[:: math.ceil(len(asked) / MOST_ASKED)]
+        near = self._tree.query(self._tree.data[asked], k=self.size + 1)[1]
         # Among repeated points, a sample need not come first in its own list.
-        return own, np.where(near[:, 1:] == own[:, None], near[:, :1], near[:, 1:])
+        return asked, np.where(near[:, 1:] == asked[:, None], near[:, :1], near[:, 1:])
 
     def touching(self, chosen: np.ndarray, marked: np.ndarray, most: bool = False) -> np.ndarray:
         """The indices of the `chosen` that have a `marked` neighbour, or none if chance could give as many pairs.
@@ -47,19 +47,19 @@ class Neighbourhood:
 
         if not (self.size and chosen.any() and marked.any()):
             return np.empty(0, dtype=int)
-        own, near = self._around(chosen)
+        asked, near = self._around(chosen)
         counts = marked * np.where(chosen, 0.5, 1)  # A pair of the chosen is met from both of its ends.
-        chance = near.size * (counts.sum() - counts[own].mean()) / (len(counts) - 1)
-        found = own[marked[near].any(1)]
+        chance = near.size * (counts.sum() - counts[asked].mean()) / (len(counts) - 1)
+        found = asked[marked[near].any(1)]
         # Poisson's tail. Full batches get the strictest test, as a large file has thousands of them.
         is_sure = len(found) and gammainc(counts[near].sum(), chance) < 1 / len(counts)
-        return found if is_sure and (not most or len(found) > max(len(own) / 2, 1)) else found[:0]
+        return found if is_sure and (not most or len(found) > max(len(asked) / 2, 1)) else found[:0]
 
     def are_alike(self, values: np.ndarray) -> bool:
         """Whether values resemble their nearest neighbours' beyond chance, as a constant with noise does not."""
         if self.size < 1 or values.min() == values.max():
             return False
-        own, near = self._around(np.ones(len(values), dtype=bool))
+        asked, near = self._around(np.ones(len(values), dtype=bool))
         unit = (values - values.min()) / np.ptp(values)
-        likeness = 1 - np.mean((unit[own] - unit[near[:, 0]]) ** 2) / (2 * unit.var())
-        return bool(likeness > min(SURE / math.sqrt(len(own)), ALIKE))
+        likeness = 1 - np.mean((unit[asked] - unit[near[:, 0]]) ** 2) / (2 * unit.var())
+        return bool(likeness > min(SURE / math.sqrt(len(asked)), ALIKE))

@@ -11,10 +11,10 @@ import pandas as pd
 
 from pdejet.data import cf, lazy
 from pdejet.data.hdf5 import CHUNK_CACHE
-from pdejet.data.source import Source
+from pdejet.data.source import DataSource
 
 
-def read_netcdf(path: Path) -> Source:
+def read_netcdf(path: Path) -> DataSource:
     import h5netcdf  # noqa: F401  Without it xarray raises an error of another kind.
     import h5py
     import xarray
@@ -27,23 +27,23 @@ def read_netcdf(path: Path) -> Source:
     return _source(xarray.open_groups(path, engine="h5netcdf", phony_dims="sort", **raw), file)
 
 
-def from_xarray(dataset: Any) -> Source:
+def from_xarray(dataset: Any) -> DataSource:
     whole = dataset if hasattr(dataset, "data_vars") else dataset.to_dataset(name=dataset.name or "values")
     return _source({"": whole}, {})
 
 
-def _source(groups: Mapping[str, Any], stored: Mapping[str, Any]) -> Source:
+def _source(groups: Mapping[str, Any], stored: Mapping[str, Any]) -> DataSource:
     """`stored` is the file as HDF5. Its datasets keep their cache of chunks, which h5netcdf drops after each read."""
-    source, attrs, coordinates = Source({}), {}, set()
+    source, attrs, coordinates = DataSource({}), {}, set()
     for group, dataset in groups.items():
         for name, variable in dataset.variables.items():
             label = f"{group}/{name}".lstrip("/")
             attrs[label] = _attributes(variable)
             if (values := _values(variable, name == "Times" and "XTIME" not in dataset)) is None:
                 continue
-            own: Any = stored.get(label)  # Along an unlimited dimension it may be short, and only h5netcdf pads it.
+            direct: Any = stored.get(label)  # Along an unlimited dimension it may be short, and only h5netcdf pads it.
             source.arrays[label] = (
-                own if getattr(own, "shape", None) == values.shape and own.dtype == values.dtype else values
+                direct if getattr(direct, "shape", None) == values.shape and direct.dtype == values.dtype else values
             )
             if not any(str(dim).startswith("phony_dim") for dim in variable.dims):
                 source.dims[label] = tuple(map(str, variable.dims[: len(values.shape)]))

@@ -13,14 +13,14 @@ import pyarrow.parquet as pq
 
 from pdejet.data import lazy
 from pdejet.data.columns import Table
-from pdejet.data.source import Source
+from pdejet.data.source import DataSource
 from pdejet.data.tables import from_frame
 
 MOST_LOADED = 2_000_000  # rows
 BUFFER = 1 << 20  # bytes
 
 
-def read_parquet(path: Path, dates: Sequence[str]) -> Source:
+def read_parquet(path: Path, dates: Sequence[str]) -> DataSource:
     file = pq.ParquetFile(path)
     if (length := file.metadata.num_rows) <= MOST_LOADED:
         return from_frame(file.read(use_pandas_metadata=True).to_pandas(), dates)

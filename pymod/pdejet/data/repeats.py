@@ -9,13 +9,13 @@ import numpy as np
 from pdejet.data import lazy, naming
 from pdejet.data.groups import ONE
 from pdejet.data.labels import Labels
-from pdejet.data.source import PEEK, Source
+from pdejet.data.source import PEEK, DataSource
 
 MOST_SETTINGS = 1000  # A column of numbers with more values than this was measured, and does not label runs.
 COMPARED = 20  # kinds of rows; a large table is looked at where each of these begins
 
 
-def refuse_hidden_runs(source: Source, coords: Sequence[str], known: Collection[str]) -> None:
+def refuse_hidden_runs(source: DataSource, coords: Sequence[str], known: Collection[str]) -> None:
     """`coords` label the coordinates along the rows, and `known` all arrays whose role is certain."""
     shape = source.arrays[coords[0]].shape
     for label in source.columns:
@@ -26,7 +26,7 @@ def refuse_hidden_runs(source: Source, coords: Sequence[str], known: Collection[
             continue
         labels = source.labels_of(label, shape[0] / 2 if is_label else min(shape[0] / 2, MOST_SETTINGS))
         if labels and labels.codes.shape == shape and _repeat(source, coords, labels, is_label):
-            coordinate = f"; if it is a place, pass --coord x={label!r}" * (label not in source.labels)
+            coordinate = "" if label in source.labels else f"; if it is a place, pass --coord x={label!r}"
             raise ValueError(
                 f"Its times repeat under column {label!r}, which has values such as {labels.names[0]!r} and "
                 f"{labels.names[-1]!r}. If those are runs, add it to --run, as in --run {label!r}{coordinate}; if all "
@@ -34,7 +34,7 @@ def refuse_hidden_runs(source: Source, coords: Sequence[str], known: Collection[
             )
 
 
-def _repeat(source: Source, coords: Sequence[str], labels: Labels, is_label: bool) -> bool:
+def _repeat(source: DataSource, coords: Sequence[str], labels: Labels, is_label: bool) -> bool:
     """Whether rows of different kinds cover the same points."""
     firsts = [int(np.argmax(labels.codes == code)) for code in range(min(len(labels.names), COMPARED))]
     size = PEEK if len(labels.codes) <= PEEK else PEEK // COMPARED

@@ -9,15 +9,15 @@ from typing import TypeVar
 import numpy as np
 
 from pdejet.data import lazy, naming
-from pdejet.data.choices import Choices
+from pdejet.data.choices import LoadChoices
 from pdejet.data.groups import GROUPS, ONE, as_runs, name_signals
 from pdejet.data.labels import Labels
-from pdejet.data.source import Source, listed
+from pdejet.data.source import DataSource, listed
 
 Item = TypeVar("Item")
 
 
-def runs(source: Source, choices: Choices) -> list[Source]:
+def runs(source: DataSource, choices: LoadChoices) -> list[DataSource]:
     """A source for each experiment. A dimension of experiments is found later, with the field's layout."""
     named = str([*choices.fields.values(), *(text for text in choices.coords.values() if isinstance(text, str))])
     found = []
@@ -27,7 +27,7 @@ def runs(source: Source, choices: Choices) -> list[Source]:
     return [source] if found[0] is source else chosen_runs(found, choices)
 
 
-def chosen_runs(items: list[Item], choices: Choices) -> list[Item]:
+def chosen_runs(items: list[Item], choices: LoadChoices) -> list[Item]:
     first, last = choices.crop.get(naming.RUN, (None, None))
     kept = [item for i, item in enumerate(items) if (first or 0) <= i <= (i if last is None else last)]
     if not kept:
@@ -35,7 +35,7 @@ def chosen_runs(items: list[Item], choices: Choices) -> list[Item]:
     return kept
 
 
-def _by_column(source: Source, choices: Choices, named: str) -> list[Source]:
+def _by_column(source: DataSource, choices: LoadChoices, named: str) -> list[DataSource]:
     """The rows of a table, by the values in the columns that the user names, or else in those named like `run`."""
     free = [label for label in source.labels | source.arrays if repr(label) not in named]
     if choices.run:
@@ -72,7 +72,7 @@ def _by_column(source: Source, choices: Choices, named: str) -> list[Source]:
     return found
 
 
-def _rows_of_runs(source: Source, labels: Labels, subject: str) -> tuple[dict[str, range | np.ndarray], list[str]]:
+def _rows_of_runs(source: DataSource, labels: Labels, subject: str) -> tuple[dict[str, range | np.ndarray], list[str]]:
     """Each run's rows by its name, and notes on the rows that are of no run."""
     found, notes, rows = {}, [], labels.rows()
     times = [

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Mapping
 
-from pdejet.data.source import Signal
+from pdejet.data.source import LoggedSignal
 
 # An array of structs has its index on the struct in MATLAB's older files, and on each member in those of version 7.3.
 _VALUES = re.compile(r"((?:.*/)?)signals(\[\d+\])?/values(\[\d+\])?")
 
 
-def signals(labels: Collection[str], texts: Mapping[str, str]) -> dict[str, Signal]:
+def signals(labels: Collection[str], texts: Mapping[str, str]) -> dict[str, LoggedSignal]:
     """Among the labels of a file's arrays, the signals. `texts` are the file's strings, by their labels."""
     found = {}
     for label in labels:
@@ -26,5 +26,5 @@ def signals(labels: Collection[str], texts: Mapping[str, str]) -> dict[str, Sign
                 unlabelled = title or block.rpartition("/")[2] or variable + (outer or inner)
             else:
                 unlabelled = variable
-            found[label] = Signal(caption or unlabelled, caption, block or texts.get(f"{log}blockName", ""))
+            found[label] = LoggedSignal(caption or unlabelled, caption, block or texts.get(f"{log}blockName", ""))
     return found

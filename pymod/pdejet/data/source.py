@@ -21,7 +21,7 @@ class Refusal(ValueError):
     """The file is sound, but is not opened."""
 
 
-class Signal(NamedTuple):
+class LoggedSignal(NamedTuple):
     """One that Simulink logged: what to call it, its label if it has one, and the block that it came from."""
 
     name: str
@@ -30,7 +30,7 @@ class Signal(NamedTuple):
 
 
 @dataclass
-class Source:
+class DataSource:
     """arrays: by their labels in the file. Each has `shape` and `dtype`, and is sliced like a NumPy array.
     dims: for the arrays whose dimensions have names in the file, those names.
     faults: for an array that should hold numbers and does not, why. It is an error only if the array is used.
@@ -60,7 +60,7 @@ class Source:
     rows: np.ndarray | None = None
     scalars: dict[str, Any] = field(default_factory=dict)
     labels: dict[str, Labels] = field(default_factory=dict)
-    signals: dict[str, Signal] = field(default_factory=dict)
+    signals: dict[str, LoggedSignal] = field(default_factory=dict)
     named: dict[str, str] = field(default_factory=dict)
     scopes: dict[str, str] = field(default_factory=dict)
     on_disk: dict[str, bool] = field(default_factory=dict)
@@ -97,15 +97,15 @@ class Source:
         """Some of a table's rows, as the user would look them up."""
         return f"index {listed(rows, str)}" if self.rows is None else f"row {listed(self.rows[rows], str)}"
 
-    def taken(self, rows: range | np.ndarray, without: Collection[str]) -> Source:
+    def taken(self, rows: range | np.ndarray, without: Collection[str]) -> DataSource:
         """Some of a table's rows, without some of its columns."""
-        part = Source({}, notes=list(self.notes), on_disk=self.on_disk)
+        part = DataSource({}, notes=list(self.notes), on_disk=self.on_disk)
         part.adopt(self, {label: label for label in self.columns if label not in without})
         part.arrays = {label: lazy.taken(a, 0, rows) if lazy.size(a) > 1 else a for label, a in part.arrays.items()}
         part.labels = {label: labels[rows] for label, labels in part.labels.items()}
         return part if self.rows is None else replace(part, rows=lazy.taken(self.rows, 0, rows))
 
-    def adopt(self, other: Source, labels: Mapping[str, str]) -> None:
+    def adopt(self, other: DataSource, labels: Mapping[str, str]) -> None:
         """Take another's arrays, and all that is said of them. `labels` are from the new to the old."""
         for new, old in labels.items():
             for key in ("arrays", "dims", "faults", "units", "roles", "labels", "signals"):
@@ -115,18 +115,18 @@ class Source:
                 if old in getattr(other, key):
                     getattr(self, key).add(new)
 
-    def squeezed(self) -> Source:
+    def squeezed(self) -> DataSource:
         """Without dimensions of length 1."""
-        own = replace(self, arrays={}, dims={}, scalars=dict(self.scalars))
+        squeezed = replace(self, arrays={}, dims={}, scalars=dict(self.scalars))
         for label, array in self.arrays.items():
             kept = [d for d, length in enumerate(array.shape) if length > 1]
             if lazy.size(array) == 1:
-                own.scalars[label] = lazy.loaded(array).reshape(())
+                squeezed.scalars[label] = lazy.loaded(array).reshape(())
             elif lazy.size(array):
-                own.arrays[label] = lazy.arranged(array, kept)
+                squeezed.arrays[label] = lazy.arranged(array, kept)
                 if label in self.dims:
-                    own.dims[label] = tuple(self.dims[label][d] for d in kept)
-        return own
+                    squeezed.dims[label] = tuple(self.dims[label][d] for d in kept)
+        return squeezed
 
     def find(self, text: str) -> str:
         """The label that the user means: as written, in any case and without units, or with [row] or [:,column].
@@ -183,7 +183,7 @@ class Source:
         return "; ".join([f"It has {shapes}", *self.notes, *self.text_notes()]) + "."
 
     def text_notes(self) -> list[str]:
-        words = {label: own.names for label, own in self.labels.items() if label not in self.arrays}
+        words = {label: column.names for label, column in self.labels.items() if label not in self.arrays}
         return [f"column {label!r} is text, such as {names[0]!r}, and left out" for label, names in words.items()]
 
 

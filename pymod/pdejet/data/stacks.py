@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from pdejet.data import lazy, naming, numbering, times
-from pdejet.data.choices import Choices
-from pdejet.data.experiment import Experiment
+from pdejet.data.choices import LoadChoices
+from pdejet.data.experiment import RawExperiment
 from pdejet.data.joining import joined
 from pdejet.data.source import listed
 
@@ -28,7 +28,7 @@ def in_folder(folder: Path, suffixes: Collection[str]) -> list[Path]:
     return numbering.in_order([path for path in paths if path.suffix.lower() == suffix])
 
 
-def ordered(paths: Sequence[Path], name: str, choices: Choices) -> list[Path]:
+def ordered(paths: Sequence[Path], name: str, choices: LoadChoices) -> list[Path]:
     """By the numbers in their names, if they have some: a shell's pattern puts 10 before 2."""
     if numbering.numbers(paths) is None:
         return list(paths)
@@ -41,13 +41,13 @@ def ordered(paths: Sequence[Path], name: str, choices: Choices) -> list[Path]:
     return found
 
 
-def is_placed(name: str, choices: Choices) -> bool:
+def is_placed(name: str, choices: LoadChoices) -> bool:
     """Whether the user said where the files lie, other than by naming an array in them."""
     given = choices.coords.get(name, "")
     return name in choices.even or not isinstance(given, str) or given == NAMES
 
 
-def without(name: str, choices: Choices) -> Choices:
+def without(name: str, choices: LoadChoices) -> LoadChoices:
     """The choices that bear on one file."""
     if not is_placed(name, choices):
         return choices
@@ -55,7 +55,7 @@ def without(name: str, choices: Choices) -> Choices:
     return replace(choices, **rest)  # type: ignore[arg-type]
 
 
-def positions(paths: Sequence[Path], name: str, choices: Choices, frames: bool = False) -> tuple[np.ndarray, str]:
+def positions(paths: Sequence[Path], name: str, choices: LoadChoices, frames: bool = False) -> tuple[np.ndarray, str]:
     """The coordinate of each file, and a note that says so. A film's `frames` need no numbers."""
     given, numbers = choices.coords.get(name, ""), numbering.numbers(paths)
     even = numbers is not None and np.allclose(np.diff(numbers), numbers[1] - numbers[0], atol=0)
@@ -80,11 +80,13 @@ def positions(paths: Sequence[Path], name: str, choices: Choices, frames: bool =
             + ("." if numbers is None else f", or take their numbers as they are with --coord {name}={NAMES}.")
         )
     note = f"coordinate {name}: {len(paths)} files, from {paths[0].name} at {values[0]:g} to {paths[-1].name} at "
-    gaps = name in choices.even and numbers is not None and not even
-    return values, f"{note}{values[-1]:g}" + "; their numbers are uneven, so some may be missing" * gaps
+    note += f"{values[-1]:g}"
+    if name in choices.even and numbers is not None and not even:
+        note += "; their numbers are uneven, so some may be missing"
+    return values, note
 
 
-def stacked(pieces: Sequence[Experiment], paths: Sequence[Path], name: str, choices: Choices) -> Experiment:
+def stacked(pieces: Sequence[RawExperiment], paths: Sequence[Path], name: str, choices: LoadChoices) -> RawExperiment:
     """The files' experiments as one. Each file's own value of the coordinate holds, unless the user gave others."""
     note = f"coordinate {name}: from each of {len(paths)} files"
     if is_placed(name, choices) or not any(name in piece.coords for piece in pieces):
@@ -101,13 +103,13 @@ def stacked(pieces: Sequence[Experiment], paths: Sequence[Path], name: str, choi
                 f"{path} has {list(piece.fields)} along {list(piece.coords)}, but {paths[0]} has {list(first.fields)} "
                 f"along {list(first.coords)}. Name the columns alike, or choose with --field u=A,B."
             )
-        for own, clock in piece.coords.items():  # One sensor may start before midnight, and the next after.
-            if clock.dtype.kind == first.coords[own].dtype.kind == "m" and naming.coordinate(name) != "t":
-                apart = (np.nanmin(first.coords[own]) - np.nanmin(clock)) / times.DAY
-                piece.coords[own] = clock + round(apart) * times.DAY
+        for coord, clock in piece.coords.items():  # One sensor may start before midnight, and the next after.
+            if clock.dtype.kind == first.coords[coord].dtype.kind == "m" and naming.coordinate(name) != "t":
+                apart = (np.nanmin(first.coords[coord]) - np.nanmin(clock)) / times.DAY
+                piece.coords[coord] = clock + round(apart) * times.DAY
     notes, whole_pieces = [note, *first.notes], [piece.without_blanks() for piece in pieces]
     for piece, kept, path in zip(pieces, whole_pieces, paths, strict=True):
-        notes += [f"{path.name}: {own}" for own in kept.notes[len(piece.notes) :]]
+        notes += [f"{path.name}: {remark}" for remark in kept.notes[len(piece.notes) :]]
     pieces = whole_pieces
     if all(lazy.size(piece.coords[name]) == 1 for piece in pieces):
         pieces = [piece.each(lambda array: lazy.arranged(array, [None, *range(len(array.shape))])) for piece in pieces]

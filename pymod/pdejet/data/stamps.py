@@ -9,7 +9,7 @@ from itertools import groupby
 import numpy as np
 
 from pdejet.data import lazy, naming, times
-from pdejet.data.source import PEEK, Source
+from pdejet.data.source import PEEK, DataSource
 
 NUMBERS = "none"  # as an order of dates: numbers are only numbers
 _TAILS = ("", "hh", "hhmm", "hhmmss")
@@ -72,7 +72,7 @@ def check_century(dates: np.ndarray | lazy.Lazy, place: str) -> None:
         raise ValueError(f"The years in {place} have two digits, and their century is unclear. Write all four.")
 
 
-def read_stamps(source: Source, named: Collection[str], orders: Sequence[str]) -> list[str]:
+def read_stamps(source: DataSource, named: Collection[str], orders: Sequence[str]) -> list[str]:
     """Turn the numbers that are dates into dates, in the `named` arrays and those named like time, and say so."""
     notes = []
     for label, array in source.arrays.items():
@@ -94,7 +94,7 @@ def read_stamps(source: Source, named: Collection[str], orders: Sequence[str]) -
     return notes
 
 
-def _spelling(source: Source, label: str, orders: Sequence[str]) -> str | None:
+def _spelling(source: DataSource, label: str, orders: Sequence[str]) -> str | None:
     """How an array's numbers spell dates; None if they are plain numbers."""
     array = source.arrays[label]
     head = lazy.loaded(array, (slice(max(1, PEEK * array.shape[0] // lazy.size(array))),))
@@ -108,9 +108,9 @@ def _spelling(source: Source, label: str, orders: Sequence[str]) -> str | None:
     fitting = {order: spelling for (order, spelling), share in reversed(shares.items()) if share == 1}
     if "ym" in fitting and "week" not in label.lower():
         del fitting["yw"]
-    fitting = {order: own for order, own in fitting.items() if _is_likely(numbers, own, says_date)}
+    fitting = {order: form for order, form in fitting.items() if _is_likely(numbers, form, says_date)}
     if not fitting:  # Dates with a few slips among them are an error, and not numbers.
-        return next((own for (_, own), share in shares.items() if share > 0.5 and _is_plain(own, says_date)), None)
+        return next((form for (_, form), share in shares.items() if share > 0.5 and _is_plain(form, says_date)), None)
     (spelling, *others), is_whole = fitting.values(), not (numbers % 1).any()
     if not others and not orders and is_whole and (_is_plain(spelling, True) or says_date):
         return spelling
@@ -149,7 +149,7 @@ def _is_likely(numbers: np.ndarray, spelling: str, says_date: bool) -> bool:
     return len(steps) > 1 and not np.allclose(elapsed / elapsed.sum(), steps / steps.sum(), rtol=1e-3, atol=0)
 
 
-def _converted(source: Source, label: str, spelling: str) -> np.ndarray | lazy.Lazy:
+def _converted(source: DataSource, label: str, spelling: str) -> np.ndarray | lazy.Lazy:
     def checked(numbers: np.ndarray) -> np.ndarray:
         moments = decoded(numbers, spelling, STATED_YEARS)
         if len(unread := numbers[np.isnat(moments) & ~np.isnan(numbers)]):

@@ -25,13 +25,13 @@ from pdejet.data.heading import (
     tableness,
     used_columns,
 )
-from pdejet.data.source import Source, listed
+from pdejet.data.source import DataSource, listed
 
 SEPARATORS = ("\t", ";", "|", ",", " ")
 TEXT = {"encoding": "utf-8-sig", "errors": "replace"}  # Only names can hold other bytes.
 
 
-def read_text(path: Path, dates: Sequence[str]) -> Source:
+def read_text(path: Path, dates: Sequence[str]) -> DataSource:
     with path.open(**TEXT) as file:  # type: ignore[call-overload]
         lines = list(islice(file, HEAD))
     if any("\0" in line for line in lines):
@@ -68,7 +68,7 @@ def read_text(path: Path, dates: Sequence[str]) -> Source:
     return _source(rows, first, body, decimal, dates)
 
 
-def read_spreadsheet(path: Path, dates: Sequence[str]) -> Source:
+def read_spreadsheet(path: Path, dates: Sequence[str]) -> DataSource:
     """With openpyxl itself, since pandas turns error values into blanks."""
     from openpyxl import load_workbook
 
@@ -85,14 +85,14 @@ def read_spreadsheet(path: Path, dates: Sequence[str]) -> Source:
                 sources[sheet.title] = _source(rows, first, cells.iloc[first:].infer_objects(), ".", dates)
     if len(sources) == 1:
         return next(iter(sources.values()))
-    book = Source({})
+    book = DataSource({})
     for name, sheet in sources.items():
         book.adopt(sheet, {f"{name}/{label}": label for label in sheet.columns})
         book.notes += [f"in sheet {name!r}, {note}" for note in sheet.notes]
     return book
 
 
-def from_frame(frame: pd.DataFrame, dates: Sequence[str]) -> Source:
+def from_frame(frame: pd.DataFrame, dates: Sequence[str]) -> DataSource:
     """A long table, or a matrix whose index and columns are coordinates."""
     if all(map(is_value, frame.columns)) and not isinstance(frame.columns, pd.RangeIndex):
         header = [f"{frame.index.name or ''}\\{frame.columns.name or ''}", *frame.columns]
@@ -102,7 +102,7 @@ def from_frame(frame: pd.DataFrame, dates: Sequence[str]) -> Source:
         frame = frame.reset_index(drop=not named, allow_duplicates=True)
         header = ["time" if label == "index" and named else f" {label}".strip() for label in frame.columns]
     table = Table(header, [cells for _, cells in frame.items()], dates=dates)
-    return table.without(frame.isna().all(axis=1).to_numpy()).source() if frame.size else Source({})
+    return table.without(frame.isna().all(axis=1).to_numpy()).source() if frame.size else DataSource({})
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -121,7 +121,7 @@ def _refuse_cut_off(path: Path, separator: str, rows: Sequence[Row], body: pd.Da
         raise ValueError(f"line {body.index[-1]} ends after {len(last)} of {usual} values. Remove or complete it")
 
 
-def _source(head: Sequence[Row], first: int, body: pd.DataFrame, decimal: str, dates: Sequence[str]) -> Source:
+def _source(head: Sequence[Row], first: int, body: pd.DataFrame, decimal: str, dates: Sequence[str]) -> DataSource:
     """`head` holds the file's leading rows, and `body` all from the `first` row of values on."""
     header, units = names_and_units(head[:first], head[first:])
     header, units = ([*row, *[""] * (body.shape[1] - len(row))] for row in (header, units))

@@ -12,7 +12,7 @@ import numpy as np
 from pdejet.data import lazy, naming
 from pdejet.data.blocks import tiles
 from pdejet.data.labels import STRIDE
-from pdejet.data.source import Source
+from pdejet.data.source import DataSource
 from pdejet.data.units import same_unit
 from pdejet.ranks import ALONE
 
@@ -66,7 +66,7 @@ def counted(values: Any, unit: str | None) -> tuple[Any, str, str]:
     return elapsed(lazy.loaded(values)), name, first
 
 
-def join_date_and_clock(source: Source) -> list[str]:
+def join_date_and_clock(source: DataSource) -> list[str]:
     """Add a logger's column of dates to its column of clock times, and say so."""
     dates = [label for label, array in source.arrays.items() if array.dtype.kind == "M"]
     clocks = [label for label in source.clocks if label in source.arrays and naming.coordinate(label) == "t"]
@@ -92,7 +92,7 @@ def past_midnight(clock: np.ndarray, places: Sequence[Any]) -> np.ndarray:
         if 2 * len(moves) < len(days) and len(np.unique(points[np.r_[0, moves]], axis=0)) > len(moves):
             series = np.split(days, moves)
     shift = np.zeros(clock.shape, int)
-    shift[known] = np.concatenate([_midnights(own) + np.round(days[0] - own[0]) for own in series])
+    shift[known] = np.concatenate([_midnights(record) + np.round(days[0] - record[0]) for record in series])
     return clock + shift * DAY
 
 

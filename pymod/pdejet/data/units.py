@@ -68,9 +68,11 @@ def spelled(powers: Powers, raised: Callable[[str, Fraction], str] = _raised, do
         symbol = "day" if symbol == "d" else symbol.replace("μ", "µ")
         return symbol if is_whole or re.fullmatch(r"(?:[^\W\d]|[°%])+(?<![²³])", symbol) else f"({symbol})"
 
-    ordered = sorted(powers, key=lambda own: (own.removeprefix("m") in ("s", "in", "h", "d", "yr", "frame"), own))
+    ordered = sorted(
+        powers, key=lambda symbol: (symbol.removeprefix("m") in ("s", "in", "h", "d", "yr", "frame"), symbol)
+    )
     above, below = ([raised(bracketed(s), abs(powers[s])) for s in ordered if sign * powers[s] > 0] for sign in (1, -1))
-    divisor = f"/({dot.join(below)})" if len(below) > 1 else "".join(f"/{own}" for own in below)
+    divisor = f"/({dot.join(below)})" if len(below) > 1 else "".join(f"/{symbol}" for symbol in below)
     return (dot.join(above) or "1") + divisor
 
 
@@ -94,7 +96,7 @@ def _read(unit: str) -> tuple[Powers, bool]:
         is_sure &= not (is_name or (is_below and not slash))
         is_below = bool(slash)
     words = [factor for factor in found if not factor[1] and not factor[4]]  # as in "deg F" or "arbitrary units"
-    is_phrase = len(words) > 1 and not re.search("[*·]", text) and any(_symbol(own[2]) not in _KNOWN for own in words)
+    is_phrase = len(words) > 1 and not re.search("[*·]", text) and any(_symbol(word[2]) not in _KNOWN for word in words)
     return powers, is_sure and not is_phrase
 
 

@@ -53,7 +53,8 @@ class Alternative:
         notes = [f"{name} = {value:.4g}" for name, value in self.parameters.items()]
         notes += [f"{term} varies" for terms in self.varying.values() for term in terms]
         if self.refitted:
-            return "; ".join(as_text(self.coefficients)) + f" ({', '.join(notes)})" * bool(notes)
+            equations = "; ".join(as_text(self.coefficients))
+            return f"{equations} ({', '.join(notes)})" if notes else equations
         listed = "; ".join(f"{side}: {', '.join(terms) or 0}" for side, terms in self.coefficients.items())
         return f"{listed} ({', '.join([*notes, 'not refitted'])})"
 
@@ -63,11 +64,10 @@ class Alternative:
 
         def part(side: str, term: str) -> str:
             along = self.varying.get(side, {}).get(term)
-            return (
-                next(free)
-                + (f"({', '.join(along)})" if along else "")
-                + (f"*({term})" if is_sum(term) else f"*{term}") * (term != "1")
-            )
+            coefficient = next(free) + (f"({', '.join(along)})" if along else "")
+            if term == "1":
+                return coefficient
+            return f"{coefficient}*({term})" if is_sum(term) else f"{coefficient}*{term}"
 
         return [
             f"{side} = {' + '.join(part(side, term) for term in terms) or 0}"
@@ -155,13 +155,15 @@ class Answer:
         """The profiles are shown as c1, c2 and so on."""
         taken = (*self.names.axes, *self.names.fields, *self.names.custom, *self.names.unknowns)
         free = (name for number in count(1) if (name := f"c{number}") not in taken)
-        return {(side, term): (next(free), own) for side, terms in self.profiles.items() for term, own in terms.items()}
+        return {
+            (side, term): (next(free), curve) for side, terms in self.profiles.items() for term, curve in terms.items()
+        }
 
     def lines(self) -> list[str]:
         """The equations as text, as they were written if they were given, and then the values of their names."""
         labels = self._labels()
         named = (*labels.values(), *forms.singly(self.parameters))
-        values = [forms.value_as_text(name, own, self._powers(name)) for name, own in named]
+        values = [forms.value_as_text(name, value, self._powers(name)) for name, value in named]
         equations = self.model or as_text(self.coefficients, labels, self._powers)
         return [*equations, *([f"with {', '.join(values)}"] if values else [])]
 
@@ -211,12 +213,13 @@ class Answer:
         cells = [
             (
                 forms.label_as_latex(name, self.names),
-                *(latex_digits(tables.digits(own)) for own in numbers),
+                *(latex_digits(tables.digits(number)) for number in numbers),
                 forms.unit_as_latex(self._powers(name)),
             )
             for name, *numbers, _ in self._rows()
         ]
-        return f"\\[ {self.to_latex()} \\]\n" + f"\n{portable(tables.as_tabular(cells))}\n" * bool(cells)
+        equations = f"\\[ {self.to_latex()} \\]\n"
+        return f"{equations}\n{portable(tables.as_tabular(cells))}\n" if cells else equations
 
     def __str__(self) -> str:
         lines = [*self.lines(), "", f"{self.status}: {self.message}"]

@@ -23,7 +23,7 @@ def require_covered(points: np.ndarray, box: np.ndarray, samples: np.ndarray, ax
     from pdejet.prediction.holes import holes
 
     if (is_hole := holes(samples[:, 1:], box[:, 1:])) and len(lost := far[is_hole(far)]):
-        place = ", ".join(f"{axis} = {own:.6g}" for axis, own in zip(axes[1:], lost[0], strict=True))
+        place = ", ".join(f"{axis} = {value:.6g}" for axis, value in zip(axes[1:], lost[0], strict=True))
         raise ValueError(f"{place} is in a hole of the data, {REMEDY}")
 
 

@@ -69,9 +69,11 @@ def derived(
         rules.total(tuple((term, 1) for term in (names.parse(side), *right)), leading=1)
     found = {}
     for key, form in _solved([rules.firm, rules.weak]).items():
-        rest = {own: -power for own, power in form.items() if own != key and own.kind != "rule"}
-        if isinstance(key.name, str) and all(own.kind == "symbol" and own.exponents == key.exponents for own in rest):
-            found[key.name] = {str(own.name): power for own, power in rest.items()}
+        rest = {other: -power for other, power in form.items() if other != key and other.kind != "rule"}
+        if isinstance(key.name, str) and all(
+            other.kind == "symbol" and other.exponents == key.exponents for other in rest
+        ):
+            found[key.name] = {str(other.name): power for other, power in rest.items()}
     return found
 
 
@@ -94,8 +96,8 @@ class _Rules:
         return whole
 
     def part(self, term: Term, weight: float) -> Form:
-        is_pure = any(math.isclose(abs(weight), own) for own in PURE)
-        return _sum(*((self.factor(own), power) for own, power in term), (_sought(object()), not is_pure))
+        is_pure = any(math.isclose(abs(weight), pure) for pure in PURE)
+        return _sum(*((self.factor(factor), power) for factor, power in term), (_sought(object()), not is_pure))
 
     def factor(self, factor: Factor) -> Form:
         match factor:
@@ -109,7 +111,7 @@ class _Rules:
                 return self.total(factor.parts)
             case Differential(inner, along):
                 each = [self.per({}, axes) for axes in along]
-                alike = each[0] if all(own == each[0] for own in each) else _sought(object())
+                alike = each[0] if all(per_axes == each[0] for per_axes in each) else _sought(object())
                 return _sum((self.total(inner.parts), 1), (alike, 1))
             case Delay(jet, lag):
                 self.firm.append(_sum((self.total(lag.parts), 1), (self.named(self.time), -1)))

@@ -58,7 +58,7 @@ def model_as_latex(model: Sequence[str], names: Names) -> list[str]:
 
 def values_as_latex(parameters: Mapping[str, Any], units: Units) -> list[str]:
     """Of the unknown numbers."""
-    listed = {name: own if isinstance(own, list) else [own] for name, own in parameters.items()}
+    listed = {name: value if isinstance(value, list) else [value] for name, value in parameters.items()}
     return [
         f"{latex_unknown(name)} = " + _quantity_as_latex(r",\ ".join(map(latex_number, values)), units(name))
         for name, values in listed.items()
@@ -68,7 +68,7 @@ def values_as_latex(parameters: Mapping[str, Any], units: Units) -> list[str]:
 
 def unit_as_latex(powers: Powers | None) -> str:
     def raised(symbol: str, power: Fraction) -> str:
-        return latex_text(symbol) + f"^{{{power}}}" * (power != 1)
+        return latex_text(symbol) if power == 1 else f"{latex_text(symbol)}^{{{power}}}"
 
     return "" if powers is None else spelled(powers, raised, r"\,")
 
@@ -77,9 +77,11 @@ def label_as_latex(label: str, names: Names) -> str:
     """That of a row of the table: `u_t: u_xx`, `D`, `D[0]` or `D(x = 1)`."""
     side, colon, term = label.partition(": ")
     if colon:
-        return r"\colon ".join(latex_term(names.parse(own), names) for own in (side, term))
+        return r"\colon ".join(latex_term(names.parse(text), names) for text in (side, term))
     name = re.split(r"[(\[]", label)[0]
-    return latex_unknown(name) + latex_text(label[len(name) :].replace(" = ", "=")) * (name != label)
+    if name == label:
+        return latex_unknown(name)
+    return latex_unknown(name) + latex_text(label[len(name) :].replace(" = ", "="))
 
 
 def _quantity_as_latex(number: str, powers: Powers | None) -> str:
@@ -108,8 +110,11 @@ def as_sympy(equations: Sequence[tuple[Parts, Parts]], names: Names) -> list[Any
 
 def singly(parameters: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """Each value and its label: `D[0]` is that of the first experiment."""
-    for name, own in parameters.items():
-        yield from ((f"{name}[{k}]", value) for k, value in enumerate(own)) if isinstance(own, list) else [(name, own)]
+    for name, fitted in parameters.items():
+        if isinstance(fitted, list):
+            yield from ((f"{name}[{k}]", value) for k, value in enumerate(fitted))
+        else:
+            yield name, fitted
 
 
 def value_as_text(name: str, value: float | Curve, unit: Powers | None) -> str:

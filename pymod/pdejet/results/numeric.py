@@ -19,8 +19,8 @@ def with_values(term: Term, names: Names, parameters: Mapping[str, Any], experim
             return None
         if leaf.name not in parameters:
             raise ValueError(f"This result has no value for {leaf.name!r}. It has values for {list(parameters)}.")
-        own = own[experiment] if isinstance(own := parameters[leaf.name], list) else own
-        return _cosines(own, leaf.arguments) if isinstance(leaf, Applied) else ((ONE, own),)
+        fitted = fitted[experiment] if isinstance(fitted := parameters[leaf.name], list) else fitted
+        return _cosines(fitted, leaf.arguments) if isinstance(leaf, Applied) else ((ONE, fitted),)
 
     return substituted(((term, 1),), value, names)
 

@@ -55,8 +55,8 @@ class Result(Answer):
             return super().numeric_equations(experiment)
 
         def numeric(parts: Parts) -> Parts:
-            own = (times(with_values(term, self.names, self.parameters, experiment), ONE, w) for term, w in parts)
-            return sum(own, ())
+            weighted = (times(with_values(term, self.names, self.parameters, experiment), ONE, w) for term, w in parts)
+            return sum(weighted, ())
 
         sides = [Parser(text, self.names, is_equation=True).sides() for text in self.model]
         return [(numeric(left), numeric(right)) for left, right in sides]

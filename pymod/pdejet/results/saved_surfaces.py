@@ -43,7 +43,7 @@ def restored(description: dict[str, Any], arrays: Arrays) -> list[Surface]:
 
 def with_module(surfaces: Sequence[Surface], surrogate: nn.Module) -> list[Surface]:
     """With the saved weights in copies of the user's module."""
-    return [replace(own, pieces=[_revived(piece, surrogate) for piece in own.pieces]) for own in surfaces]
+    return [replace(surface, pieces=[_revived(piece, surrogate) for piece in surface.pieces]) for surface in surfaces]
 
 
 def _listed(frame: Frame) -> dict[str, list[float]]:

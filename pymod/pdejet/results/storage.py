@@ -112,7 +112,7 @@ def _describe_curve(arrays: Arrays, function: Any) -> dict[str, Any]:
 def _value(entry: Any, arrays: Arrays) -> Any:
     """A number, a function, or a list of those."""
     if not isinstance(entry, dict):
-        return [_value(own, arrays) for own in entry] if isinstance(entry, list) else entry
+        return [_value(saved, arrays) for saved in entry] if isinstance(entry, list) else entry
     basis = Basis(tuple(entry["arguments"]), tuple(entry["low"]), tuple(entry["high"]), entry["highest"])
     return Curve(basis, arrays[f"{entry['key']}/weights"], arrays[f"{entry['key']}/root"])
 
@@ -130,12 +130,12 @@ def _result(kind: type[Kind], description: dict[str, Any], arrays: Arrays, surfa
     }
     answer["alternatives"] = [Alternative(**other) for other in answer["alternatives"]]
     if description["version"] > 1:
-        answer["parameters"] = values = {name: _value(own, arrays) for name, own in answer["parameters"].items()}
+        answer["parameters"] = values = {name: _value(saved, arrays) for name, saved in answer["parameters"].items()}
         answer["parameter_intervals"] = {
-            n: _interval(values[n], own) for n, own in answer["parameter_intervals"].items()
+            n: _interval(values[n], saved) for n, saved in answer["parameter_intervals"].items()
         }
         answer["profiles"] = {
-            side: {term: _value(own, arrays) for term, own in terms.items()}
+            side: {term: _value(saved, arrays) for term, saved in terms.items()}
             for side, terms in answer["profiles"].items()
         }
         answer["uncertainty"] = Uncertainty(description["covariance"], arrays["covariance"])

@@ -75,11 +75,11 @@ class Surface:
         out = np.empty((len(columns.terms), len(points)))
         for start in range(0, len(points), CHUNK):
             chunk = points[start : start + CHUNK]
-            owners, pasts = self._owners(chunk), {own: self._past(own, chunk, columns) for own in columns.delays}
+            owners, pasts = self._owners(chunk), {delay: self._past(delay, chunk, columns) for delay in columns.delays}
             for number, piece in enumerate(self.pieces):
-                own = slice(None) if owners is None else np.flatnonzero(owners == number)
-                delayed = {delay: past[own] for delay, past in pasts.items()}
-                out[:, start : start + CHUNK][:, own] = _evaluate(piece, chunk[own], columns, delayed)
+                inside = slice(None) if owners is None else np.flatnonzero(owners == number)
+                delayed = {delay: past[inside] for delay, past in pasts.items()}
+                out[:, start : start + CHUNK][:, inside] = _evaluate(piece, chunk[inside], columns, delayed)
         return out
 
     def _past(self, delay: Delay, points: np.ndarray, columns: Columns) -> Tensor:

@@ -25,9 +25,9 @@ def rounded(value: float, low: float, high: float) -> list[Decimal]:
     """All three to the second digit of the interval's half width. Where it has none, to four digits."""
     half = (high - low) / 2
     if not (0 < half < math.inf and math.isfinite(value)):
-        return [Decimal(f"{own:.4g}") for own in (value, low, high)]
+        return [Decimal(f"{number:.4g}") for number in (value, low, high)]
     last = Decimal(f"{max(half, abs(value) * 1e-14):.1e}").adjusted() - 1
-    return [Decimal(round(Decimal(float(own)).scaleb(-last))).scaleb(last) for own in (value, low, high)]
+    return [Decimal(round(Decimal(float(number)).scaleb(-last))).scaleb(last) for number in (value, low, high)]
 
 
 def digits(number: Decimal) -> str:
@@ -40,7 +40,7 @@ def supported(values: Any, intervals: Any) -> Any:
     if intervals is None or callable(values):
         return values
     if isinstance(values, dict):
-        return {key: supported(own, intervals.get(key)) for key, own in values.items()}
+        return {key: supported(value, intervals.get(key)) for key, value in values.items()}
     return (
         list(map(supported, values, intervals)) if isinstance(values, list) else float(rounded(values, *intervals)[0])
     )
@@ -53,7 +53,7 @@ def listed(label: str, value: float | Curve, interval: Any) -> Iterator[tuple[st
         return
     arguments = value.basis.arguments
     for place in np.reshape(value.basis.grid(PLACES[len(arguments) - 1]), (len(arguments), -1)).T.tolist():
-        at = ", ".join(f"{name} = {own:.6g}" for name, own in zip(arguments, place, strict=True))
+        at = ", ".join(f"{name} = {position:.6g}" for name, position in zip(arguments, place, strict=True))
         low, high = value.band(*place)
         yield f"{label}({at})", float(value(*place)), float(low), float(high)
 
@@ -61,10 +61,10 @@ def listed(label: str, value: float | Curve, interval: Any) -> Iterator[tuple[st
 def as_csv(header: Sequence[str], lines: Iterable[Sequence[Any]]) -> str:
     """Any part of a text that a spreadsheet could take for a formula gets an apostrophe before it."""
 
-    def cell(own: Any) -> Any:
-        if isinstance(own, Decimal):
-            return digits(own)
-        return FORMULA.sub("'", own) if isinstance(own, str) else own
+    def cell(content: Any) -> Any:
+        if isinstance(content, Decimal):
+            return digits(content)
+        return FORMULA.sub("'", content) if isinstance(content, str) else content
 
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(cell, line) for line in (header, *lines))
     return text.getvalue()

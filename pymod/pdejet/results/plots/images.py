@@ -11,7 +11,7 @@ from matplotlib.colors import Normalize
 from scipy.spatial import KDTree
 
 from pdejet.results.plots import lines
-from pdejet.results.plots.page import ROW, WIDTH, Block, plain, say, unit
+from pdejet.results.plots.page import ROW, WIDTH, PageBlock, plain, say, unit
 from pdejet.results.plots.scene import Scene
 
 PIXELS, FILM_PIXELS = 300, 120  # along each side
@@ -64,8 +64,8 @@ def _owners(points: np.ndarray, pixels: np.ndarray) -> np.ndarray:
 def scale(planes: Sequence[Plane], kind: str) -> dict[str, Any]:
     """Fields share colours that span the data and the fit, so that a wild fit shows. Differences centre on 0."""
 
-    def ends(own: str, tails: Sequence[float] = TAILS) -> np.ndarray:
-        values = np.array([each.pictures[own] for each in planes])
+    def ends(shown: str, tails: Sequence[float] = TAILS) -> np.ndarray:
+        values = np.array([each.pictures[shown] for each in planes])
         return np.quantile(finite, tails) if (finite := values[np.isfinite(values)]).size else np.empty(0)
 
     if "−" in kind:
@@ -75,27 +75,27 @@ def scale(planes: Sequence[Plane], kind: str) -> dict[str, Any]:
     return {"cmap": "viridis", "norm": Normalize(both.min(), both.max())}
 
 
-def _show(panel: Any, scene: Scene, own: Plane, kind: str, colours: dict[str, Any], aspect: str) -> Any:
-    extent = [end[axis] for axis in own.axes for end in (scene.low, scene.high)]
-    return panel.imshow(own.pictures[kind], origin="lower", extent=extent, aspect=aspect, gid=kind, **colours)
+def _show(panel: Any, scene: Scene, section: Plane, kind: str, colours: dict[str, Any], aspect: str) -> Any:
+    extent = [end[axis] for axis in section.axes for end in (scene.low, scene.high)]
+    return panel.imshow(section.pictures[kind], origin="lower", extent=extent, aspect=aspect, gid=kind, **colours)
 
 
-def space_time(panel: Any, scene: Scene, name: str, own: Plane, kind: str) -> None:
+def space_time(panel: Any, scene: Scene, name: str, section: Plane, kind: str) -> None:
     panel.set_title(plain(f"{name}: {kind}"))
     if "simulation" in kind and (reason := scene.why_not_simulated(name)):
         say(panel, reason if kind == "simulation" else "No simulation.")
         return
-    image = _show(panel, scene, own, kind, scale([own], kind), "auto")
-    panel.set(xlabel=scene.label(scene.axes[own.axes[0]]), ylabel=scene.label(scene.axes[own.axes[1]]))
+    image = _show(panel, scene, section, kind, scale([section], kind), "auto")
+    panel.set(xlabel=scene.label(scene.axes[section.axes[0]]), ylabel=scene.label(scene.axes[section.axes[1]]))
     panel.figure.colorbar(image, ax=panel, label=plain(unit(scene.result, name)), pad=0.02)
 
 
-def dense(scene: Scene, name: str) -> list[Block]:
+def dense(scene: Scene, name: str) -> list[PageBlock]:
     def pictures(strip: Any) -> None:
         data, fit, simulation, trace, *left = strip.subplots(2, 3).flat
-        own = plane(scene, name, [1, 0])
+        section = plane(scene, name, [1, 0])
         for panel, kind in zip((data, fit, simulation, *left), KINDS, strict=True):
-            space_time(panel, scene, name, own, kind)
+            space_time(panel, scene, name, section, kind)
         lines.section(trace, scene, name, 0, [scene.middle(1)])
 
     def profiles(strip: Any) -> None:
@@ -103,10 +103,10 @@ def dense(scene: Scene, name: str) -> list[Block]:
             lines.section(panel, scene, name, 1, [time])
         lines.legend(strip, not scene.why_not_simulated(name))
 
-    return [Block(1.8 * ROW, pictures), Block(0.85 * ROW, profiles)]
+    return [PageBlock(1.8 * ROW, pictures), PageBlock(0.85 * ROW, profiles)]
 
 
-def film(scene: Scene, name: str, is_sparse: bool = False) -> list[Block]:
+def film(scene: Scene, name: str, is_sparse: bool = False) -> list[PageBlock]:
     """In three space dimensions, of the slice through the middle of the last. Sparse samples are dots on it."""
     middle = [scene.middle(axis) for axis in range(3, len(scene.axes))]
     planes = [plane(scene, name, [1, 2], [time, *middle], FILM_PIXELS) for time in scene.spread(0, FRAMES)]
@@ -117,7 +117,7 @@ def film(scene: Scene, name: str, is_sparse: bool = False) -> list[Block]:
     ]
     _, wide, high, *_ = scene.high - scene.low
     height = np.clip((WIDTH - 2 * MARGIN) / len(planes) * high / wide, *FRAME_HEIGHTS)
-    return [Block(len(kinds) * height + MARGIN, partial(_frames, scene, name, planes, kinds))]
+    return [PageBlock(len(kinds) * height + MARGIN, partial(_frames, scene, name, planes, kinds))]
 
 
 def _frames(scene: Scene, name: str, planes: Sequence[Plane], kinds: Sequence[str], strip: Any) -> None:
@@ -126,18 +126,18 @@ def _frames(scene: Scene, name: str, planes: Sequence[Plane], kinds: Sequence[st
     aspect = "equal" if scene.result.unit(across) == scene.result.unit(up) else "auto"
     for row, kind in zip(grid, kinds, strict=True):
         colours = scale(planes, kind)
-        images = [_show(panel, scene, own, kind, colours, aspect) for panel, own in zip(row, planes, strict=True)]
-        for panel, own in zip(row, planes, strict=True) if "data" not in kinds else ():
-            panel.scatter(*own.samples[:2], c=own.samples[2], edgecolors="white", clip_on=False, **colours)
+        images = [_show(panel, scene, frame, kind, colours, aspect) for panel, frame in zip(row, planes, strict=True)]
+        for panel, frame in zip(row, planes, strict=True) if "data" not in kinds else ():
+            panel.scatter(*frame.samples[:2], c=frame.samples[2], edgecolors="white", clip_on=False, **colours)
         strip.colorbar(images[0], ax=row, label=scene.label(name), pad=0.01, aspect=12, shrink=0.9)
         row[0].set_ylabel(f"{kind}\n{scene.label(up)}")
-    for top, bottom, own in zip(grid[0], grid[-1], planes, strict=True):
-        top.set_title(own.words)
+    for top, bottom, frame in zip(grid[0], grid[-1], planes, strict=True):
+        top.set_title(frame.words)
         bottom.set_xlabel(scene.label(across))
     strip.suptitle(plain(name), fontsize=11)
 
 
-def sections(scene: Scene, name: str) -> list[Block]:
+def sections(scene: Scene, name: str) -> list[PageBlock]:
     """A cut along each axis, through the sample of the middle frame that lies furthest from the field's mean."""
 
     def draw(strip: Any) -> None:
@@ -152,4 +152,4 @@ def sections(scene: Scene, name: str) -> list[Block]:
         if reason:
             say(panels[-1], reason, 34)
 
-    return [Block(ROW, draw)]
+    return [PageBlock(ROW, draw)]

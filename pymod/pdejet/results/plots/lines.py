@@ -69,25 +69,25 @@ def shades(count: int) -> list[Any]:
 
 def overlay(panel: Any, scene: Scene, name: str, cuts: Sequence[Cut], kinds: Sequence[str] = tuple(STYLES)) -> None:
     """One cut has a colour for each kind of thing. Several have a colour each."""
-    for own, shade in zip(cuts, shades(len(cuts)), strict=True):
-        dots(panel, own.points[:, own.along], own.values, shade if len(cuts) > 1 else GREY)
+    for trace, shade in zip(cuts, shades(len(cuts)), strict=True):
+        dots(panel, trace.points[:, trace.along], trace.values, shade if len(cuts) > 1 else GREY)
         for kind in kinds:
             style = {"color": DARKER * shade[:3], "linewidth": 1} if len(cuts) > 1 else {}
-            stroke(panel, own.line[:, own.along], model(scene, kind, name, own.line), kind, **style)
+            stroke(panel, trace.line[:, trace.along], model(scene, kind, name, trace.line), kind, **style)
     panel.set(xlabel=scene.label(scene.axes[cuts[0].along]), ylabel=scene.label(name))
     panel.margins(x=0.02)
 
 
 def differences(panel: Any, scene: Scene, name: str, cuts: Sequence[Cut], kind: str, colours: Sequence[Any]) -> None:
-    for own, colour in zip(cuts, colours, strict=True):
-        dots(panel, own.points[:, own.along], own.values - model(scene, kind, name, own.points), colour)
+    for trace, colour in zip(cuts, colours, strict=True):
+        dots(panel, trace.points[:, trace.along], trace.values - model(scene, kind, name, trace.points), colour)
     panel.axhline(0, color=INK, linewidth=0.6)
     panel.set(xlabel=scene.label(scene.axes[cuts[0].along]), ylabel=scene.label(name))
 
 
 def section(panel: Any, scene: Scene, name: str, along: int, place: Any) -> None:
-    overlay(panel, scene, name, [own := cut(scene, name, along, place)])
-    panel.set_title(f"{plain(name)} at {own.words}")
+    overlay(panel, scene, name, [trace := cut(scene, name, along, place)])
+    panel.set_title(f"{plain(name)} at {trace.words}")
 
 
 def legend(strip: Any, is_simulated: bool, cuts: Sequence[Cut] = ()) -> None:
@@ -100,10 +100,10 @@ def legend(strip: Any, is_simulated: bool, cuts: Sequence[Cut] = ()) -> None:
 
 def columns(cuts: Sequence[Cut]) -> int:
     """Of the legend."""
-    return max(1, LEGEND_WIDTH // (HANDLE + max(map(len, [*STYLES, *(own.words for own in cuts)]))))
+    return max(1, LEGEND_WIDTH // (HANDLE + max(map(len, [*STYLES, *(trace.words for trace in cuts)]))))
 
 
 def places(cuts: Sequence[Cut]) -> list[Line2D]:
     """Legend entries for where each cut lies."""
     pairs = zip(cuts, shades(len(cuts)), strict=True)
-    return [Line2D([], [], color=shade, linewidth=3, label=own.words) for own, shade in pairs]
+    return [Line2D([], [], color=shade, linewidth=3, label=trace.words) for trace, shade in pairs]

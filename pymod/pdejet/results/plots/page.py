@@ -27,14 +27,14 @@ class Report(Figure):
         return buffer.getvalue()
 
 
-class Block(NamedTuple):
+class PageBlock(NamedTuple):
     """A strip across the page: its height in inches, and what fills its subfigure."""
 
     height: float
     draw: Callable[[Any], None]
 
 
-def page(heading: Sequence[str], blocks: Sequence[Block]) -> Figure:
+def page(heading: Sequence[str], blocks: Sequence[PageBlock]) -> Figure:
     lines = [part for line in heading for part in textwrap.wrap(line, HEADING)]
     heights = [block.height for block in blocks]
     figure = Report(figsize=(WIDTH, sum(heights) + LINE * len(lines)), layout="constrained")
@@ -47,16 +47,16 @@ def page(heading: Sequence[str], blocks: Sequence[Block]) -> Figure:
     return figure
 
 
-def note(text: str) -> Block:
+def note(text: str) -> PageBlock:
     """A remark in small print."""
     wrapped = textwrap.fill(text, SMALL_PRINT)
     style = {"ha": "center", "va": "center", "fontsize": 9, "color": ORANGE}
-    return Block(LINE * len(wrapped.splitlines()), lambda strip: strip.text(0.5, 0.5, plain(wrapped), **style))
+    return PageBlock(LINE * len(wrapped.splitlines()), lambda strip: strip.text(0.5, 0.5, plain(wrapped), **style))
 
 
 def unit(result: Answer, label: str) -> str:
     """As it follows a number: empty for a pure one."""
-    return "" if (own := result.unit(label)) == "1" else own
+    return "" if (text := result.unit(label)) == "1" else text
 
 
 def say(panel: Any, text: str, width: int = 44) -> None:

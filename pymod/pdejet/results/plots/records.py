@@ -10,7 +10,7 @@ import numpy as np
 
 from pdejet.problem.terms import Derivative, product
 from pdejet.results.plots import lines
-from pdejet.results.plots.page import GREY, ROW, Block, plain, say, unit
+from pdejet.results.plots.page import GREY, ROW, PageBlock, plain, say, unit
 from pdejet.results.plots.scene import Scene
 
 CROWDED, CLOSE_UP = 600, 100  # samples: in a record too long to show what lies between them, and in its close-up
@@ -20,29 +20,32 @@ MOST_PORTRAITS = 3
 PORTRAIT_POINTS = 20_000
 
 
-def records(scene: Scene) -> list[Block]:
-    return [Block(RECORD * len(scene.fields), partial(_records, scene)), Block(PORTRAIT, partial(_portraits, scene))]
+def records(scene: Scene) -> list[PageBlock]:
+    return [
+        PageBlock(RECORD * len(scene.fields), partial(_records, scene)),
+        PageBlock(PORTRAIT, partial(_portraits, scene)),
+    ]
 
 
 def _records(scene: Scene, strip: Any) -> None:
-    is_long = len(scene.frames) > CROWDED
-    grid = strip.subplots(len(scene.fields), 2 + is_long, squeeze=False, width_ratios=[2] + [1] * (1 + is_long))
+    widths = [2, 1, 1] if len(scene.frames) > CROWDED else [2, 1]
+    grid = strip.subplots(len(scene.fields), len(widths), squeeze=False, width_ratios=widths)
     for name, (whole, *close, left) in zip(scene.fields, grid, strict=True):
-        own = lines.cut(scene, name, 0)
-        lines.overlay(whole, scene, name, [own])
+        record = lines.cut(scene, name, 0)
+        lines.overlay(whole, scene, name, [record])
         whole.set_title(plain(f"{name}: {'input' if name in scene.inputs else 'fit'}"))
-        if excuse := _nothing_left(scene, name, own):
+        if excuse := _nothing_left(scene, name, record):
             for panel in close:
                 panel.set_axis_off()
             left.set_title(plain(f"{name}: {excuse[0]}"))
             say(left, excuse[1], 30)
             continue
         for panel in close:
-            lines.overlay(panel, scene, name, [_worst(scene, name, own)], ["fit"])
+            lines.overlay(panel, scene, name, [_worst(scene, name, record)], ["fit"])
             panel.set_title(plain(f"{name}: where the fit is worst"))
             panel.locator_params(axis="x", nbins=4)
         for kind in reversed(lines.STYLES):
-            lines.differences(left, scene, name, [own], kind, [lines.COLOURS[kind]])
+            lines.differences(left, scene, name, [record], kind, [lines.COLOURS[kind]])
         left.set_title(plain(f"{name}: data − {'fit' if scene.why_not_simulated(name) else 'each line'}"))
     lines.legend(strip, not scene.failure)
 
@@ -77,7 +80,7 @@ def _portraits(scene: Scene, strip: Any) -> None:
             simulated[1] = np.gradient(simulated[0], line[:, 0])
             second = scene.result.names.spell(product([(Derivative(first, scene.axes), 1)]))
             units = [unit(scene.result, name) for name in (first, *scene.axes)]
-            label = plain(second + f" ({units[0]} per {units[1]})" * all(units))
+            label = plain(f"{second} ({units[0]} per {units[1]})" if all(units) else second)
         else:
             lines.dots(panel, scene.values(first), scene.values(second), GREY)
         lines.stroke(panel, scene.fit(first, line), scene.fit(second, line), "fit", linewidth=1.6)

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from pdejet.results.answer import Answer
 from pdejet.results.plots import images, records, sparse, values
-from pdejet.results.plots.page import Block, note, page
+from pdejet.results.plots.page import PageBlock, note, page
 from pdejet.results.plots.scene import Scene
 
 FEW = 16  # sensors or frames, which lines of different colours can tell apart
@@ -27,7 +27,7 @@ def plot(result: Answer, experiment: int = 0) -> Figure:
     return page([*lines, f"{last}   ({'; '.join(remarks)})"], [*map(note, scene.doubts), *blocks])
 
 
-def _in_space(scene: Scene, name: str) -> list[Block]:
+def _in_space(scene: Scene, name: str) -> list[PageBlock]:
     sensors, frames = len(scene.sensors), len(scene.frames)
     if len(scene.axes) > 2:
         is_sparse = sensors <= FEW

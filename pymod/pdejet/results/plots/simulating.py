@@ -32,5 +32,5 @@ def simulated(result: Any, times: np.ndarray, experiment: int) -> Simulated:
     finally:
         DEADLINE.reset(earlier)
     axes = [np.ravel(data.coords[axis]) for axis in result.names.axes]
-    doubts = dict.fromkeys(str(own.message) for own in caught if own.category is RuntimeWarning)
+    doubts = dict.fromkeys(str(warning.message) for warning in caught if warning.category is RuntimeWarning)
     return Simulated({name: (axes, np.asarray(values)) for name, values in data.fields.items()}, "", list(doubts))

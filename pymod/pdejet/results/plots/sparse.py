@@ -7,22 +7,22 @@ from typing import Any
 import numpy as np
 
 from pdejet.results.plots import images, lines
-from pdejet.results.plots.page import LINE, ROW, Block, plain, say
+from pdejet.results.plots.page import LINE, ROW, PageBlock, plain, say
 from pdejet.results.plots.scene import Scene
 
 CUTS_BETWEEN, CROWDING = 4, 1.5
 HEADROOM = 0.3  # of a panel's range, for a legend above its lines
 
 
-def traces(scene: Scene, name: str) -> list[Block]:
+def traces(scene: Scene, name: str) -> list[PageBlock]:
     return _family(scene, name, 0, scene.sensors)
 
 
-def profiles(scene: Scene, name: str) -> list[Block]:
+def profiles(scene: Scene, name: str) -> list[PageBlock]:
     return _family(scene, name, 1, scene.frames[:, None])
 
 
-def _family(scene: Scene, name: str, along: int, places: np.ndarray) -> list[Block]:
+def _family(scene: Scene, name: str, along: int, places: np.ndarray) -> list[PageBlock]:
     cuts, reason = [lines.cut(scene, name, along, place) for place in places], scene.why_not_simulated(name)
     is_flat = len(scene.axes) == 2
 
@@ -41,7 +41,7 @@ def _family(scene: Scene, name: str, along: int, places: np.ndarray) -> list[Blo
             _between(grid[:, 2], scene, name, along, places[:, 0])
         lines.legend(strip, not reason, cuts)
 
-    return [Block(2 * ROW + LINE * (2 + len(cuts) // lines.columns(cuts)), draw)]
+    return [PageBlock(2 * ROW + LINE * (2 + len(cuts) // lines.columns(cuts)), draw)]
 
 
 def _between(panels: Any, scene: Scene, name: str, along: int, places: np.ndarray) -> None:

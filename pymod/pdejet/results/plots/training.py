@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from pdejet.results.answer import Answer
-from pdejet.results.plots.page import BLUE, ORANGE, ROW, Block, page, plain
+from pdejet.results.plots.page import BLUE, ORANGE, ROW, PageBlock, page, plain
 
 MOST_TERMS = 16
 
@@ -20,7 +20,7 @@ def history(result: Answer) -> Figure:
             f"This result has no history to plot (its path is {result.path!r}). Only networks take steps; "
             "the weak form and splines do not. plot() shows the fit."
         )
-    return page(result.lines(), [Block(1.3 * ROW, partial(_draw, result.records))])
+    return page(result.lines(), [PageBlock(1.3 * ROW, partial(_draw, result.records))])
 
 
 def _draw(records: dict[str, np.ndarray], strip: Any) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from pdejet.expressions.curves import Curve
 from pdejet.results.answer import Alternative, Answer
-from pdejet.results.plots.page import BLUE, INK, ROW, Block, plain, unit
+from pdejet.results.plots.page import BLUE, INK, ROW, PageBlock, plain, unit
 from pdejet.results.tables import digits, rounded
 from pdejet.tuning import TUNING
 
@@ -22,23 +22,25 @@ RUN_WIDTH = 24  # characters of a run's name beside a value; more would squeeze 
 MARGIN, VALUE, RIVAL_LINE = 1.0, 0.25, 0.16  # in inches
 
 
-def functions(result: Answer) -> list[Block]:
+def functions(result: Answer) -> list[PageBlock]:
     """One of two or three arguments takes a second panel, for the width of its band."""
-    terms = {id(own): f", of {term} in {side}" for side, row in result.profiles.items() for term, own in row.items()}
+    terms = {
+        id(curve): f", of {term} in {side}" for side, row in result.profiles.items() for term, curve in row.items()
+    }
     panels = [
-        (name, terms.get(id(own), _run(result, name)), own, is_band)
-        for name, own, _ in result.estimates()
-        if callable(own)
-        for is_band in (False, True)[: len(own.basis.arguments)]
+        (name, terms.get(id(curve), _run(result, name)), curve, is_band)
+        for name, curve, _ in result.estimates()
+        if callable(curve)
+        for is_band in (False, True)[: len(curve.basis.arguments)]
     ]
 
     def draw(row: Sequence[tuple[str, str, Curve, bool]], strip: Any) -> None:
-        for panel, own in zip(strip.subplots(1, len(row), squeeze=False)[0], row, strict=True):
-            _function(panel, result, *own)
+        for panel, content in zip(strip.subplots(1, len(row), squeeze=False)[0], row, strict=True):
+            _function(panel, result, *content)
             panel.set_box_aspect(0.55)
 
     starts = range(0, len(panels), FUNCTIONS_IN_A_ROW)
-    return [Block(ROW, partial(draw, panels[start : start + FUNCTIONS_IN_A_ROW])) for start in starts]
+    return [PageBlock(ROW, partial(draw, panels[start : start + FUNCTIONS_IN_A_ROW])) for start in starts]
 
 
 def _run(result: Answer, label: str) -> str:
@@ -53,10 +55,10 @@ def _function(panel: Any, result: Answer, name: str, role: str, curve: Curve, is
     arguments = curve.basis.arguments
     grid, call = curve.basis.grid(CURVE_POINTS[len(arguments) - 1]), f"{name}({', '.join(arguments)})"
     if len(arguments) == 3:
-        grid = [own[..., own.shape[-1] // 2] for own in grid]
+        grid = [along[..., along.shape[-1] // 2] for along in grid]
         role += f" at {arguments[2]} = {grid[2][0, 0]:.3g}"
     values, (low, high) = curve(*grid), curve.band(*grid)
-    labels = [plain(result.labelled(own)) for own in (*arguments, name)]
+    labels = [plain(result.labelled(quantity)) for quantity in (*arguments, name)]
     if len(arguments) == 1:
         panel.fill_between(grid[0], low, high, color=BLUE, alpha=0.25, linewidth=0)
         panel.plot(grid[0], values, color=BLUE)
@@ -64,11 +66,12 @@ def _function(panel: Any, result: Answer, name: str, role: str, curve: Curve, is
     else:
         mesh = panel.pcolormesh(*grid[:2], (high - low) / 2 if is_band else values, cmap="Greys" if is_band else None)
         panel.figure.colorbar(mesh, ax=panel, label=labels[-1])
-        role += ": ± at 95%" * is_band
+        if is_band:
+            role += ": ± at 95%"
     panel.set(title=plain(call + role), xlabel=labels[0], ylabel=labels[1])
 
 
-def numbers_and_rivals(result: Answer) -> list[Block]:
+def numbers_and_rivals(result: Answer) -> list[PageBlock]:
     numbers = [
         (
             f"{label} = {digits(rounded(value, *bounds)[0])} {unit(result, label)}".rstrip() + _run(result, label),
@@ -80,14 +83,18 @@ def numbers_and_rivals(result: Answer) -> list[Block]:
     ]
     rivals = result.alternatives[:MOST_RIVALS]
     labels = [_wrapped(other) for other in rivals]
-    parts = [partial(_numbers, numbers)] * bool(numbers) + [partial(_rivals, rivals, labels)] * bool(rivals)
+    parts = [partial(_numbers, numbers)] if numbers else []
+    if rivals:
+        parts.append(partial(_rivals, rivals, labels))
+    if not parts:
+        return []
     tallest = max((label.count("\n") + 1.5 for label in labels), default=0)
 
     def draw(strip: Any) -> None:
         for part, panel in zip(parts, strip.subplots(1, len(parts), squeeze=False)[0], strict=True):
             part(panel)
 
-    return [Block(MARGIN + max(VALUE * len(numbers), RIVAL_LINE * tallest * len(rivals)), draw)] * bool(parts)
+    return [PageBlock(MARGIN + max(VALUE * len(numbers), RIVAL_LINE * tallest * len(rivals)), draw)]
 
 
 def _numbers(rows: Sequence[tuple[str, Any, Any]], panel: Any) -> None:
@@ -102,7 +109,9 @@ def _numbers(rows: Sequence[tuple[str, Any, Any]], panel: Any) -> None:
 
 def _wrapped(other: Alternative) -> str:
     equations = str(other).split("; ")
-    return plain("\n".join(textwrap.fill(own, RIVAL_WIDTH, max_lines=2, placeholder=" …") for own in equations))
+    return plain(
+        "\n".join(textwrap.fill(equation, RIVAL_WIDTH, max_lines=2, placeholder=" …") for equation in equations)
+    )
 
 
 def _rivals(rivals: Sequence[Alternative], labels: Sequence[str], panel: Any) -> None:
