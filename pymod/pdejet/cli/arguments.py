@@ -81,6 +81,12 @@ def times(text: str) -> list[float]:
     return [float(first) + (float(last) - float(first)) * k / (int(count) - 1) for k in range(int(count))]
 
 
+def seconds(text: str) -> float:
+    if not float(text) > 0:
+        raise argparse.ArgumentTypeError(f"must be above 0, not {text}")
+    return float(text)
+
+
 def result(text: str) -> Path:
     """A saved result, or the folder that holds it."""
     return Path(text, "result.pdejet") if os.path.isdir(text) else Path(text)
@@ -94,11 +100,11 @@ def listed(text: str) -> list[str]:
 def parsed(arguments: Sequence[str] | None) -> argparse.Namespace:
     """For `fit`, an argument with = is an equation, unless there is such a file. Both may stand among the options."""
     options, rest = (top := parser()).parse_known_args(arguments)
-    if options.command != "fit" or any(re.match(r"--|-\w$", own) for own in rest):
+    if options.command != "fit" or any(re.match(r"--|-\w$", word) for word in rest):
         return top.parse_args(arguments)
     given = options.files + rest
-    options.model = [own for own in given if "=" in own and not os.path.exists(own)]
-    options.files = [own for own in given if own not in options.model]
+    options.model = [word for word in given if "=" in word and not os.path.exists(word)]
+    options.files = [word for word in given if word not in options.model]
     if not (options.model and options.files):
         top.error('fit needs a file and an equation, as in: pdejet fit run.csv "u_t = D*u_xx"')
     return options
@@ -235,6 +241,13 @@ def _add_writing(command: Any, summary: str) -> None:
 def _add_running(command: argparse.ArgumentParser, resuming: str = "") -> None:
     group = command.add_argument_group("running")
     group.add_argument("--samples", type=int, metavar="N", help="use at most this many samples of each file")
+    group.add_argument(
+        "--noise",
+        choices=("given", "even", "log"),
+        help="given: sigma as it stands; even: one unknown level for each field, as in plain least squares; "
+        "log: the same for the logarithms",
+    )
+    group.add_argument("--time-limit", type=seconds, metavar="SECONDS", help="then give the best answer so far")
     group.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     _add_writing(group, f"write the result and a report here{resuming}")
     group.add_argument("--device", default="cpu", metavar="D", help="cpu (default), cuda or cuda:N")

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from pdejet.data import naming, simulink
-from pdejet.data.source import Refusal, Source
+from pdejet.data.source import DataSource, Refusal
 
 
-def nested(content: Any, dates: Sequence[str] = ()) -> Source:
+def nested(content: Any, dates: Sequence[str] = ()) -> DataSource:
     """The arrays in nested dicts and lists, as `struct/field` and `cell[0]`. Text counts where it is a column."""
     items = dict(_flatten("", content))
-    source = Source({label: item for label, item in items.items() if _is_numbers(item)})
+    source = DataSource({label: item for label, item in items.items() if _is_numbers(item)})
     shapes = {(label.rpartition("/")[0], array.shape) for label, array in source.arrays.items()}
     texts = {}
     for label, item in items.items():
@@ -35,6 +35,10 @@ def nested(content: Any, dates: Sequence[str] = ()) -> Source:
 
 def _is_numbers(item: Any) -> bool:
     return isinstance(getattr(item, "dtype", None), np.dtype) and item.dtype.kind in "iufcMm"
+
+
+def _is_single(item: Any) -> bool:
+    return np.isscalar(item) or isinstance(item, date | time | timedelta)
 
 
 def _is_cells(item: Any) -> bool:
@@ -65,14 +69,10 @@ def _flatten(label: str, item: Any) -> Iterator[tuple[str, Any]]:
         yield from _flatten(label, np.asarray(item.detach().cpu() if hasattr(item, "detach") else item))
     elif isinstance(item, np.ndarray) and item.dtype == object and not item.ndim:
         yield from _flatten(label, item.item())
-    elif isinstance(item, list | tuple) and all(
-        np.isscalar(own) or isinstance(own, date | time | timedelta) for own in item
-    ):
+    elif isinstance(item, list | tuple) and all(map(_is_single, item)):
         yield from _flatten(label, np.array(item))
-    elif isinstance(item, list | tuple) or getattr(item, "dtype", None) == np.dtype(object):
-        for index, inner in enumerate(
-            item.flat if isinstance(item, np.ndarray) else item if isinstance(item, list | tuple) else ()
-        ):
+    elif isinstance(item, list | tuple) or (isinstance(item, np.ndarray) and item.dtype == object):
+        for index, inner in enumerate(item.flat if isinstance(item, np.ndarray) else item):
             yield from _flatten(f"{label}[{index}]", inner)
     elif isinstance(item, int | float):
         yield label or "values", np.array(item)
@@ -82,7 +82,7 @@ def _flatten(label: str, item: Any) -> Iterator[tuple[str, Any]]:
         yield label or "values", item
 
 
-def read_matlab(path: Path, dates: Sequence[str]) -> Source:
+def read_matlab(path: Path, dates: Sequence[str]) -> DataSource:
     from scipy.io import loadmat
     from scipy.io.matlab import matfile_version
 
@@ -102,7 +102,7 @@ def _sorted(item: Any) -> Any:
     return list(map(_sorted, item)) if isinstance(item, list) else item
 
 
-def read_numpy(path: Path, dates: Sequence[str], allow_pickle: bool) -> Source:
+def read_numpy(path: Path, dates: Sequence[str], allow_pickle: bool) -> DataSource:
     """A plain .npy is mapped, not read."""
     try:
         with path.open("rb") as file:

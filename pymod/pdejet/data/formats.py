@@ -9,24 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from pdejet.data import arrays
-from pdejet.data.source import Refusal, Source
+from pdejet.data.source import DataSource, Refusal
 
 # Suffixes, their reader, and the packages that it may need.
 _READERS = {
     ".csv .tsv .txt .dat .tab .asc .out": ("tables.read_text", ""),
     ".mat": ("arrays.read_matlab", "pymatreader"),
     ".npy .npz": ("arrays.read_numpy", ""),
-    ".h5 .hdf5 .hdf": ("hdf5.read_hdf5", "h5py xarray"),
+    ".h5 .hdf5 .hdf": ("hdf5.read_hdf5", "h5py"),
     ".nc .nc4 .cdf": ("netcdf.read_netcdf", "xarray h5netcdf h5py"),
     ".parquet .pq": ("parquet.read_parquet", "pyarrow"),
     ".xlsx .xlsm": ("tables.read_spreadsheet", "openpyxl"),
-    ".tif .tiff": ("images.read_tiff", "tifffile imagecodecs"),
-    ".png .jpg .jpeg .bmp .pgm": ("images.read_image", "pillow"),
+    ".tif .tiff": ("images.read_image", "tifffile imagecodecs"),
+    ".png .jpg .jpeg .bmp .pgm": ("images.read_image", "pillow imagecodecs"),
 }
 READERS = {suffix: entry for suffixes, entry in _READERS.items() for suffix in suffixes.split()}
 
 
-def wrap(source: Any, dates: Sequence[str]) -> Source:
+def wrap(source: Any, dates: Sequence[str]) -> DataSource:
     if hasattr(source, "dims") and hasattr(source, "coords"):
         return import_module("pdejet.data.netcdf").from_xarray(source)
     if hasattr(source, "to_pandas"):
@@ -36,7 +36,7 @@ def wrap(source: Any, dates: Sequence[str]) -> Source:
     return arrays.nested(source, dates)
 
 
-def read(path: Path, allow_pickle: bool, dates: Sequence[str]) -> Source:
+def read(path: Path, allow_pickle: bool, dates: Sequence[str]) -> DataSource:
     with reading(path) as name:
         module, function = name.split(".")
         reader = getattr(import_module(f"pdejet.data.{module}"), function)

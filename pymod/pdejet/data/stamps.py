@@ -9,7 +9,7 @@ from itertools import groupby
 import numpy as np
 
 from pdejet.data import lazy, naming, times
-from pdejet.data.source import PEEK, Source
+from pdejet.data.source import PEEK, DataSource
 
 NUMBERS = "none"  # as an order of dates: numbers are only numbers
 _TAILS = ("", "hh", "hhmm", "hhmmss")
@@ -65,13 +65,14 @@ def decoded(numbers: np.ndarray, spelling: str, years: tuple[int, int] = YEARS) 
     return moments
 
 
-def check_century(dates: np.ndarray, place: str) -> None:
+def check_century(dates: np.ndarray | lazy.Lazy, place: str) -> None:
     """For dates whose years had two digits."""
-    if np.fmax.reduce(dates, None) - np.fmin.reduce(dates, None) > WIDEST_SHORT:
+    first, last = times.ends(dates)
+    if last - first > WIDEST_SHORT:
         raise ValueError(f"The years in {place} have two digits, and their century is unclear. Write all four.")
 
 
-def read_stamps(source: Source, named: Collection[str], orders: Sequence[str]) -> list[str]:
+def read_stamps(source: DataSource, named: Collection[str], orders: Sequence[str]) -> list[str]:
     """Turn the numbers that are dates into dates, in the `named` arrays and those named like time, and say so."""
     notes = []
     for label, array in source.arrays.items():
@@ -93,7 +94,7 @@ def read_stamps(source: Source, named: Collection[str], orders: Sequence[str]) -
     return notes
 
 
-def _spelling(source: Source, label: str, orders: Sequence[str]) -> str | None:
+def _spelling(source: DataSource, label: str, orders: Sequence[str]) -> str | None:
     """How an array's numbers spell dates; None if they are plain numbers."""
     array = source.arrays[label]
     head = lazy.loaded(array, (slice(max(1, PEEK * array.shape[0] // lazy.size(array))),))
@@ -101,22 +102,15 @@ def _spelling(source: Source, label: str, orders: Sequence[str]) -> str | None:
     if not len(numbers) or not (orders or 1e4 <= numbers[-1] < 10**DIGITS):
         return None
     says_date = naming.is_date(label) or "%Y" in source.units.get(label, "")
-    shares = {
-        (order, spelling): float(
-            np.mean(~np.isnat(decoded(numbers, spelling, STATED_YEARS if order in orders else YEARS)))
-        )
-        for order, spellings in SPELLINGS.items()
-        for spelling in spellings
-        if ("Y" not in spelling and order in orders) or 0 <= len(spelling) - len(f"{numbers[-1]:.0f}") <= 1
-    }
+    shares = _shares(numbers, orders)
     if chosen := {spelling: share for (order, spelling), share in shares.items() if order in orders and share > 0.5}:
         return max(chosen, key=chosen.__getitem__)
     fitting = {order: spelling for (order, spelling), share in reversed(shares.items()) if share == 1}
     if "ym" in fitting and "week" not in label.lower():
         del fitting["yw"]
-    fitting = {order: own for order, own in fitting.items() if _is_likely(numbers, own, says_date)}
+    fitting = {order: form for order, form in fitting.items() if _is_likely(numbers, form, says_date)}
     if not fitting:  # Dates with a few slips among them are an error, and not numbers.
-        return next((own for (_, own), share in shares.items() if share > 0.5 and _is_plain(own, says_date)), None)
+        return next((form for (_, form), share in shares.items() if share > 0.5 and _is_plain(form, says_date)), None)
     (spelling, *others), is_whole = fitting.values(), not (numbers % 1).any()
     if not others and not orders and is_whole and (_is_plain(spelling, True) or says_date):
         return spelling
@@ -126,6 +120,18 @@ def _spelling(source: Source, label: str, orders: Sequence[str]) -> str | None:
         f"{label!r} has {numbers[0]:.15g}, which could be {' or '.join(reversed(fitting.values()))} or a plain "
         f"number. {question([*reversed(fitting), NUMBERS])}"
     )
+
+
+def _shares(numbers: np.ndarray, orders: Sequence[str]) -> dict[tuple[str, str], float]:
+    """For each order and spelling of about as many digits as the rising `numbers`, the share of them that fit it."""
+    shares, digits = {}, len(f"{numbers[-1]:.0f}")
+    for order, spellings in SPELLINGS.items():
+        years = STATED_YEARS if order in orders else YEARS
+        for spelling in spellings:
+            is_stated_clock = "Y" not in spelling and order in orders
+            if is_stated_clock or len(spelling) in (digits, digits + 1):  # A leading zero may have been lost.
+                shares[order, spelling] = float(np.mean(~np.isnat(decoded(numbers, spelling, years))))
+    return shares
 
 
 def _is_plain(spelling: str, with_months: bool) -> bool:
@@ -143,7 +149,7 @@ def _is_likely(numbers: np.ndarray, spelling: str, says_date: bool) -> bool:
     return len(steps) > 1 and not np.allclose(elapsed / elapsed.sum(), steps / steps.sum(), rtol=1e-3, atol=0)
 
 
-def _converted(source: Source, label: str, spelling: str) -> np.ndarray | lazy.Lazy:
+def _converted(source: DataSource, label: str, spelling: str) -> np.ndarray | lazy.Lazy:
     def checked(numbers: np.ndarray) -> np.ndarray:
         moments = decoded(numbers, spelling, STATED_YEARS)
         if len(unread := numbers[np.isnat(moments) & ~np.isnan(numbers)]):
@@ -154,9 +160,8 @@ def _converted(source: Source, label: str, spelling: str) -> np.ndarray | lazy.L
         return moments.astype(dtype)
 
     array, dtype = source.arrays[label], np.dtype("M8[us]" if "Y" in spelling else "m8[us]")
-    if source.stays_on_disk(label):
-        return replace(lazy.mapped(checked, array), dtype=dtype)
-    moments = checked(lazy.loaded(array))
+    on_disk = replace(lazy.mapped(checked, array), dtype=dtype)
+    moments = on_disk if source.stays_on_disk(label) else lazy.loaded(on_disk)
     if spelling.count("Y") == 2:
         check_century(moments, repr(label))
     return moments

@@ -12,7 +12,7 @@ import numpy as np
 from pdejet.data import lazy, naming
 from pdejet.data.blocks import tiles
 from pdejet.data.labels import STRIDE
-from pdejet.data.source import Source
+from pdejet.data.source import DataSource
 from pdejet.data.units import same_unit
 from pdejet.ranks import ALONE
 
@@ -33,41 +33,47 @@ def ratio(old: str, new: str) -> float | None:
     return 1.0 if same_unit(old, new) else have / want if have and want else None
 
 
+def ends(values: Any) -> tuple[Any, Any]:
+    """The first and the last of some times, which may stay on disk."""
+    pairs = np.array([(np.fmin.reduce(part, None), np.fmax.reduce(part, None)) for part in _parts(values)])
+    return np.fmin.reduce(pairs, None), np.fmax.reduce(pairs, None)
+
+
+def _parts(values: Any) -> Iterator[np.ndarray]:
+    return (lazy.loaded(values, index) for index in tiles(values.shape, STRIDE, ALONE))
+
+
 def counted(values: Any, unit: str | None) -> tuple[Any, str, str]:
     """Dates, durations or `days since 2000-01-01` as numbers from the first, with their unit and what the first was.
 
     Where no unit is stated it is days if all lie whole days apart, and else seconds: never a matter of their span.
     """
 
-    def parts() -> Iterator[np.ndarray]:
-        return (lazy.loaded(values, index) for index in tiles(values.shape, STRIDE, ALONE))
-
     def elapsed(part: np.ndarray) -> np.ndarray:
         return (part - start) / np.timedelta64(1, "s") / length if is_dates else part.astype(float) - float(start)
 
-    start, is_dates = np.fmin.reduce([np.fmin.reduce(part, None) for part in parts()]), values.dtype.kind in "Mm"
+    start, is_dates = ends(values)[0], values.dtype.kind in "Mm"
     name, _, origin = (unit or "").partition(" since ")
     if not is_dates:
         first = f"{start:.10g} {name} after {origin}"
     else:
         first = str(start.astype("m8[s]").item() if values.dtype.kind == "m" else start)
         if not seconds(name):
-            name = "s" if any(((part - start) % DAY > 0 * DAY).any() for part in parts()) else "days"
+            name = "s" if any(((part - start) % DAY > 0 * DAY).any() for part in _parts(values)) else "days"
     length = seconds(name)
     if isinstance(values, lazy.Lazy):
         return replace(lazy.mapped(elapsed, values), dtype=np.dtype(float)), name, first
     return elapsed(lazy.loaded(values)), name, first
 
 
-def join_date_and_clock(source: Source) -> list[str]:
+def join_date_and_clock(source: DataSource) -> list[str]:
     """Add a logger's column of dates to its column of clock times, and say so."""
     dates = [label for label, array in source.arrays.items() if array.dtype.kind == "M"]
     clocks = [label for label in source.clocks if label in source.arrays and naming.coordinate(label) == "t"]
     if len(dates) != 1 or len(clocks) != 1 or source.arrays[dates[0]].shape != source.arrays[clocks[0]].shape:
         return []
-    source.arrays[clocks[0]] = lazy.loaded(source.arrays[dates[0]]).astype("M8[D]") + lazy.loaded(
-        source.arrays[clocks[0]]
-    )
+    days = lazy.loaded(source.arrays[dates[0]]).astype("M8[D]")
+    source.arrays[clocks[0]] = days + lazy.loaded(source.arrays[clocks[0]])
     source.clocks.remove(clocks[0])
     source.aside.add(dates[0])
     return [f"{clocks[0]!r} takes its dates from {dates[0]!r}"]
@@ -86,7 +92,7 @@ def past_midnight(clock: np.ndarray, places: Sequence[Any]) -> np.ndarray:
         if 2 * len(moves) < len(days) and len(np.unique(points[np.r_[0, moves]], axis=0)) > len(moves):
             series = np.split(days, moves)
     shift = np.zeros(clock.shape, int)
-    shift[known] = np.concatenate([_midnights(own) + np.round(days[0] - own[0]) for own in series])
+    shift[known] = np.concatenate([_midnights(record) + np.round(days[0] - record[0]) for record in series])
     return clock + shift * DAY
 
 

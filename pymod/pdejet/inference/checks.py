@@ -65,8 +65,8 @@ def _of_fit(problem: Problem, estimate: Estimate) -> Iterator[Finding]:
     if not estimate.is_tested:
         yield Finding(
             Reason.UNTESTED,
-            "The sensors, frames or samples are too few, or too far apart, to test the best equation: others would fit them as "
-            "well. Add some in between, or lower the library's order.",
+            "The sensors, frames or samples are too few, or too far apart, to test the best equation: others would fit "
+            "them as well. Add some in between, or lower the library's order.",
         )
     if estimate.pattern_size > 0:
         yield Finding(
@@ -169,13 +169,18 @@ def is_evident(addition: Addition, count: int) -> bool:
     return addition.chance < TUNING.doubt and addition.gain > math.log(count)
 
 
+def _is_all(addition: Addition, leftover: Leftover) -> bool:
+    """Whether the term takes most of the process noise, and leaves too little of it to call random."""
+    return leftover.freedom - addition.gain < min(addition.gain, TUNING.fewest_stretches)
+
+
 def of_challenge(problem: Problem, outcome: Outcome, estimate: Estimate, challenge: Challenge) -> Iterator[Finding]:
     """Where the errors have a model of their own, a term counts only if it is large or is most of the discrepancy."""
     (addition, rival), leftover = challenge, estimate.leftover
     remedy = "Add it to the equation" if problem.is_stated else "Add it to the library"
     if addition and is_evident(addition, sum(problem.counts)) and addition.share > TUNING.visible:
         term = f"a term such as {addition.term} in {addition.side}"
-        if leftover and addition.share < TUNING.most_lacking and addition.gain < TUNING.confirming * leftover.freedom:
+        if leftover and addition.share < TUNING.most_lacking and not _is_all(addition, leftover):
             yield remark(f"It may lack {term}, which would be {addition.share:.1%} of the change.")
         elif addition.chance < TUNING.doubt**2:
             yield Finding(

@@ -151,8 +151,8 @@ class Families:
     def _friction(self) -> Iterator[Candidate]:
         for rate in self.rates if len(self.names.axes) == 1 else ():
             name, speed = rate.field, self.names.spell_factor(rate)
-            yield from map(Candidate, (f"{speed}*abs({speed})", f"{name}^2*{speed}", f"sign({speed})"))
-            yield from (Candidate(text, False) for text in (f"{speed}^3", f"{name}*{speed}"))
+            texts = f"{speed}*abs({speed})", f"sign({speed})", f"{speed}^3", f"{name}*{speed}", f"{name}^2*{speed}"
+            yield from (Candidate(text, False) for text in texts)
 
     def _products(self) -> Iterator[str]:
         def along(name: str, *axes: str) -> str:

@@ -37,8 +37,11 @@ DEGREES = {"abs": 1, "sqrt": 0.5, "sign": 0}  # of the functions whose argument 
 FIRM, FAINT = 1e3, 1e-3  # weights of a guess, and of what only settles sizes that nothing else does
 
 
-def typical(sums: Sequence[Parts], names: Names, frame: Frame, guess: Mapping[str, float]) -> dict[str, float]:
-    """For the unknowns, and for the fields that `frame` lacks. It is least squares in their logarithms."""
+def typical(sums: Sequence[Parts], names: Names, frame: Frame, guess: Mapping[str, float], speed: float = 1) -> dict[str, float]:
+    """For the unknowns, and for the fields that `frame` lacks. It is least squares in their logarithms.
+
+    `speed` multiplies the rate at which the fields are taken to change.
+    """
     wanted = [*names.unknowns, *names.curves, *names.fields[len(frame.shift) :]]
     one, *units = np.eye(1 + len(wanted))  # A size is a linear form in 1 and the wanted logarithms.
     logs = dict(zip(wanted, units, strict=True))
@@ -46,7 +49,7 @@ def typical(sums: Sequence[Parts], names: Names, frame: Frame, guess: Mapping[st
     peers = partners(sum(sums, ()), names.fields[len(frame.shift) :], names.fields[: len(frame.shift)])
     spreads = dict(zip((*names.axes, *names.fields), (*frame.half / 2, *frame.spread), strict=False))
     centres = dict(zip((*names.axes, *names.fields), (*frame.centre, *frame.shift), strict=False))
-    lengths = dict(zip(names.axes, np.log(frame.half / TUNING.changes), strict=True))
+    lengths = dict(zip(names.axes, np.log(frame.half / TUNING.changes / speed), strict=True))
 
     def total(parts: Parts) -> np.ndarray:
         sizes = [math.log(abs(w)) * one + sum((p * size(f) for f, p in term), 0 * one) for term, w in parts]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -125,9 +126,8 @@ class Stated(Problem):
                 raise ValueError(f"{option} names {strange[0]!r}, but the equations' {kind} are {list(allowed)}.")
         limits = {name: _span(name, pair) for name, pair in bounds.items()}
         guesses = {name: _guessed(name, value, count if name in each else 1, limits) for name, value in guess.items()}
-        sizes = scales.typical(
-            sums, names, self.scale, {name: np.abs(values).mean() for name, values in guesses.items()}
-        )
+        self._sizes = partial(scales.typical, sums, names, self.scale, {name: np.abs(values).mean() for name, values in guesses.items()})
+        sizes = self._sizes()
         self._place_hidden(sizes, scales.partners(every, hidden, names.fields[: len(self.scale.shift)]))
         found = Unknowns(
             copies={name: [f"{name}[{k}]" for k in range(count)] for name in each}, has_hidden=bool(hidden)
@@ -150,6 +150,11 @@ class Stated(Problem):
                 found.lags |= {copy} if name in lags else set()
                 found.waves |= {copy: waves[name]} if name in waves else {}
         return found
+
+    def quickened(self, speed: float) -> dict[str, float]:
+        """The factor on each unknown's likely size, if the fields change so many times faster than was assumed."""
+        usual, quick = self._sizes(), self._sizes(speed)
+        return {name: quick[name] / usual[name] for name in usual}
 
     def _place_hidden(self, sizes: Mapping[str, float], partners: Mapping[str, str]) -> None:
         """Add them to the frames: each like its partner, or else around 0 with its likely size."""

@@ -53,7 +53,8 @@ class Alternative:
         notes = [f"{name} = {value:.4g}" for name, value in self.parameters.items()]
         notes += [f"{term} varies" for terms in self.varying.values() for term in terms]
         if self.refitted:
-            return "; ".join(as_text(self.coefficients)) + f" ({', '.join(notes)})" * bool(notes)
+            equations = "; ".join(as_text(self.coefficients))
+            return f"{equations} ({', '.join(notes)})" if notes else equations
         listed = "; ".join(f"{side}: {', '.join(terms) or 0}" for side, terms in self.coefficients.items())
         return f"{listed} ({', '.join([*notes, 'not refitted'])})"
 
@@ -63,11 +64,10 @@ class Alternative:
 
         def part(side: str, term: str) -> str:
             along = self.varying.get(side, {}).get(term)
-            return (
-                next(free)
-                + (f"({', '.join(along)})" if along else "")
-                + (f"*({term})" if is_sum(term) else f"*{term}") * (term != "1")
-            )
+            coefficient = next(free) + (f"({', '.join(along)})" if along else "")
+            if term == "1":
+                return coefficient
+            return f"{coefficient}*({term})" if is_sum(term) else f"{coefficient}*{term}"
 
         return [
             f"{side} = {' + '.join(part(side, term) for term in terms) or 0}"
@@ -132,6 +132,16 @@ class Answer:
         """With its unit if it has one, as for an axis: "x (mm)"."""
         return label if (unit := self.unit(label)) in ("", "1") else f"{label} ({unit})"
 
+    def run_name(self, experiment: int) -> str:
+        """The `name` of an experiment's data, or "" if they had none."""
+        names = self.settings.get("runs", ())
+        return (names[experiment] or "") if 0 <= experiment < len(names) else ""
+
+    def run_of(self, label: str) -> str:
+        """The name of the run that a value such as "D[0]" belongs to. It is "" for one that all share."""
+        match = re.match(r"\w+\[(\d+)]", label)
+        return self.run_name(int(match[1])) if match else ""
+
     def _powers(self, label: str) -> Powers | None:
         if self.units.get(label):
             return factors(self.units[label])
@@ -145,13 +155,15 @@ class Answer:
         """The profiles are shown as c1, c2 and so on."""
         taken = (*self.names.axes, *self.names.fields, *self.names.custom, *self.names.unknowns)
         free = (name for number in count(1) if (name := f"c{number}") not in taken)
-        return {(side, term): (next(free), own) for side, terms in self.profiles.items() for term, own in terms.items()}
+        return {
+            (side, term): (next(free), curve) for side, terms in self.profiles.items() for term, curve in terms.items()
+        }
 
     def lines(self) -> list[str]:
         """The equations as text, as they were written if they were given, and then the values of their names."""
         labels = self._labels()
         named = (*labels.values(), *forms.singly(self.parameters))
-        values = [forms.value_as_text(name, own, self._powers(name)) for name, own in named]
+        values = [forms.value_as_text(name, value, self._powers(name)) for name, value in named]
         equations = self.model or as_text(self.coefficients, labels, self._powers)
         return [*equations, *([f"with {', '.join(values)}"] if values else [])]
 
@@ -173,37 +185,50 @@ class Answer:
             for name, *numbers in tables.listed(*estimate)
         ]
 
+    def _table(self) -> tuple[list[str], list[tuple[Any, ...]]]:
+        """The columns and the rows, with the runs' names if any value belongs to one."""
+        rows = self._rows()
+        if not any(self.run_of(row[0]) for row in rows):
+            return tables.COLUMNS, rows
+        return [*tables.COLUMNS, "run"], [(*row, self.run_of(row[0])) for row in rows]
+
     def table(self) -> Any:
         """A DataFrame by name: each `value`, the `low` and `high` end of its 95% interval, and its `unit`.
 
-        The numbers have no more digits than the interval supports. A function is listed at a few places.
+        The numbers have no more digits than the interval supports. A function is listed at a few places. Where
+        unknowns in `each` belong to runs that have names, a column `run` gives those.
         """
         import pandas
 
-        frame = pandas.DataFrame(self._rows(), columns=tables.COLUMNS).set_index("name")
+        columns, rows = self._table()
+        frame = pandas.DataFrame(rows, columns=columns).set_index("name")
         return frame.astype(dict.fromkeys(("value", "low", "high"), float))
 
     def to_csv(self) -> str:
         """The table. No name or unit in it can pass for a spreadsheet's formula."""
-        return tables.as_csv(tables.COLUMNS, self._rows())
+        return tables.as_csv(*self._table())
 
     def to_tex(self) -> str:
         """The equations and the table, to input into a LaTeX document that uses amsmath."""
         cells = [
             (
                 forms.label_as_latex(name, self.names),
-                *(latex_digits(tables.digits(own)) for own in numbers),
+                *(latex_digits(tables.digits(number)) for number in numbers),
                 forms.unit_as_latex(self._powers(name)),
             )
             for name, *numbers, _ in self._rows()
         ]
-        return f"\\[ {self.to_latex()} \\]\n" + f"\n{portable(tables.as_tabular(cells))}\n" * bool(cells)
+        equations = f"\\[ {self.to_latex()} \\]\n"
+        return f"{equations}\n{portable(tables.as_tabular(cells))}\n" if cells else equations
 
     def __str__(self) -> str:
         lines = [*self.lines(), "", f"{self.status}: {self.message}"]
         if bounds := [forms.interval_as_text(*row, self._powers(row[0])) for row in self.estimates()]:
             width = max(len(label) for label, _ in bounds)
-            lines += ["", "95% intervals", *(f"  {label:{width}}  {text}" for label, text in bounds)]
+            lines += ["", "95% intervals"]
+            for label, text in bounds:
+                run = self.run_of(label)
+                lines.append(f"  {label:{width}}  {text}" + (f"  (run {run})" if run else ""))
         if self.misfit:
             shares = (f"{'under 0.01%' if s < 5e-5 else format(s, '.2%')} of {n}" for n, s in self.misfit.items())
             lines += ["", f"Left unexplained, noise included: {', '.join(shares)}"]

@@ -24,7 +24,7 @@ def smoothed(system: System, targets: Tensor) -> tuple[Smoother, Fit]:
     noises = (TUNING.first_noise * smoother.lightest).square()
     start = Fit(system.mesh.constant(system.is_hidden.double()), torch.zeros_like(lhs), noises, lhs[:, 0])
     linear = smoother.linearised(start, none)
-    start = replace(start, force=smoother.sizes(linear, noises).median(1).values)
+    start = replace(start, force=(smoother.sizes(linear, noises) / smoother.profile).median(1).values)
     start = replace(start, unknowns=start.unknowns - smoother.solved(linear, start).steps[:, 0])
     return smoother, smoother.fitted(start, none)
 
@@ -39,8 +39,10 @@ def shrinkage(system: System, unknowns: Tensor, targets: Tensor) -> Tensor:
 
 def reweighted(given: Records, system: System, fit: Fit) -> Records:
     """With the weights that the errors of this fit suggest."""
-    fields = list(given.fields)
+    fields = list(system.records.fields)
     for (state, f), edf in zip(system.measured.items(), fit.edfs.tolist(), strict=True):
+        if fit.is_pushed and edf > len(fields[f].clock) / 2:  # A curve that bends to most samples hides their errors.
+            continue
         fields[f] = weights.weighted(given, f, system.mesh.evaluated(fit.unknowns, state, fields[f].clock), edf)
     return replace(given, fields=fields)
 

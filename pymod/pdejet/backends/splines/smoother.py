@@ -84,7 +84,7 @@ class Merit(NamedTuple):
 
 class Step(NamedTuple):
     after: Fit
-    length: float  # the largest change of a state, over its spread or, if it is hidden, its size
+    length: float
     merit: Merit
     expected: float  # of the merit after the step
 
@@ -112,6 +112,11 @@ class Smoother:
         self.counts = torch.tensor([len(record.clock) - record.unseen for record in records], dtype=torch.float64)
         self.information = torch.from_numpy(np.square(roots[..., 0]).sum(2))  # (states, pieces), at noise 1
         self.even_information = torch.from_numpy(np.array([_evened(record, mesh.knots) for record in records]))
+        # Where the readings' noise grows with the signal, so does the process noise.
+        self.profile = torch.ones(len(base), mesh.count, dtype=torch.float64)
+        runs = system.experiments[:, 0]
+        for state, logs in zip(system.measured, self.even_information.log().numpy(), strict=True):
+            self.profile[state] = torch.from_numpy(np.exp((np.bincount(runs, logs) / np.bincount(runs))[runs] - logs))
         self.lightest = torch.tensor([_lightest(record) for record in records], dtype=torch.float64)
         self.bar_levels = torch.tensor(list(map(bar_level, records)), dtype=torch.float64)
         rows = ((len(records), mesh.element.terms), (len(base), mesh.element.tests.shape[1]))
@@ -133,10 +138,14 @@ class Smoother:
         squares = (linear.jacobian / self.system.mesh.scales[:, None]).square().sum(3).amax(2)
         return squares / (self.even_information / noise[:, None]).amax(0) + 1e-300
 
+    def _variances(self, fit: Fit, sizes: Tensor) -> Tensor:
+        """(equations, pieces): of the equations' residuals."""
+        return fit.force[:, None] * (self.profile if fit.is_pushed else 1) + sizes / STIFFEST
+
     def solved(self, linear: Linear, fit: Fit) -> Solved:
         mesh, by_noise = self.system.mesh, fit.noise.rsqrt()[:, None, None, None]
         sizes, errors = self.sizes(linear, fit.noise), self._errors(fit.unknowns)
-        by_force = (fit.force[:, None] + sizes / STIFFEST).rsqrt()[..., None, None]
+        by_force = self._variances(fit, sizes).rsqrt()[..., None, None]
         sides = (
             torch.nn.functional.pad(errors * by_noise, (0, linear.integrals.shape[3] - 1)),
             linear.integrals * by_force,
@@ -208,6 +217,23 @@ class Smoother:
             fit, visited = trial, [visited[-1], point]
         return replace(unsettled, freedom=after.freedom, edfs=after.edfs)
 
+    def held(self, fit: Fit, mask: Tensor) -> Fit:
+        """With states that obey the equations at its own coefficients, as far as a few steps get."""
+        fit = replace(fit, force=0 * fit.force)
+        for _ in range(TUNING.retries):
+            linear = self.linearised(fit, mask)
+            step = self.solved(linear._replace(integrals=linear.integrals[..., :1]), fit).steps[:, 0].nan_to_num()
+            fit = replace(fit, unknowns=fit.unknowns - step)
+            if self._length(step, fit) < TUNING.longest_step / 2:
+                break
+        return fit
+
+    def _length(self, step: Tensor, fit: Fit) -> float:
+        """The largest change of a state, over its spread or, if it is hidden, its size."""
+        mesh, live = self.system.mesh, self.system.live
+        moved, sizes = ((mesh.jets(unknowns)[:, 0] * live).abs().amax((1, 2)) for unknowns in (step, fit.unknowns))
+        return float((moved / sizes.clamp(min=1).where(self.system.is_hidden, 1)).max())
+
     def _errors(self, unknowns: Tensor) -> Tensor:
         return self.rows @ self.system.mesh.local(unknowns)[..., None] - self.targets[..., None]
 
@@ -222,7 +248,7 @@ class Smoother:
 
     def _step(self, linear: Linear, fit: Fit, mask: Tensor) -> Step:
         """The whole Gauss-Newton step, and the levels that it suggests."""
-        solved, states, mesh = self.solved(linear, fit), len(self.rows), self.system.mesh
+        solved, states = self.solved(linear, fit), len(self.rows)
         quadratic = Quadratic(*(array.nan_to_num(0.0, 0.0, 0.0) for array in self.shrunk(solved.quadratic, fit, mask)))
         inverse = self.ties.inverse(quadratic.hessian, mask)
         change = inverse @ quadratic.descent if self.ties is FREE else self.ties.step(quadratic, fit.coefficients, mask)
@@ -233,6 +259,8 @@ class Smoother:
 
         misfits, spare = squares[:states] * fit.noise + self.rest, (self.counts - leverages[:states]).clamp(min=1)
         noise = (misfits / spare).maximum(self.colour + (TUNING.series_floor * self.lightest).square())
+        # A fit that all but passes through the samples cannot measure their noise, and would shrink it without end.
+        noise = noise.where(spare > TUNING.fewest_spare - 1 / 2, noise.maximum(fit.noise))
         edf, by_terms = solved.leverages[:states], (leverages - solved.leverages)[:states]
         # Akaike's charge for the states, and for the terms what it adds to their price where the samples are few.
         charges = 2 * (edf + by_terms) * self.counts / spare - 2 * by_terms
@@ -246,20 +274,19 @@ class Smoother:
         after = Fit(fit.unknowns - step, coefficients, noise, force, fit.is_pushed, float(score), float(freedom.sum()))
         after = replace(after, edfs=leverages[:states])
 
-        moved, sizes = ((mesh.jets(x)[:, 0] * self.system.live).abs().amax((1, 2)) for x in (step, fit.unknowns))
-        length = float((moved / sizes.clamp(min=1).where(self.system.is_hidden, 1)).max())
-        variances = fit.force[:, None] + solved.sizes / STIFFEST
+        variances = self._variances(fit, solved.sizes)
         multipliers = (solved.equations @ mix).norm(dim=2) / variances.sqrt()
         merit = Merit(fit.noise, variances, multipliers, solved.sizes)
         expected = float(squares.sum()) + prior + self.ties.cost(coefficients, is_damped=True)
-        return Step(after, length, merit, expected)
+        return Step(after, self._length(step, fit), merit, expected)
 
 
 def _evened(record: Record, knots: np.ndarray) -> np.ndarray:
     """The information in each piece if all had the same number of samples, each of the weight that is usual there."""
-    piece, count = located(knots, record.clock)[0], len(knots) - 1
+    seen = record.weights >= np.partition(record.weights, record.unseen)[record.unseen]
+    piece, count = located(knots, record.clock[seen])[0], len(knots) - 1
     filled, samples = np.flatnonzero(sizes := np.bincount(piece, minlength=count)), len(piece)
-    squares = np.bincount(piece, record.weights**2, count)[filled] / sizes[filled]
+    squares = np.bincount(piece, record.weights[seen] ** 2, count)[filled] / sizes[filled]
     return np.exp(np.interp(np.arange(count), filled, np.log(squares))) * samples / count
 
 

@@ -45,9 +45,8 @@ class Series:
         self.smooth = system, fit.unknowns
         self.count = int(self.smoother.counts.sum())
         self.charge = TUNING.force_price * TUNING.term_price * math.log(self.count)
-        self.smoother = Smoother(
-            System(problem.columns, calibration.reweighted(given, system, fit), orders, system.mesh.knots), problem.base
-        )
+        records = calibration.reweighted(given, system, fit)
+        self.smoother = Smoother(System(problem.columns, records, orders, system.mesh.knots), problem.base)
         self.opening = self._evidence(fit, problem.keep)
 
     @property
@@ -112,7 +111,10 @@ class Series:
 
         And whether so much has changed that other equations need another look.
         """
-        source, fit = self._coloured(winner.fit, winner.mask)
+        fit = winner.fit
+        if self.system.is_hidden.any() and calibration.pattern(self.smoother, fit):
+            fit = min(fit, self._either(self._loosened(fit), winner.mask), key=self._cost)
+        source, fit = self._coloured(fit, winner.mask)
         shift = math.inf
         for done in range(TUNING.refinements):
             knots = calibration.refined(source.smoother, fit)
@@ -146,6 +148,10 @@ class Series:
         fit = replace(
             origin.fit, coefficients=restricted(origin, mask, self.choices.allowed)[0] if origin.quadratic else start
         )
+        if self.system.is_hidden.any() and not (fit.is_pushed and origin.fit.coefficients.any()):
+            # A force would leave a hidden state free, and the samples give it no start. So the equations must.
+            tight = self.smoother.fitted(self.smoother.held(replace(fit, is_pushed=False), mask), mask, bound)
+            return self._expanded(tight, mask) if tight.score <= bound else self._abandoned(tight, mask, origin)
         if not fit.is_pushed:
             limit = bound if bound < math.inf else origin.cost + self.charge
             tight = self.smoother.fitted(fit, mask, limit)
@@ -170,7 +176,7 @@ class Series:
     def _loosened(self, fit: Fit) -> Fit:
         """With at least the force that the states leave as they are."""
         residuals = self.smoother.linearised(fit, fit.coefficients != 0).integrals[..., 0]
-        left = residuals.square().sum((1, 2)) / self.smoother.tests
+        left = (residuals.square().sum(2) / self.smoother.profile).sum(1) / self.smoother.tests
         return replace(fit, force=fit.force.maximum(left), is_pushed=True)
 
     def _either(self, fit: Fit, mask: Tensor, bound: float = math.inf) -> Fit:

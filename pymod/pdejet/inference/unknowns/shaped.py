@@ -63,7 +63,7 @@ class Shaped:
                 settled(
                     self.inner,
                     problem,
-                    self.opening if origin is self.opening else best,
+                    self.opening if origin.fit is self.opening.fit else best,
                     start,
                     mask,
                     best.cost + TUNING.doubtful,

@@ -21,6 +21,7 @@ from pdejet.inference.unknowns.screening import screened
 from pdejet.problem.columns import Columns
 from pdejet.problem.form import Form, Solution
 from pdejet.problem.problem import Problem
+from pdejet.problem.stated import Stated
 from pdejet.tuning import TUNING
 
 
@@ -78,9 +79,9 @@ def started(problem: Problem, products: Callable[[Columns], Tensor], seed: int) 
     form, mask = problem.form, problem.allowed
     if form is None or problem.solution:
         return problem
-    if form.unknowns.has_hidden:
-        start, *others = draws(problem, TUNING.hidden_starts, seed, 0)
-        return problem.at(start._replace(others=tuple((0.0, own) for own in others)), mask)
+    if isinstance(problem, Stated) and form.unknowns.has_hidden:
+        start, *others = _for_hidden(problem, products(form.bound(first(problem).values)), seed)
+        return problem.at(start._replace(others=tuple((0.0, other) for other in others)), mask)
     frozen, origin = Frozen(products, problem), Evidence(mask, problem.base, 0)
     inner = len({_stem(name) for name in np.array(form.names)[form.is_inner]})
     if not problem.is_stated and (not inner or form.unknowns.guess):
@@ -107,6 +108,19 @@ def started(problem: Problem, products: Callable[[Columns], Tensor], seed: int) 
     close = close[1:] if problem.is_stated else []
     rest = distinct(form, fits[0], close, TUNING.unstable)
     return problem.at(fits[0].solution._replace(others=tuple((0.0, fit.solution) for fit in rest)), mask)
+
+
+def _for_hidden(problem: Stated, gram: Tensor, seed: int) -> list[Solution]:
+    """A hidden field leaves nothing to try the draws on. They are centred by how fast the measured fields change."""
+    form = problem.form
+    assert form is not None
+    assert problem.orders is not None
+    rates = gram.diagonal()[problem.targets].numpy() ** (0.5 / np.array(list(problem.orders.values())))
+    factors = problem.quickened(max(float(rates.max()) / TUNING.changes, 1))
+    is_kept = np.isin(form.names, [*form.unknowns.guess, *form.unknowns.places, *form.unknowns.phases])
+    scales = np.where(is_kept, 1, [factors[_stem(name)] for name in form.names])
+    starts = draws(problem, TUNING.hidden_starts, seed, 0)
+    return [start._replace(values=_within(form, start.values * scales, 0.5)) for start in starts]
 
 
 def _stem(name: str) -> str:
@@ -173,8 +187,10 @@ def _mirrored(form: Form, solution: Solution) -> list[Solution]:
 
 
 def swapped(form: Form, solution: Solution) -> list[Solution]:
-    """With two numbers exchanged. The rates of a chain of hidden fields give the same record in any order."""
-    pairs = islice(combinations(np.flatnonzero(np.isinf(solution.variances)), 2), TUNING.hidden_starts)
+    """With two numbers of like size exchanged. The rates of a chain of hidden fields give the same record in any order."""
+    decades, numbers = np.log10(form.typical), np.flatnonzero(np.isinf(solution.variances))
+    alike = (pair for pair in combinations(numbers, 2) if np.ptp(decades[list(pair)]) < TUNING.draw_decades)
+    pairs = islice(alike, TUNING.hidden_starts)
     found = []
     for one, other in pairs:
         values = solution.values.copy()
