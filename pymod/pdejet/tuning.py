@@ -288,7 +288,7 @@ class Tuning:
     followed_draws: int = 6  # ... of which so many are followed to their minima, ...
     rivals_a_side: int = 2  # nearest draws, twice for each unknown, that one must beat to be the floor of a valley
     most_starts: int = 3  # ... and so many of those are fitted in full
-    hidden_starts: int = 8  # all fitted in full, where a hidden field leaves nothing to try them on
+    hidden_starts: int = 8  # in a round, all fitted in full, where a hidden field leaves nothing to try them on
     hidden_damping: float = 1  # the χ² of a step by an unknown's own size there: felt only where the data say nothing
     first_cycles: int = 16  # up to which an unknown frequency is scanned; twice as far while no peak stands out ...
     most_cycles: int = 1024  # ... up to this, at a third of a millisecond for each half cycle

@@ -45,6 +45,7 @@ class Evidence:
     quadratic: Quadratic | None = None
     blur: float = 0.0  # how far the cost may be off beside that of an equation whose terms are neither more nor fewer
     strained: bool = False  # whether more training could still lower the violation by much
+    lacks_fit: bool = False  # whether it is known to leave more than noise, so that other starts are worth trying
     fit: Any = field(default=None, repr=False)  # the source's own, to go on from
     solution: Any = field(default=None, repr=False)  # a `Solution`, if there are unknowns ...
     extra: float = 0.0  # ... and what they add to the cost

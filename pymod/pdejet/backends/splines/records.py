@@ -13,8 +13,9 @@ from scipy.interpolate import PPoly
 from scipy.ndimage import uniform_filter1d
 
 from pdejet.backends.weak.spectrum import CHI_SQUARE_MEDIAN
-from pdejet.data.between import curve_through, steps_of
+from pdejet.data.between import DEGREE, curve_through, roughness, steps_of
 from pdejet.data.samples import Samples
+from pdejet.errors.limits import NONE, Limits
 from pdejet.errors.noise import Noise
 from pdejet.problem.columns import Frame
 from pdejet.tuning import TUNING
@@ -69,9 +70,10 @@ class Record:
     def curve(self) -> PPoly:
         return curve_through(self.clock, self.values)
 
-    def thinned(self) -> Record:
+    def thinned(self, limits: Limits = NONE) -> Record:
         """With each run of equal readings weighted as one. A coarse converter repeats its error until its next step."""
-        runs = np.diff(np.flatnonzero(np.r_[True, np.diff(self.values) != 0, True]))
+        is_new = (np.diff(self.values) != 0) | np.isin(self.values[1:], limits)
+        runs = np.diff(np.flatnonzero(np.r_[True, is_new, True]))
         nearby = np.repeat(runs, runs) * 1.0
         return replace(self, weights=self.weights / np.sqrt(uniform_filter1d(nearby, TUNING.run_reach)))
 
@@ -89,10 +91,14 @@ class Record:
 
     @cached_property
     def scatter(self) -> float:
-        """The spectral level of white noise as large as the samples' own roughness. Steps add nothing to it."""
-        third = np.diff(self.values, 3) ** 2 / 20  # the variance of the third difference of unit noise
-        usual = np.median(third) / CHI_SQUARE_MEDIAN
-        return float(np.mean(np.minimum(third, TUNING.step_variance * usual)) * np.median(np.diff(self.clock)))
+        """The spectral level of white noise as large as the samples' own roughness. Steps add nothing to it.
+
+        Differences of a high order leave next to nothing even of a signal that has few samples a wave.
+        """
+        order = min(2 * DEGREE, len(self.clock) // TUNING.neighbours + 1)
+        squares = roughness(*(array[: TUNING.constancy_samples] for array in (self.clock, self.values)), order) ** 2
+        usual = np.median(squares) / CHI_SQUARE_MEDIAN
+        return float(np.mean(np.minimum(squares, TUNING.step_variance * usual)) * np.median(np.diff(self.clock)))
 
     @cached_property
     def is_hurried(self) -> bool:

@@ -217,17 +217,6 @@ class Smoother:
             fit, visited = trial, [visited[-1], point]
         return replace(unsettled, freedom=after.freedom, edfs=after.edfs)
 
-    def held(self, fit: Fit, mask: Tensor) -> Fit:
-        """With states that obey the equations at its own coefficients, as far as a few steps get."""
-        fit = replace(fit, force=0 * fit.force)
-        for _ in range(TUNING.retries):
-            linear = self.linearised(fit, mask)
-            step = self.solved(linear._replace(integrals=linear.integrals[..., :1]), fit).steps[:, 0].nan_to_num()
-            fit = replace(fit, unknowns=fit.unknowns - step)
-            if self._length(step, fit) < TUNING.longest_step / 2:
-                break
-        return fit
-
     def _length(self, step: Tensor, fit: Fit) -> float:
         """The largest change of a state, over its spread or, if it is hidden, its size."""
         mesh, live = self.system.mesh, self.system.live

@@ -150,8 +150,10 @@ class Series:
         )
         if self.system.is_hidden.any() and not (fit.is_pushed and origin.fit.coefficients.any()):
             # A force would leave a hidden state free, and the samples give it no start. So the equations must.
-            tight = self.smoother.fitted(self.smoother.held(replace(fit, is_pushed=False), mask), mask, bound)
-            return self._expanded(tight, mask) if tight.score <= bound else self._abandoned(tight, mask, origin)
+            tight = self.smoother.fitted(replace(fit, is_pushed=False), mask, bound)
+            if not tight.score <= bound:
+                return self._abandoned(tight, mask, origin)
+            return replace(self._expanded(tight, mask), lacks_fit=calibration.pattern(self.smoother, tight) > 0)
         if not fit.is_pushed:
             limit = bound if bound < math.inf else origin.cost + self.charge
             tight = self.smoother.fitted(fit, mask, limit)

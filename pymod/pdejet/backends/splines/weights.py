@@ -22,12 +22,12 @@ def first(given: Records, f: int) -> Record:
     record, readings = given.fields[f], _readings(given, f)
     if given.noise:
         return weighted(given, f, record.values, 0)
-    weights = record.thinned().weights
+    low, high = limits = limits_of(record.values)
+    weights = record.thinned(limits).weights
     if record.bars is None and readings.min() > 0 and len(readings) > len(NEARBY):
         plain, relative = (np.abs(np.diff(values, 2)).mean() + 1e-300 for values in (readings, np.log(readings)))
         if len(readings) * (math.log(plain / relative) - np.log(readings).mean()) > TUNING.tie:
             weights = weights / readings
-    low, high = limits_of(record.values)
     return _without(replace(record, weights=weights), (record.values <= low) | (record.values >= high))
 
 
@@ -43,7 +43,7 @@ def weighted(given: Records, f: int, fitted: np.ndarray, edf: float) -> Record:
         )
     if given.noise:
         return record
-    limits, record = limits_of(record.values), record.thinned()
+    record = record.thinned(limits := limits_of(record.values))
     unseen = (record.values <= limits[0]) | (record.values >= limits[1])
     weights = _estimated(given, f, record, fitted, edf, ~unseen)
     if limits != NONE:

@@ -54,9 +54,14 @@ class Shaped:
         fits = [best]
 
         def starts() -> Iterator[Solution]:
-            yield from (start for _, start in before.others)
-            if before.others and self.form.unknowns.has_hidden:
-                yield from swapped(self.form, best.solution)
+            """In rounds, until the best fit has come back and leaves only noise."""
+            for first in range(0, len(before.others), TUNING.hidden_starts):
+                yield from (start for _, start in before.others[first : first + TUNING.hidden_starts])
+                repeats = sum(fit.cost < best.cost + TUNING.tie for fit in fits if fit.quadratic)
+                if self.form.unknowns.has_hidden:
+                    yield from swapped(self.form, best.solution)
+                if repeats > 1 and not best.lacks_fit:
+                    return
 
         for start in starts():
             fits.append(

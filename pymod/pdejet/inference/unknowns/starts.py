@@ -119,7 +119,7 @@ def _for_hidden(problem: Stated, gram: Tensor, seed: int) -> list[Solution]:
     factors = problem.quickened(max(float(rates.max()) / TUNING.changes, 1))
     is_kept = np.isin(form.names, [*form.unknowns.guess, *form.unknowns.places, *form.unknowns.phases])
     scales = np.where(is_kept, 1, [factors[_stem(name)] for name in form.names])
-    starts = draws(problem, TUNING.hidden_starts, seed, 0)
+    starts = draws(problem, TUNING.hidden_starts * TUNING.most_starts, seed, 0)
     return [start._replace(values=_within(form, start.values * scales, 0.5)) for start in starts]
 
 
