@@ -177,7 +177,8 @@ class Tuning:
     slow_modes: int = 64  # that are tested for a pattern by themselves
     sharp: float = 0.04  # the standard error of every coefficient, relative to it, at which the answer stands
     seeding: float = 0.2  # the same, within which the networks need only tell its close rivals apart
-    fewest_scattered: int = 15_000  # values: on fewer the networks are about as quick, and never worse, where ...
+    fewest_values: int = 2500  # on fewer that leave much of a lattice empty, the networks are about as quick, and better
+    fewest_scattered: int = 15_000  # the same, where ...
     sparse: float = 1 / 3  # ... less than this share of the lattice is measured
 
     # The weak form, where the errors are not independent noise

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from pdejet import MLP, Data, Library, Paper, Result, discover
-from pdejet.discovery import pipeline
+from pdejet.inference import task
 
 
 def test_an_unscaled_network_is_simulated_over_the_box_of_the_data(tmp_path, monkeypatch):
-    monkeypatch.setattr(pipeline, "KEPT_SAMPLES", 10)
+    monkeypatch.setattr(task, "KEPT_SAMPLES", 10)
     t = np.linspace(2, 5, 100)
     procedure, library = Paper(steps=20, scale=False), Library(terms=["u"])
     result = discover(Data({"t": t}, {"u": np.exp(-t)}), library=library, surrogate=MLP([5]), training=procedure)

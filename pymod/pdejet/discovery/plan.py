@@ -66,7 +66,7 @@ class Plan:
             if not attempt or answered < 1:
                 return None
             problem = attempt.problem.narrowed(ranks.first(attempt.problem.allowed))
-            attempt = replace(attempt, problem=problem, stands=standing == 1, lack_of_fit=lack)
+            attempt = replace(attempt, problem=problem, stands=standing == 1, lack_of_fit=lack, terms=None)
         if attempt:
             task.drafts.append(lambda: attempt)
         return attempt
@@ -77,8 +77,9 @@ class Plan:
             return integrated
         backend = next(backend for backend in self._supporting(task) if backend is not weak)
         drawing.require_spare(task.problem, task.readings.drawn)
-        terms = integrated.problem.allowed if integrated else task.problem.allowed
-        attempt = self._stage(backend, replace(task, problem=task.problem.narrowed(terms)), label)
+        if integrated:
+            task = replace(task, problem=task.problem.narrowed(integrated.problem.allowed), hint=integrated.terms)
+        attempt = self._stage(backend, task, label)
         # To find only noise does not clear a term that the integrals showed to be lacking: it may lie below the floor.
         if integrated and attempt.reason is Reason.SOUND and terms_of(attempt) == terms_of(integrated):
             attempt = attempt.adding(finding for finding in integrated.findings if finding.reason is Reason.LACKING)

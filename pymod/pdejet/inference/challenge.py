@@ -19,7 +19,7 @@ from pdejet.inference.evidence import Estimate, Outcome, Source
 from pdejet.inference.unknowns.smoothness import ridged
 from pdejet.problem.probes import Probes, probes_of
 from pdejet.problem.problem import Problem
-from pdejet.quadratic import Ties
+from pdejet.quadratic import DivergenceError, Ties
 
 DISTINCT = 1e-8  # of a probe's curvature: where the equation's own terms leave less of it, the rest is rounding
 MOST_DROPPED = 3  # terms that one probe is tried in place of, besides all of an equation's
@@ -53,10 +53,12 @@ class Challenge(NamedTuple):
 def challenged(problem: Problem, source: Source, outcome: Outcome, estimate: Estimate) -> Challenge:
     """`problem` and `source` are at the winner's values of the unknowns."""
     fit = estimate.evidence
-    probes = probes_of(problem, fit.mask)
+    probes = probes_of(problem, fit.mask, source.most_probes)
     quadratic, products = source.scores(fit, probes)
     hessian, descent, gram = (array.numpy() for array in (*quadratic, products))
     is_sound = np.isfinite(hessian.diagonal() + descent)
+    if not is_sound[probes.placed(fit.mask)[probes.free].numpy()].all():
+        raise DivergenceError
     hessian, descent = np.where(is_sound & is_sound[:, None], hessian, 0), np.where(is_sound, descent, 0)
     scores = Scores(problem, probes, estimate, hessian, descent)
     has_rivals = not (problem.is_stated or (problem.form and problem.form.groups))

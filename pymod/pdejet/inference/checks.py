@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 from torch import Tensor
 
 from pdejet.inference.challenge import Addition, Challenge
-from pdejet.inference.evidence import Estimate, Leftover, Outcome
+from pdejet.inference.evidence import Estimate, Leftover, Nearest, Outcome
 from pdejet.inference.rivals import rivals
 from pdejet.inference.verdict import Finding, Reason, remark
 from pdejet.problem.problem import Problem
@@ -174,24 +174,35 @@ def _is_all(addition: Addition, leftover: Leftover) -> bool:
     return leftover.freedom - addition.gain < min(addition.gain, TUNING.fewest_stretches)
 
 
+def _lacking(problem: Problem, addition: Addition) -> Finding:
+    return Finding(
+        Reason.LACKING,
+        f"{_subject(problem)} lacks something: it would fit clearly better with a term such as {addition.term} in "
+        f"{addition.side}. Add that to the {'equation' if problem.is_stated else 'library'}, or try another form.",
+    )
+
+
+def of_nearest(problem: Problem, nearest: Nearest, addition: Addition | None, count: int) -> Iterator[Finding]:
+    """Errors that one further term would turn into independent noise are the equation's, and not random."""
+    if addition and is_evident(addition, count) and addition.gain > TUNING.confirming * nearest.excess:
+        left = nearest.excess - addition.gain
+        if left < max((1 - TUNING.explained) * nearest.excess, TUNING.chance * math.sqrt(count)):
+            yield _lacking(problem, addition)
+
+
 def of_challenge(problem: Problem, outcome: Outcome, estimate: Estimate, challenge: Challenge) -> Iterator[Finding]:
     """Where the errors have a model of their own, a term counts only if it is large or is most of the discrepancy."""
     (addition, rival), leftover = challenge, estimate.leftover
-    remedy = "Add it to the equation" if problem.is_stated else "Add it to the library"
     if addition and is_evident(addition, sum(problem.counts)) and addition.share > TUNING.visible:
         term = f"a term such as {addition.term} in {addition.side}"
         if leftover and addition.share < TUNING.most_lacking and not _is_all(addition, leftover):
             yield remark(f"It may lack {term}, which would be {addition.share:.1%} of the change.")
         elif addition.chance < TUNING.doubt**2:
-            yield Finding(
-                Reason.LACKING,
-                f"{_subject(problem)} lacks something: it would fit clearly better with {term}. {remedy}, or try "
-                "another form.",
-            )
+            yield _lacking(problem, addition)
         else:
             yield Finding(
                 Reason.DOUBTFUL,
-                f"{_subject(problem)} would fit better with {term}, by more than chance often gives. {remedy} to "
+                f"{_subject(problem)} would fit better with {term}, by more than chance often gives. Add it to "
                 "compare, or measure more.",
             )
     # The user's own library says which terms are likely, so one from outside it must be clearly better.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
@@ -25,10 +26,13 @@ class Choices(NamedTuple):
     ties: Free = FREE
     shares: Tensor | None = None  # (columns): of a term's price, where not all pay the whole
     parents: Tensor | None = None  # (columns): the one that each tangent goes with, and for the others their own
+    mirrored: Callable[[Tensor], list[Tensor]] | None = None  # as `Problem.mirrored`, where there is space
 
     @staticmethod
     def of(problem: Problem) -> Choices:
-        return Choices(problem.base, problem.allowed, problem.keep, problem.complexity, problem.ties, problem.shares)
+        tables = problem.base, problem.allowed, problem.keep, problem.complexity
+        mirrored = problem.mirrored if len(problem.names.axes) > 1 else None
+        return Choices(*tables, problem.ties, problem.shares, None, mirrored)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +75,7 @@ class Source(Protocol):
     """Fits. The outcome of a call depends on its arguments alone."""
 
     count: int  # of the measured values
+    most_probes: int  # that it can afford
     patience: float  # refits in a row that may fail to halve the pattern that the best leaves
     opening: Evidence  # with all allowed terms
 
@@ -107,6 +112,13 @@ class Leftover(NamedTuple):
     freedom: float = math.inf  # the degrees of freedom of the process noise, if there is any and they are known
 
 
+class Nearest(NamedTuple):
+    """The solution of the equation that is nearest to the data, with all its errors taken for independent noise."""
+
+    fit: Evidence
+    excess: float  # the χ² of those errors that neighbours share
+
+
 class Fitted(NamedTuple):
     """The unknowns that the winner uses, in the data's units."""
 
@@ -134,6 +146,7 @@ class Estimate:
     stalled: bool = False
     is_tested: bool = True  # whether the sensors or frames could have refuted the equation
     leftover: Leftover | None = None
+    nearest: Nearest | None = None
     unknowns: Fitted | None = None
     remark: str = ""  # for the message
     spare: float = math.inf  # the degrees of freedom of the noise's level; infinite if they are many or it is known

@@ -43,6 +43,7 @@ class Attempt:
     challenge: Challenge = field(default_factory=Challenge)
     stands: bool = True
     lack_of_fit: float = 0.0
+    terms: Tensor | None = None  # its own, for the next back end to try, if its lack of fit may be only its own error
     library: dict[str, list[str]] | None = None  # if it has grown
 
     @property
@@ -85,8 +86,13 @@ def report(
     if estimate.is_tested and estimate.residuals.max() < 1:
         solution = fit.solution or outcome.winner.solution
         solved = problem.at(solution, fit.mask) if solution else problem
-        challenge = challenged(solved, source or solve.source_at(outcome.winner), outcome, estimate)
+        source = source or solve.source_at(outcome.winner)
+        challenge = challenged(solved, source, outcome, estimate)
         findings += checks.of_challenge(problem, outcome, estimate, challenge)
+        if nearest := estimate.nearest:  # Errors with a model of their own can hide a plain term.
+            plain = challenged(solved, source, outcome._replace(allowance=0), replace(estimate, evidence=nearest.fit))
+            if lacking := list(checks.of_nearest(problem, nearest, plain.addition, source.count)):
+                findings, challenge = findings + lacking, plain
         if challenge.addition and checks.is_evident(challenge.addition, sum(problem.counts)):
             # The values that the further term would give stay within two standard errors.
             half = torch.from_numpy(challenge.addition.shifts / 2)

@@ -26,7 +26,10 @@ def rivals(outcome: Outcome) -> list[Evidence]:
             other.cost + winner.violation - strain - winner.misfit - winner.extra + min(2 * (other.edf - winner.edf), 0)
         )
         gap += prices.charge(other.mask) - prices.charge(winner.mask)
-        slack += other.blur * bool((winner.mask & ~other.mask).any() and (other.mask & ~winner.mask).any())
+        if (winner.mask & ~other.mask).any() and (other.mask & ~winner.mask).any():
+            # Under independent noise, equations that differ only in minor terms weigh their residuals alike.
+            share = 1 if outcome.pattern else max(_share(winner, other), _share(other, winner)) / TUNING.most_lacking
+            slack += other.blur * min(share, 1)
         return gap < TUNING.tie + slack + TUNING.pattern_blur * outcome.pattern
 
     def only_adds(other: Evidence) -> bool:
@@ -37,6 +40,14 @@ def rivals(outcome: Outcome) -> list[Evidence]:
 
     others = [e for e in outcome.others if is_close(e) and (not only_adds(e) or prices.score(e) < prices.score(winner))]
     return sorted({*others, *outcome.collinear}, key=prices.score)
+
+
+def _share(one: Evidence, other: Evidence) -> float:
+    """How large the terms are that the other lacks, beside all of the one's, in the equation where that is most."""
+    if one.gram is None:
+        return 1
+    part, whole = ((mix @ one.gram * mix).sum(1) for mix in (one.coefficients * ~other.mask, one.coefficients))
+    return float((part / whole.clamp(min=1e-300)).max().clamp(min=0).sqrt())
 
 
 def are_twins(one: Evidence, other: Evidence, within: float = TUNING.twin) -> bool:

@@ -37,6 +37,7 @@ class Search(Solve):
         """If it `prunes`, the best is also refitted in full without each weak term: its errors may then be others."""
         super().__init__(source, choices)
         self.prunes = prunes
+        self.hints: list[Tensor] = []  # masks to try first, whatever the opening says of them
         self._pruned: set[int] = set()
         self._refits: Counter[int] = Counter()
         self._leads: dict[int, Lead] = {}
@@ -67,6 +68,9 @@ class Search(Solve):
         """
         if start is None:
             self._try(Lead(self.first_choice(), self.source.opening, self.source.opening.cost))
+            for mask in self.hints:
+                if self._key(mask) not in self.tried:
+                    self._try(Lead(mask, self.source.opening, self.source.opening.cost))
         else:
             self._gauge(self._try(Lead(start.mask, replace(start, quadratic=None), start.cost)))
         unfinished = not self._explore() and self._is_promising()
@@ -181,6 +185,9 @@ class Search(Solve):
             within = [self._reached(other) for other in self.tried if key & other == other]
             return expected < (min(par + self.price, *within) if within else par + TUNING.window * self.price)
 
+        for mask in self.choices.mirrored(best.mask)[:2] if self.choices.mirrored else ():
+            if self._key(mask) not in self.tried:
+                return Lead(mask, best, best.cost)
         key = next(filter(is_open, sorted(self._leads, key=self._expected)), None)
         if key is None or self._expected(key) > par:
             for mask in self._lookalikes(best):

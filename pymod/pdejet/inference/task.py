@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pdejet.data.container import Data
 from pdejet.data.lattice import Lattice, lattice_of
@@ -77,6 +78,7 @@ class Readings:
 class Task:
     """modules: the user's, as the networks take them.
     most_lack_of_fit: beyond which another model of the errors is not worth trying, as in `Attempt`.
+    hint: terms that an earlier back end chose.
     drafts: each gives the best answer so far of a fit that is under way, without findings. The last is the newest.
     """
 
@@ -88,6 +90,7 @@ class Task:
     journal: Any = None
     modules: Any = None
     most_lack_of_fit: float = np.inf
+    hint: Tensor | None = None
     drafts: list[Callable[[], Attempt]] = field(default_factory=list)
 
     @property

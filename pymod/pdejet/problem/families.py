@@ -121,9 +121,9 @@ class Families:
                 yield Candidate(
                     f"exp({sign}{self._unknown('k', min(1 / values.std, most / 2), 0, most)}*{name})", False
                 )
-            if self._is_positive(name):
+            if values.min >= 0 or (self._is_positive(name) and len(self.names.axes) == 1):
                 yield from map(Candidate, (f"{name}*log({name})", f"sqrt({name})"))
-            else:
+            elif not self._is_positive(name):
                 yield Candidate(f"{name}*abs({name})", values.max > 0)
             if self._is_small:
                 yield from (Candidate(f"{name}^{power}", False) for power in (4, 5))

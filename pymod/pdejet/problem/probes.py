@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations_with_replacement, compress, islice
+from itertools import chain, combinations_with_replacement, compress, islice
 from itertools import product as pairs
 
 import numpy as np
@@ -17,6 +17,7 @@ from pdejet.problem.families import Families
 from pdejet.problem.problem import Problem, complexity
 from pdejet.tuning import TUNING
 
+FEWEST = 30  # for an equation: the plain derivatives, the usual shapes and the trends
 HIGHEST_DEGREE = 3  # of the monomials
 
 
@@ -43,19 +44,21 @@ class Probes:
         return placed
 
 
-def probes_of(problem: Problem, mask: Tensor) -> Probes:
-    """For the equations with the terms in the mask. They need no derivative of higher order than the problem's."""
+def probes_of(problem: Problem, mask: Tensor, most: int) -> Probes:
+    """About so many, for the terms in the mask. They need no derivative of higher order than the problem's."""
     old, used = problem.columns, (mask | (problem.base != 0)).any(0).nonzero()[:, 0]
     shapes = Families.of(problem).fixed(except_for=[problem.terms[k] for k in used.tolist()])
-    room, rows, libraries = max(TUNING.most_probes // len(mask), 1), [], []
+    room, rows, libraries = max(min(most, TUNING.most_probes) // len(mask), FEWEST), [], []
     for e, (active, allowed) in enumerate(zip(mask.tolist(), problem.allowed & problem.is_shown, strict=True)):
         terms = list(compress(old.terms, active))
         side = [old.terms[k] for k in problem.base[e].nonzero()[:, 0].tolist()]
         involved = {leaf.field for term in (*side, *terms) for leaf in leaves(term) if isinstance(leaf, Derivative)}
         library = [term for term in compress(old.terms, allowed.tolist()) if not unknowns_in(term)]
         shown = list(compress(old.terms, (mask[e] & problem.is_shown).tolist()))
-        wide = (term for term in shapes if {getattr(leaf, "field", None) for leaf in leaves(term)} <= involved)
-        ranked = [*_simple(problem, shown, involved), *wide, *_products(problem), *library]
+        wide = [term for term in shapes if {getattr(leaf, "field", None) for leaf in leaves(term)} <= involved]
+        usual = [term for term in wide if shapes[term][1] == TUNING.wide_charge]
+        ranked = chain(_plainest(problem, involved), usual, _simple(problem, shown, involved), wide, _products(problem))
+        ranked = chain(ranked, library)
         candidates = dict.fromkeys(term for term in ranked if term != old.terms[problem.targets[e]])
         rows.append({*terms, *islice((term for term in candidates if _is_within(term, old)), room)})
         libraries.append(set(library) if not problem.is_stated else set())
@@ -87,12 +90,23 @@ def _slopes(problem: Problem, fields: Sequence[str]) -> list[Term]:
     return [alone(Derivative(field, axes)) for axes, field in pairs(along, fields)]
 
 
+def _variables(problem: Problem, involved: set[str]) -> list[Derivative]:
+    fields = [Derivative(field) for field in problem.names.fields]
+    return [jet for jet in (*fields, *problem.rates) if jet.field in involved]
+
+
+def _plainest(problem: Problem, involved: set[str]) -> list[Term]:
+    """A constant, each field, and the derivatives of those that the equation holds."""
+    fields = problem.names.fields
+    jets = [*_variables(problem, involved), *map(Derivative, fields)]
+    return [ONE, *map(alone, jets), *_slopes(problem, [field for field in fields if field in involved])]
+
+
 def _simple(problem: Problem, active: Sequence[Term], involved: set[str]) -> Iterator[Term]:
-    """Terms in the fields that the equation holds, powers of the coordinates, and its terms with a trend."""
+    """Powers of the coordinates, the equation's terms with a trend, and products of the fields that it holds."""
     names, scale = problem.names, problem.columns.scale
     fields = [field for field in names.fields if field in involved]
-    variables = [Derivative(field) for field in fields] + [rate for rate in problem.rates if rate.field in involved]
-    yield from [ONE, *map(alone, [*variables, *map(Derivative, names.fields)]), *_slopes(problem, fields)]
+    variables = _variables(problem, involved)
     for axis, centre in zip(names.axes, scale.centre.tolist(), strict=True):
         text = f"({axis} {'-' if centre > 0 else '+'} {abs(centre):.3g})"
         offset = Sum(((alone(Coordinate(axis)), 1), (ONE, -centre)), text) if centre else Coordinate(axis)

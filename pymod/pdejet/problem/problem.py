@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cache, cached_property, reduce
-from itertools import pairwise
+from itertools import pairwise, permutations
 from operator import add
 from typing import Any
 
@@ -18,7 +18,7 @@ from torch import Tensor
 from pdejet.data.container import Data
 from pdejet.data.samples import Statistics
 from pdejet.data.units import same_unit
-from pdejet.expressions.tree import Call, Differential, Sum, Unknown, alone, unknowns_in
+from pdejet.expressions.tree import Call, Differential, Factor, Sum, Unknown, alone, unknowns_in
 from pdejet.problem.columns import Columns, Frame
 from pdejet.problem.entries import Starts, entries_of
 from pdejet.problem.form import Entry, Form, Solution, Unknowns, tangents
@@ -251,6 +251,22 @@ class Problem:
         is_explicit = all(order(terms, f) == highest for f, highest in orders.items())
         return orders if len(orders) == len(self.lhs) and is_explicit else None
 
+    def mirrored(self, mask: Tensor) -> list[Tensor]:
+        """Masks in which one equation takes the terms of a shorter one, with its own field in the derivatives.
+
+        Fields that are alike can serve for each other's terms, and a fit may then settle on a long mixture of both.
+        """
+        place, found, shown = {term: k for k, term in enumerate(self.columns.terms)}, [], mask & self.is_shown
+        for (e, field), (source, other) in permutations(enumerate(self.names.fields[f] for f in self.lhs_fields), 2):
+            terms = [self.columns.terms[k] for k in shown[source].nonzero()[:, 0].tolist()]
+            if 0 < len(terms) < shown[e].sum() and not (mask & ~shown).any():
+                swapped = [product((_handed(factor, other, field), power) for factor, power in term) for term in terms]
+                if all(term in place and self.allowed[e, place[term]] for term in swapped):
+                    found.append(mask.clone())
+                    found[-1][e] = self.keep[e]
+                    found[-1][e, [place[term] for term in swapped]] = True
+        return found
+
     def narrowed(self, allowed: Tensor) -> Problem:
         """The same, with only these terms to choose from."""
         narrow = copy(self)
@@ -315,6 +331,12 @@ def _extent(term: Term) -> np.ndarray:
 def subject(side: Term, time: str) -> str:
     """The field whose change a left-hand side gives: one that it differentiates, in time if any is."""
     return min((time not in f.axes, f.field) for f in leaves(side) if isinstance(f, Derivative) and f.axes)[1]
+
+
+def _handed(factor: Factor, giver: str, taker: str) -> Factor:
+    if isinstance(factor, Derivative) and factor.field == giver and factor.axes:
+        return Derivative(taker, factor.axes)
+    return factor
 
 
 def _rates(sides: Sequence[Term], time: str) -> list[Derivative]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from pdejet.discovery.pipeline import Pipeline
+from pdejet.backends.networks import backend as networks
 from scipy.optimize import brentq
 
 from pdejet import MLP, Data, Library, datasets, discover
@@ -163,7 +163,7 @@ def test_a_large_grid_is_binned_without_bias(cells, monkeypatch):
 
 
 def test_long_axes_with_few_modes_leave_no_false_pattern(monkeypatch):
-    monkeypatch.setattr(Pipeline, "search", lambda *_: pytest.fail("The weak form's answer did not stand."))
+    monkeypatch.setattr(networks, "fit", lambda *_: pytest.fail("The weak form's answer did not stand."))
     data = burgers(np.linspace(0.5, 5, 2000), np.linspace(-3, 4, 2000), 0.25)
     assert_weak(discover(data, library=Library(2, 2)), BURGERS, 0.003)
 

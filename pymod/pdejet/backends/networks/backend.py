@@ -66,6 +66,8 @@ def fit(task: Task) -> Attempt:
     source = Networks.of(problem, setup, solver, surveyed)
     search = search_of(source.problem, source)
     task.drafts.append(lambda: completed(so_far(problem, search), search.best.fit.pieces))
+    if task.hint is not None and isinstance(search, Search):
+        search.hints.append(task.hint)
     if (choose := modules.choose) and isinstance(search, Search):
         outcome = search.run(None, lambda evidence: choose(source.rows(evidence)))
     else:

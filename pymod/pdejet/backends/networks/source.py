@@ -65,6 +65,7 @@ class Networks:
     effort: float
     opening: Evidence
     patience: float = math.inf
+    most_probes: int = TUNING.most_probes
 
     @staticmethod
     def of(problem: Problem, setup: Setup, solver: Solver, surveyed: Sequence[Surveyed]) -> Networks:

@@ -73,6 +73,15 @@ def pattern(smoother: Smoother, fit: Fit) -> float:
     return size * (size > TUNING.visible)
 
 
+def as_independent(system: System, fit: Fit) -> tuple[Fit, float]:
+    """With each field's errors taken for independent noise; and the χ² of what successive errors share."""
+    noise, excess = fit.noise.clone(), 0.0
+    for i, state in enumerate(system.measured):
+        if found := _likeness(system, fit, state):
+            noise[i], excess = found[1], excess + len(found[0]) * found[2][1]
+    return replace(fit, noise=noise), excess
+
+
 def is_resolved(system: System, fit: Fit) -> bool:
     """Whether the samples see how each state changes. If all of that lies between two, any steep law would fit."""
     for state, f in system.measured.items():

@@ -15,7 +15,7 @@ from pdejet.backends.splines import calibration, weights
 from pdejet.backends.splines.records import Records
 from pdejet.backends.splines.smoother import Fit, Smoother
 from pdejet.backends.splines.system import System
-from pdejet.inference.evidence import Choices, Estimate, Evidence, Leftover
+from pdejet.inference.evidence import Choices, Estimate, Evidence, Leftover, Nearest
 from pdejet.inference.proposals import regression, restricted
 from pdejet.inference.widening import leaked, widened
 from pdejet.problem.columns import Columns
@@ -31,7 +31,7 @@ class Series:
     `given` has the samples' weights as the user gave them. `spend` is called with the work of each refit.
     """
 
-    patience = math.inf
+    patience, most_probes = math.inf, TUNING.most_probes
 
     def __init__(
         self, problem: Problem, given: Records, orders: Mapping[int, int], spend: Callable[[float], None]
@@ -281,8 +281,11 @@ class Series:
         covariance = widened(covariance, grams, winner, self.choices) + leaked(winner, self.choices, left)
         instability = max((covariance.diagonal().sqrt() / fit.coefficients[mask].abs()).tolist(), default=0)
         leftover = Leftover(1 - float(left.max()), instability, causes)
+        solution = self.smoother.fitted(replace(fit, is_pushed=False), mask) if fit.is_pushed else fit
+        if solution.is_settled:
+            white, excess = calibration.as_independent(self.system, solution)
+            estimate = replace(estimate, nearest=Nearest(replace(winner, coefficients=white.coefficients, fit=white), excess))
         if fit.is_pushed:
-            solution = self.smoother.fitted(replace(fit, is_pushed=False), mask)
             leftover = leftover._replace(unfollowed=float((solution.noise - fit.noise).max()), freedom=fit.freedom)
             estimate = replace(estimate, spare=dof + fit.freedom)
         return replace(estimate, covariance=covariance, dof=min(dof, TUNING.rough_dof), leftover=leftover)

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from pdejet import ops
 from pdejet.backends.weak.correlated import RoughForm
@@ -17,6 +18,7 @@ from pdejet.backends.weak.resolution import Needs
 from pdejet.backends.weak.sensors import remarks
 from pdejet.backends.weak.source import WeakForm, products
 from pdejet.backends.weak.tiling import windows
+from pdejet.data.lattice import Lattice
 from pdejet.inference import checks
 from pdejet.inference.evidence import Choices, Estimate, Evidence, Outcome
 from pdejet.inference.report import Attempt, report, so_far
@@ -60,9 +62,7 @@ def fit(task: Task) -> Attempt:
         raise DeclinedError("Splines do better on a record of this length.")
     lattices = task.readings.lattices
     densities = [np.isfinite(lattice.values).mean() for lattice in lattices]
-    if any(
-        d < TUNING.sparse and item.count < TUNING.fewest_scattered for d, item in zip(densities, lattices, strict=True)
-    ):
+    if any(map(_is_sparse, lattices, densities)):
         raise DeclinedError("The samples are too few and too scattered for integrals.")
     orders = np.max(problem.columns.orders, axis=0).tolist()
     needs = Needs(problem.columns.scale, orders, len(problem.lhs), task.device, is_even=task.noise == "even")
@@ -73,10 +73,9 @@ def fit(task: Task) -> Attempt:
         if not (outcome.pattern or estimate.pattern):
             return _independent(attempt, search, outcome, estimate)
         lack = outcome.pattern / source.residual_count
-        # Where most of the change is left, no other back end or model of the errors will find an equation.
-        is_hopeless = lack > 1 and float(estimate.residuals.min()) > TUNING.hopeless
-        attempt = replace(attempt, problem=problem, stands=is_hopeless, lack_of_fit=lack)
-        if task.noise or is_hopeless or min(densities) < 1 - TUNING.sparse or lack > task.most_lack_of_fit:
+        attempt = replace(attempt, problem=problem, stands=_is_explained(attempt, estimate), lack_of_fit=lack)
+        attempt = replace(attempt, terms=outcome.winner.mask)
+        if task.noise or attempt.stands or min(densities) < 1 - TUNING.sparse or lack > task.most_lack_of_fit:
             return attempt
         solved = begun.at(outcome.winner.solution, problem.allowed) if problem.is_stated else begun
         try:
@@ -91,6 +90,34 @@ def fit(task: Task) -> Attempt:
     if any(cause.endswith(BY_POSITION) for cause in causes):
         other = other.adding(remark(sentence.strip()) for sentence in remarks(problem.names, lattices))
     return replace(other, lack_of_fit=lack)
+
+
+def _is_sparse(lattice: Lattice, density: float) -> bool:
+    """Whether the networks would be about as quick, and more precise."""
+    fewest = TUNING.fewest_scattered if density < TUNING.sparse else TUNING.fewest_values
+    return density < 1 - TUNING.sparse and lattice.count < fewest
+
+
+def _is_explained(attempt: Attempt, estimate: Estimate) -> bool:
+    """Whether the lack of fit is the equation's, so that no other back end or model of the errors is due.
+
+    One further term then removes most of it, or a stated equation lacks a large one.
+    """
+    addition = attempt.challenge.addition
+    if addition is None or all(finding.reason is not Reason.LACKING for finding in attempt.findings):
+        return False
+    is_large = attempt.problem.is_stated and addition.share > TUNING.most_lacking
+    return is_large or addition.gain > TUNING.confirming * estimate.pattern
+
+
+def _is_sharp(estimate: Estimate, base: Tensor) -> bool:
+    """Whether each value is known well, or to less of its left-hand side than the networks could resolve."""
+    fit = estimate.evidence
+    if estimate.unknowns or fit.gram is None:
+        return estimate.uncertainty < TUNING.sharp
+    sizes = (fit.gram.diagonal() / (base @ fit.gram * base).sum(1, keepdim=True)).sqrt()[fit.mask]
+    bounds = (TUNING.sharp * fit.coefficients[fit.mask].abs()).maximum(TUNING.visible / sizes)
+    return bool((estimate.covariance.diagonal().sqrt() < bounds).all())
 
 
 def _source(kind: type[Form], task: Task, problem: Problem, needs: Needs) -> tuple[Problem, Form]:
@@ -143,7 +170,7 @@ def _reported(task: Task, searched: Searched) -> tuple[Attempt, Estimate]:
 
 def _independent(attempt: Attempt, search: Solve, outcome: Outcome, estimate: Estimate) -> Attempt:
     """Under independent noise, only a sharp answer stands. Of one that is nearly sharp, the close rivals are kept."""
-    if (attempt.stands or outcome.collinear) and estimate.uncertainty < TUNING.sharp:
+    if (attempt.stands or outcome.collinear) and _is_sharp(estimate, search.choices.base):
         return replace(attempt, stands=True)
     terms, mask = search.choices.allowed, outcome.winner.mask
     if attempt.reason.status != "unexplained" and not estimate.stalled and estimate.uncertainty < TUNING.seeding:

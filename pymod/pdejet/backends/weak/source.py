@@ -30,6 +30,8 @@ from pdejet.problem.problem import Problem
 from pdejet.quadratic import Quadratic, definite
 from pdejet.tuning import TUNING
 
+PROBED_VALUES = 2_000_000  # probes times quadrature points, which take about 20 ms
+
 
 class Fit(NamedTuple):
     """`Evidence.fit`: each window's field and factor. The opening has no factors."""
@@ -48,6 +50,7 @@ class WeakForm:
         self.choices, self.windows, self.integrands, self.tick = choices, windows, integrands, tick
         self.count, self.effort = count, TUNING.scout_work  # Its linearisations serve as well as scouts would.
         self.patience, self.rounds = TUNING.weak_patience, TUNING.weak_rounds
+        self.most_probes = PROBED_VALUES // sum(math.prod(window.shape) for window in windows)
         self.residual_count = sum(window.layout.total for window in windows)
         # What an equation leaves of samples that have no noise is the integrals' own error.
         self.is_clean = all(window.is_clean for window in windows)
@@ -127,7 +130,7 @@ class WeakForm:
 
     def scores(self, evidence: Evidence, probes: Probes) -> tuple[Quadratic, Tensor]:
         integrands, (fields, factors, _) = Integrands(probes.columns, self.integrands.device), evidence.fit
-        columns = [window.columns(field, integrands) for window, field in zip(self.windows, fields, strict=True)]
+        columns = [window.columns(field, integrands, True) for window, field in zip(self.windows, fields, strict=True)]
         regressors, residuals = [], []
         for window, factor, integrals, observed in zip(self.windows, factors, columns, self.observed, strict=True):
             regressors.append(factor.whitened(spread(window, integrals, probes.free)))

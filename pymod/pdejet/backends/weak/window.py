@@ -30,7 +30,7 @@ class Window:
         self.sizes = _at(noise.variances.sqrt(), cells).flatten(1)
         self.doubt = _at(noise.doubt, cells) * _outer([axis.spacing for axis in axes])
         self.sample_noise = noise.density * noise.variances.flatten(1).mean(1).cpu().numpy()
-        self.is_clean = bool(noise.variances.median() < TUNING.noise_floor**2)
+        self.is_clean = bool(noise.variances.flatten(1).median(1).values.max() < TUNING.noise_floor**2)
         self.smoothing = [axis.smoothing(mode) for axis, mode in zip(axes, modes, strict=True)]
         self.experiment = 0
 
@@ -58,9 +58,10 @@ class Window:
     def jets(self, field: Tensor, integrands: Integrands) -> Tensor:
         return torch.stack([self._evaluated(field, order).flatten(1) for order in integrands.fluxes.orders], dim=1)
 
-    def columns(self, field: Tensor, integrands: Integrands) -> Tensor:
-        """The integrals (columns, *tests) of a field."""
-        return self._integrated(values(integrands.fluxes, self.jets(field, integrands), self._points), integrands)
+    def columns(self, field: Tensor, integrands: Integrands, is_lenient: bool = False) -> Tensor:
+        """The integrals (columns, *tests) of a field. If it `is_lenient`, a flux counts as 0 where it is undefined."""
+        fluxes = values(integrands.fluxes, self.jets(field, integrands), self._points)
+        return self._integrated(fluxes.nan_to_num_(0.0, 0.0, 0.0) if is_lenient else fluxes, integrands)
 
     def observed(self, integrands: Integrands) -> Tensor:
         """Those of the samples, without the bias that noise puts into fluxes that are not linear.

@@ -34,6 +34,7 @@ class Shaped:
             TUNING.shaped_patience * inner.patience,
             inner.pattern,
         )
+        self.most_probes = inner.most_probes
         self.opening = replace(inner.opening, solution=inner.opening.solution or self.start)
 
     def under(self, problem: Problem) -> Source:
