@@ -342,7 +342,7 @@ class Tuning:
     lacking_share: float = 0.02  # of a left side, left to a push: less is what the integrals and splines leave
     hopeless: float = 0.7  # the same, beyond which no first-order equation is likely: the terms account for under half
     pattern_left: float = 0.5  # of the polynomials' pattern: a library that leaves more has not found what they lack
-    wide_charge: float = 3  # for a term of the wider families, which are about five times as many: twice its logarithm
+    wide_charge: float = 4  # for a usual shape, which laws have about a seventh as often as a plain power: twice the log
     widest: int = 450  # of the wider terms and their unknowns in all of an ODE's equations: a search of a few seconds
     few_fields: int = 2  # of an ODE, for which every pair gets its own terms
     # Ranges in radians: over less a sine is straight, and over more, noise

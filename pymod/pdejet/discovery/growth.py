@@ -36,15 +36,16 @@ class Growth:
         task = self.plan.task
         task.problem.is_open = True
         plain = self._answer(task, "")
-        if not _wanting(plain):
+        # An oscillation with few samples a cycle looks like noise to any equation of the first order.
+        may_raise = self.may_change_sides and plain.reason.status == "unexplained"
+        if not (_wanting(plain) or (may_raise and task.problem.orders)):
             return plain
         self.plan.best = plain
         # A library that does not remove much of the lack of fit is not worth another model of the errors.
         task = replace(task, most_lack_of_fit=TUNING.pattern_left * plain.lack_of_fit or task.most_lack_of_fit)
-        steps = [partial(self._widened, task, plain)]
-        if self.may_change_sides and plain.reason.status == "unexplained":
-            is_hopeless = min(plain.result.residual.values()) > TUNING.hopeless
-            steps.insert(0 if is_hopeless else 1, partial(self._second_order, task, plain))
+        steps = [partial(self._widened, task, plain)] if _wanting(plain) else []
+        if may_raise:
+            steps.insert(0 if _is_hopeless(plain) else 1, partial(self._second_order, task, plain))
         better = []
         for attempt in filter(None, map(self._tried, steps)):
             if attempt.reason.status != "unexplained":
@@ -78,7 +79,7 @@ class Growth:
 
     def _second_order(self, task: Task, plain: Attempt) -> Attempt | None:
         problem, self.tried[SECOND_ORDER] = task.problem, None
-        names, slow = problem.names, _wanting(plain)
+        names, slow = problem.names, _wanting(plain) or problem.lhs
         sides = [
             names.spell_factor(Derivative(names.fields[f], names.axes[:1] * (2 if side in slow else 1)))
             for side, f in zip(problem.lhs, problem.lhs_fields, strict=True)
@@ -89,11 +90,13 @@ class Growth:
         attempt = (self._tried(partial(self._widened, task, attempt)) or attempt) if _wanting(attempt) else attempt
         # A second-order equation has more solutions, so a long one fits much.
         is_long = max(map(len, terms_of(attempt).values())) >= TUNING.many_terms
-        return None if is_long and attempt.reason.status == "ambiguous" else attempt
+        is_idle = not (_wanting(plain) or attempt.reason.status in ("found", "approximate"))
+        is_empty = not any(terms_of(attempt).values())
+        return None if is_idle or is_empty or (is_long and attempt.reason.status == "ambiguous") else attempt
 
     def _widened(self, task: Task, before: Attempt) -> Attempt | None:
         """The wider search has the last word, unless it does worse. Each of its own terms pays for its width."""
-        if min(before.result.residual.values()) > TUNING.hopeless and len(task.problem.names.axes) > 1:
+        if _is_hopeless(before) and len(task.problem.names.axes) > 1:
             return None
         families, sides = Families.of(task.problem), task.problem.lhs
         self.tried |= dict.fromkeys(terms := families.terms())
@@ -116,6 +119,11 @@ class Growth:
         return before if is_worse or (before.stands and terms_of(attempt) == terms_of(before)) else attempt
 
 
+def _is_hopeless(attempt: Attempt) -> bool:
+    """Whether every equation leaves so much of the change that no further term is likely to mend it."""
+    return min(attempt.result.residual.values(), default=1) > TUNING.hopeless
+
+
 def _left(attempt: Attempt) -> float:
     return max(attempt.result.residual.values())
 
@@ -126,7 +134,7 @@ def _wanting(attempt: Attempt) -> list[str]:
     result, reasons = attempt.result, {finding.reason for finding in attempt.findings}
     sides, is_ode = list(result.coefficients), len(result.names.axes) == 1
     left = [side for side, share in result.residual.items() if share > TUNING.lacking_share]
-    if reasons & {Reason.NO_SIGNAL, Reason.UNTESTED} or (Reason.STILL in reasons and Reason.LACK_OF_FIT not in reasons):
+    if reasons & {Reason.NO_SIGNAL, Reason.UNTESTED} or attempt.reason is Reason.STILL:
         return []
     addition, replacement = attempt.challenge
     named = [addition.side] if addition and reasons & {Reason.LACKING, Reason.DOUBTFUL} else []

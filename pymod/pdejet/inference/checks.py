@@ -14,6 +14,7 @@ from pdejet.inference.challenge import Addition, Challenge
 from pdejet.inference.evidence import Estimate, Leftover, Nearest, Outcome
 from pdejet.inference.rivals import rivals
 from pdejet.inference.verdict import Finding, Reason, remark
+from pdejet.problem.probes import HIGHEST_DEGREE
 from pdejet.problem.problem import Problem
 from pdejet.problem.terms import Derivative, Equations, Names, leaves
 from pdejet.quadratic import definite
@@ -83,6 +84,12 @@ def _of_fit(problem: Problem, estimate: Estimate) -> Iterator[Finding]:
         yield Finding(
             Reason.STILL, "Nothing changes in time by more than the noise. Measure for longer, or away from rest."
         )
+    if estimate.is_alike:
+        yield Finding(
+            Reason.DOUBTFUL,
+            f"{subject} leaves errors that are alike from one sample to the next, so it may lack something. Measure more "
+            "points, or try another form.",
+        )
     if estimate.stalled:
         remedy = "Give a guess or bounds" if estimate.unknowns else "Try another seed"
         yield Finding(Reason.STALLED, f"The last fit stalled short of its minimum, so the values may be off. {remedy}.")
@@ -104,10 +111,26 @@ def _of_choice(problem: Problem, outcome: Outcome, estimate: Estimate, reported:
             f"The terms fit the data, but clearly better as {_text(problem, best.coefficients, best.mask)}. Weaken the "
             "penalty, or train for longer.",
         )
+    if problem.is_open and (field := _free_form(problem, best.mask)):
+        yield Finding(
+            Reason.OUTSIDE_RIVAL,
+            f"This equation fits, but it spends so many numbers on a function of {field} that its terms may only "
+            "imitate the true ones. Fit a form that you know.",
+        )
     if outcome.unfinished:
         yield Finding(
             Reason.UNEXPLORED, "The search ended while other equations still looked promising. Use a smaller library."
         )
+
+
+def _free_form(problem: Problem, mask: Tensor) -> str | None:
+    """A field of which one equation has a function with enough coefficients and unknowns to follow any smooth curve."""
+    for row, field in product(mask, problem.names.fields):
+        terms = [problem.columns.terms[k] for k in row.nonzero()[:, 0].tolist()]
+        jets = [{leaf for leaf in leaves(term) if isinstance(leaf, Derivative)} for term in terms]
+        if sum(used <= {Derivative(field)} for used in jets) > HIGHEST_DEGREE:
+            return field
+    return None
 
 
 def _of_unknowns(estimate: Estimate) -> Iterator[Finding]:

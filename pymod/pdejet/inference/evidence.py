@@ -146,6 +146,7 @@ class Estimate:
     stalled: bool = False
     is_tested: bool = True  # whether the sensors or frames could have refuted the equation
     leftover: Leftover | None = None
+    is_alike: bool = False  # whether neighbours' errors are very alike, among too few samples to be sure of it
     nearest: Nearest | None = None
     unknowns: Fitted | None = None
     remark: str = ""  # for the message

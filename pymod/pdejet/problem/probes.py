@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, combinations_with_replacement, compress, islice
@@ -45,9 +46,10 @@ class Probes:
 
 
 def probes_of(problem: Problem, mask: Tensor, most: int) -> Probes:
-    """About so many, for the terms in the mask. They need no derivative of higher order than the problem's."""
+    """About so many, for the terms in the mask."""
     old, used = problem.columns, (mask | (problem.base != 0)).any(0).nonzero()[:, 0]
     shapes = Families.of(problem).fixed(except_for=[problem.terms[k] for k in used.tolist()])
+    orders = problem.probed_orders
     room, rows, libraries = max(min(most, TUNING.most_probes) // len(mask), FEWEST), [], []
     for e, (active, allowed) in enumerate(zip(mask.tolist(), problem.allowed & problem.is_shown, strict=True)):
         terms = list(compress(old.terms, active))
@@ -60,11 +62,11 @@ def probes_of(problem: Problem, mask: Tensor, most: int) -> Probes:
         ranked = chain(_plainest(problem, involved), usual, _simple(problem, shown, involved), wide, _products(problem))
         ranked = chain(ranked, library)
         candidates = dict.fromkeys(term for term in ranked if term != old.terms[problem.targets[e]])
-        rows.append({*terms, *islice((term for term in candidates if _is_within(term, old)), room)})
+        rows.append({*terms, *islice((term for term in candidates if _is_within(term, old.names.axes, orders)), room)})
         libraries.append(set(library) if not problem.is_stated else set())
     first = [old.terms[k] for k in used.tolist()]
     terms = list(dict.fromkeys([*first, *sorted(set().union(*rows) - set(first), key=_key)]))
-    columns = Columns(terms, old.names, old.functions, old.scale, old.orders, old.typical, old.nonnegative)
+    columns = Columns(terms, old.names, old.functions, old.scale, orders, old.typical, old.nonnegative)
     free, listed = (torch.tensor([[term in row for term in terms] for row in table]) for table in (rows, libraries))
     free &= torch.from_numpy(np.isfinite(np.log(columns.units)))
     prices = [shapes.get(term) or (0, complexity(term) + TUNING.wide_charge) for term in terms]
@@ -77,15 +79,15 @@ def _key(term: Term) -> list[str]:
     return sorted(map(repr, term))
 
 
-def _is_within(term: Term, columns: Columns) -> bool:
+def _is_within(term: Term, axes: Sequence[str], orders: Sequence[tuple[int, ...]]) -> bool:
     jets = (leaf for leaf in leaves(term) if isinstance(leaf, Derivative))
-    return all(tuple(map(jet.axes.count, columns.names.axes)) in columns.orders for jet in jets)
+    return all(tuple(map(jet.axes.count, axes)) in orders for jet in jets)
 
 
 def _slopes(problem: Problem, fields: Sequence[str]) -> list[Term]:
     """Their derivatives in space, as far as the problem has any."""
     space = problem.names.axes[1:]
-    orders = [order[1:] for order in problem.columns.orders if any(order) and not order[0]]
+    orders = [order[1:] for order in problem.probed_orders if any(order) and not order[0]]
     along = [tuple(axis for axis, count in zip(space, order, strict=True) for _ in range(count)) for order in orders]
     return [alone(Derivative(field, axes)) for axes, field in pairs(along, fields)]
 
@@ -107,9 +109,9 @@ def _simple(problem: Problem, active: Sequence[Term], involved: set[str]) -> Ite
     names, scale = problem.names, problem.columns.scale
     fields = [field for field in names.fields if field in involved]
     variables = _variables(problem, involved)
-    for axis, centre in zip(names.axes, scale.centre.tolist(), strict=True):
-        text = f"({axis} {'-' if centre > 0 else '+'} {abs(centre):.3g})"
-        offset = Sum(((alone(Coordinate(axis)), 1), (ONE, -centre)), text) if centre else Coordinate(axis)
+    for axis, middle, half in zip(names.axes, scale.centre.tolist(), scale.half.tolist(), strict=True):
+        centre = round(middle, 1 - math.floor(math.log10(half)))
+        offset = Sum(((alone(Coordinate(axis)), 1), (ONE, -centre))) if centre else Coordinate(axis)
         yield from (alone(offset, power) for power in range(1, HIGHEST_DEGREE + 1))
         # A trend in a term that is one run's, or one mode of a function, says nothing new.
         plain = (term for term in active if not any(isinstance(leaf, Run | Coordinate) for leaf in leaves(term)))

@@ -25,6 +25,7 @@ from pdejet.problem.form import Entry, Form, Solution, Unknowns, tangents
 from pdejet.problem.library import Library
 from pdejet.problem.terms import Custom, Derivative, Equations, Functions, Names, Term, leaves, product, scoped
 from pdejet.quadratic import FREE, Free
+from pdejet.tuning import TUNING
 
 MOST_UNKNOWNS = 1500
 MOST_DECADES = 100  # of the size of a field: an unknown may be as large, and its variance must fit in float64
@@ -250,6 +251,16 @@ class Problem:
         orders = {f: order([terms[k]], f) for f, k in zip(self.lhs_fields, self.targets.tolist(), strict=True)}
         is_explicit = all(order(terms, f) == highest for f, highest in orders.items())
         return orders if len(orders) == len(self.lhs) and is_explicit else None
+
+    @property
+    def probed_orders(self) -> list[tuple[int, ...]]:
+        """Those of the derivatives that a challenge may use. A library in space holds more than its winner needs, but a
+        stated equation does not, and gets one more along each axis."""
+        orders, highest = list(self.columns.orders), np.max(self.columns.orders, axis=0)
+        for axis in range(1, len(highest)):
+            if highest[axis] < (TUNING.highest_probe if self.is_stated else 2):
+                orders.append(tuple(int(highest[axis] + 1) if k == axis else 0 for k in range(len(highest))))
+        return orders
 
     def mirrored(self, mask: Tensor) -> list[Tensor]:
         """Masks in which one equation takes the terms of a shorter one, with its own field in the derivatives.

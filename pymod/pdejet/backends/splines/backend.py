@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.special import chdtrc
+from scipy.special import betainc, chdtrc
 
 from pdejet.backends.splines import traces
 from pdejet.backends.splines.records import Record, Records
@@ -40,8 +40,9 @@ def fit(task: Task) -> Attempt:
     attempt.result.log_likelihood = source.log_likelihood(estimate.evidence)
     pieces = traces.pieces(source.system, estimate.evidence.fit.unknowns)
     attempt = task.completed(attempt, pieces, "spline", 1 - float(estimate.evidence.fit.edfs.sum()) / source.count)
-    misfits = list(attempt.result.misfit.values())
-    if silent := [f for f in source.system.measured.values() if _is_silent(records.fields[f], misfits[f])]:
+    misfits, edfs = list(attempt.result.misfit.values()), estimate.evidence.fit.edfs.tolist()
+    measured = zip(source.system.measured.values(), edfs, strict=True)
+    if silent := [f for f, edf in measured if _is_silent(records.fields[f], misfits[f], edf)]:
         attempt = attempt.adding([checks.no_signal(task.problem, silent)])
     return attempt
 
@@ -121,10 +122,12 @@ def _estimate(last: Solve, outcome: Outcome, winner: Evidence) -> Estimate:
     return replace(estimate, leftover=estimate.leftover._replace(addition=gain / chance))
 
 
-def _is_silent(record: Record, misfit: float) -> bool:
+def _is_silent(record: Record, misfit: float, edf: float) -> bool:
     """Whether the fit has gained no more than chance would give it, and no reading is like those near it either."""
     values, count = record.values - record.values.mean(), len(record.values)
-    if count * (1 - misfit**2) >= TUNING.doubtful * misfit**2 and values.any():
+    # An oscillation could have taken any of as many frequencies as there are samples.
+    chance = count * betainc(max(count - edf, 1) / 2, max(edf - 1, 1) / 2, min(misfit**2, 1))
+    if chance < TUNING.doubt**2 and values.any():
         return False
     lags = np.arange(1, min(count // 3, 2 * TUNING.neighbours) + 1)
     alike = np.array([values[lag:] @ values[:-lag] for lag in lags]) / (values @ values + 1e-300)

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 from scipy.fft import irfft, next_fast_len, rfft
+from scipy.special import ndtri
 from torch import Tensor
 
 from pdejet.backends.splines import weights
@@ -71,6 +72,21 @@ def pattern(smoother: Smoother, fit: Fit) -> float:
     found = [] if fit.is_pushed else [_likeness(smoother.system, fit, state) for state in plain]
     size = max((float(own[0].std()) for own in found if own), default=0.0)
     return size * (size > TUNING.visible)
+
+
+def are_alike(system: System, fit: Fit) -> bool:
+    """Whether successive errors of a field share most of their size, and chance would not often give that.
+
+    Each fitted value takes a smooth part out of the errors, and so lowers their correlation by about 1 / count.
+    """
+    for (state, f), edf in zip(system.measured.items(), fit.edfs.tolist(), strict=True):
+        record = system.records.fields[f]
+        errors = (record.values - system.mesh.evaluated(fit.unknowns, state, record.clock)) * record.weights
+        ratio = np.square(np.diff(errors)).sum() / (errors @ errors + 1e-300)
+        alike = 1 - ratio / 2 + (edf - 1) / len(errors)
+        if errors.std() > TUNING.visible and alike > max(TUNING.confirming, -ndtri(TUNING.doubt / 2) / len(errors) ** 0.5):
+            return True
+    return False
 
 
 def as_independent(system: System, fit: Fit) -> tuple[Fit, float]:

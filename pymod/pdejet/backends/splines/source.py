@@ -274,7 +274,7 @@ class Series:
             self.smoother.colour.any()
         )
         if not causes:
-            return estimate
+            return replace(estimate, is_alike=calibration.are_alike(self.system, fit))
         rows = torch.cat([own.transpose(0, 1).flatten(1, 2) for own in (solved.samples, solved.equations)], dim=1)
         slabs = [own.flatten(0, 1) for own in rows[self.system.live[:, 0]].tensor_split(TUNING.slabs)]
         grams = torch.stack([own.T @ own for own in slabs])[None]

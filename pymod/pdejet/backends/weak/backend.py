@@ -64,7 +64,7 @@ def fit(task: Task) -> Attempt:
     densities = [np.isfinite(lattice.values).mean() for lattice in lattices]
     if any(map(_is_sparse, lattices, densities)):
         raise DeclinedError("The samples are too few and too scattered for integrals.")
-    orders = np.max(problem.columns.orders, axis=0).tolist()
+    orders = np.max(problem.probed_orders, axis=0).tolist()
     needs = Needs(problem.columns.scale, orders, len(problem.lhs), task.device, is_even=task.noise == "even")
     with ops.torch_threads(sum(lattice.values.size for lattice in lattices) > LARGE_LATTICE):
         begun, source = _source(WeakForm, task, problem, needs)
