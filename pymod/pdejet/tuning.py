@@ -177,7 +177,9 @@ class Tuning:
     slow_modes: int = 64  # that are tested for a pattern by themselves
     sharp: float = 0.04  # the standard error of every coefficient, relative to it, at which the answer stands
     seeding: float = 0.2  # the same, within which the networks need only tell its close rivals apart
-    fewest_values: int = 2500  # on fewer that leave much of a lattice empty, the networks are about as quick, and better
+    fewest_values: int = (
+        2500  # on fewer that leave much of a lattice empty, the networks are about as quick, and better
+    )
     fewest_scattered: int = 15_000  # the same, where ...
     sparse: float = 1 / 3  # ... less than this share of the lattice is measured
 
@@ -342,7 +344,9 @@ class Tuning:
     lacking_share: float = 0.02  # of a left side, left to a push: less is what the integrals and splines leave
     hopeless: float = 0.7  # the same, beyond which no first-order equation is likely: the terms account for under half
     pattern_left: float = 0.5  # of the polynomials' pattern: a library that leaves more has not found what they lack
-    wide_charge: float = 4  # for a usual shape, which laws have about a seventh as often as a plain power: twice the log
+    wide_charge: float = (
+        4  # for a usual shape, which laws have about a seventh as often as a plain power: twice the log
+    )
     widest: int = 450  # of the wider terms and their unknowns in all of an ODE's equations: a search of a few seconds
     few_fields: int = 2  # of an ODE, for which every pair gets its own terms
     # Ranges in radians: over less a sine is straight, and over more, noise

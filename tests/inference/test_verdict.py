@@ -3,10 +3,15 @@ from dataclasses import replace
 import pytest
 import torch
 
+from pdejet import Data, Library
+from pdejet.inference.checks import checked
 from pdejet.inference.evidence import Estimate, Evidence, Leftover, Outcome, Prices
-from pdejet.inference.verdict import Reason, judge
+from pdejet.inference.verdict import Finding, Reason, remark
+from pdejet.inference.verdict import verdict as gravest
+from pdejet.problem.problem import Problem
 from pdejet.quadratic import Quadratic
 
+PROBLEM = Problem([Data({"t": [0, 1, 2]}, {"u": [1, 2, 4]})], Library(2, 0))
 PRICES = Prices(10.0, torch.zeros(4).double())
 
 
@@ -19,7 +24,8 @@ def verdict(others=(), off=0.0, unfinished=False, terms=(0, 1), **changes):
     winner = evidence(terms, 1000)
     estimate = Estimate(winner, 1e-4 * torch.eye(len(terms)).double(), 900, torch.tensor([0.005]))
     outcome = Outcome(winner, list(others), PRICES, unfinished=unfinished)
-    return tuple(judge(outcome, replace(estimate, **changes), winner.coefficients + off))
+    reason = gravest(checked(PROBLEM, outcome, replace(estimate, **changes), winner.coefficients + off)).reason
+    return reason.status, reason
 
 
 @pytest.mark.parametrize(
@@ -38,7 +44,7 @@ def test_found(case):
 
 @pytest.mark.parametrize("leftover", [Leftover(1.0, 0.0, []), Leftover(0.95, 0.1, ["flicker"])])
 def test_approximate(leftover):
-    assert verdict(leftover=leftover) == ("approximate", Reason.ROUGH)
+    assert verdict(leftover=leftover) == ("approximate", Reason.DISCREPANCY)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +57,7 @@ def test_approximate(leftover):
         ({"others": [evidence([0, 2], 1000, violation=15.0)]}, Reason.RIVALS),
         ({"off": 0.05}, Reason.OTHER_VALUES),
         ({"off": torch.nan}, Reason.OTHER_VALUES),
-        ({"unfinished": True}, Reason.UNFINISHED),
+        ({"unfinished": True}, Reason.UNEXPLORED),
         ({"stalled": True}, Reason.STALLED),
         ({"is_tested": False}, Reason.UNTESTED),
         ({"leftover": Leftover(0.99, 0.01, [], addition=1.5)}, Reason.DOUBTFUL),
@@ -67,14 +73,28 @@ def test_ambiguous(case, reason):
 @pytest.mark.parametrize(
     ("case", "reason"),
     [
-        ({"pattern_size": 0.01, "others": [evidence([0, 2], 1005)]}, Reason.PATTERN),
+        ({"pattern_size": 0.01, "others": [evidence([0, 2], 1005)]}, Reason.LACK_OF_FIT),
         ({"unenforced": 0.2}, Reason.UNENFORCED),
         ({"unenforced": torch.nan}, Reason.UNENFORCED),
         ({"terms": ()}, Reason.STILL),
         ({"undefined": {1: 0.2}}, Reason.UNDEFINED),
         ({"leftover": Leftover(0.7, 0.4, []), "others": [evidence([0, 2], 1005)]}, Reason.MINOR),
+        ({"leftover": Leftover(0.99, 0.01, [], unfollowed=0.8)}, Reason.UNFOLLOWED),
+        ({"leftover": Leftover(0.99, 0.01, [], freedom=4)}, Reason.LACK_OF_FIT),
         ({"leftover": Leftover(torch.nan, 0.01, [])}, Reason.MINOR),
     ],
 )
 def test_unexplained(case, reason):
     assert verdict(**case) == ("unexplained", reason)
+
+
+@pytest.mark.parametrize("added", list(Reason))
+def test_a_further_finding_never_makes_a_claim(added):
+    for reason in Reason:
+        if reason.status not in ("found", "approximate"):
+            assert gravest([Finding(reason, ""), Finding(added, "")]).reason.status in ("ambiguous", "unexplained")
+
+
+def test_the_message_is_the_gravest_finding_and_then_the_remarks():
+    findings = [remark("Two."), Finding(Reason.SOUND, "Fine."), Finding(Reason.RIVALS, "One."), remark("Three.")]
+    assert gravest(findings) == (Reason.RIVALS, "One. Two. Three.")

@@ -27,12 +27,13 @@ class Choices(NamedTuple):
     shares: Tensor | None = None  # (columns): of a term's price, where not all pay the whole
     parents: Tensor | None = None  # (columns): the one that each tangent goes with, and for the others their own
     mirrored: Callable[[Tensor], list[Tensor]] | None = None  # as `Problem.mirrored`, where there is space
+    is_spatial: Tensor | None = None  # (columns): whether each holds a derivative in space
 
     @staticmethod
     def of(problem: Problem) -> Choices:
         tables = problem.base, problem.allowed, problem.keep, problem.complexity
         mirrored = problem.mirrored if len(problem.names.axes) > 1 else None
-        return Choices(*tables, problem.ties, problem.shares, None, mirrored)
+        return Choices(*tables, problem.ties, problem.shares, None, mirrored, problem.is_spatial)
 
 
 @dataclass(frozen=True, eq=False)

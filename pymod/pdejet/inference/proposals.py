@@ -63,19 +63,21 @@ def regression(choices: Choices, gram: Tensor, mask: Tensor) -> Equation:
 
 
 def identities(choices: Choices, evidence: Evidence) -> list[Tensor]:
-    """Masks with a few terms in place of one, where those reproduce it far better than any fewer do.
+    """Masks with a few terms in place of a derivative in space, where those reproduce it far better than any fewer.
 
     Each further term of a series takes a like share of what is left, so any term has some longer imitation. An identity
     shows as a sudden fall.
     """
     assert evidence.quadratic is not None
+    if choices.is_spatial is None:
+        return []
     allowed, found = choices.allowed, []
     is_plain = torch.ones_like(allowed) if choices.shares is None else (choices.shares == 1).expand_as(allowed)
     if choices.parents is not None:
         is_plain = is_plain & (torch.bincount(choices.parents, minlength=allowed.shape[1]) == 1)
     hessian, equations = evidence.quadratic.hessian.numpy(), allowed.nonzero()[:, 0].numpy()
     active, plain, values = (table[allowed].numpy() for table in (evidence.mask, is_plain, evidence.coefficients))
-    for term in np.flatnonzero(active & plain & ~choices.keep[allowed].numpy()):
+    for term in np.flatnonzero(active & plain & (choices.is_spatial & ~choices.keep)[allowed].numpy()):
         others = np.setdiff1d(np.flatnonzero(active | (plain & (equations == equations[term]))), term)
         order, kept = np.r_[others, term], int(active[others].sum())
         ranked = best_subsets(hessian[np.ix_(order, order)], active[others], kept + TUNING.growth, beam=4)

@@ -7,7 +7,6 @@ from pdejet.inference.evidence import Evidence, Outcome
 from pdejet.tuning import TUNING
 
 
-
 def rivals(outcome: Outcome) -> list[Evidence]:
     """The other equations that the data cannot rule out, best first. One that only adds terms must do better.
 
@@ -33,9 +32,7 @@ def rivals(outcome: Outcome) -> list[Evidence]:
 
     def only_adds(other: Evidence) -> bool:
         """To its terms, or to others that only reproduce them, as a series does."""
-        return not (winner.mask & ~other.mask).any() or (
-            other.size > winner.size and are_twins(winner, other)
-        )
+        return not (winner.mask & ~other.mask).any() or (other.size > winner.size and are_twins(winner, other))
 
     others = [e for e in outcome.others if is_close(e) and (not only_adds(e) or prices.score(e) < prices.score(winner))]
     return sorted({*others, *outcome.collinear}, key=prices.score)

@@ -183,6 +183,7 @@ class Problem:
         self.targets = torch.tensor([place[side] for side in sides])
         self.lhs_fields = [names.fields.index(subject(side, names.axes[0])) for side in sides]
         self.complexity = torch.tensor([complexity(term) for term in terms], dtype=torch.float64) * self.is_shown
+        self.is_spatial = torch.tensor([_is_spatial(term, names.axes[0]) for term in terms])
         self.rates = _rates(sides, names.axes[0])
         self.is_first_order = all(side in _left_sides(names, None) for side in sides)
         units = torch.from_numpy(self.columns.units)
@@ -342,6 +343,10 @@ def _extent(term: Term) -> np.ndarray:
 def subject(side: Term, time: str) -> str:
     """The field whose change a left-hand side gives: one that it differentiates, in time if any is."""
     return min((time not in f.axes, f.field) for f in leaves(side) if isinstance(f, Derivative) and f.axes)[1]
+
+
+def _is_spatial(term: Term, time: str) -> bool:
+    return any(isinstance(leaf, Derivative) and set(leaf.axes) - {time} for leaf in leaves(term))
 
 
 def _handed(factor: Factor, giver: str, taker: str) -> Factor:

@@ -37,7 +37,9 @@ DEGREES = {"abs": 1, "sqrt": 0.5, "sign": 0}  # of the functions whose argument 
 FIRM, FAINT = 1e3, 1e-3  # weights of a guess, and of what only settles sizes that nothing else does
 
 
-def typical(sums: Sequence[Parts], names: Names, frame: Frame, guess: Mapping[str, float], speed: float = 1) -> dict[str, float]:
+def typical(
+    sums: Sequence[Parts], names: Names, frame: Frame, guess: Mapping[str, float], speed: float = 1
+) -> dict[str, float]:
     """For the unknowns, and for the fields that `frame` lacks. It is least squares in their logarithms.
 
     `speed` multiplies the rate at which the fields are taken to change.

@@ -126,7 +126,9 @@ class Stated(Problem):
                 raise ValueError(f"{option} names {strange[0]!r}, but the equations' {kind} are {list(allowed)}.")
         limits = {name: _span(name, pair) for name, pair in bounds.items()}
         guesses = {name: _guessed(name, value, count if name in each else 1, limits) for name, value in guess.items()}
-        self._sizes = partial(scales.typical, sums, names, self.scale, {name: np.abs(values).mean() for name, values in guesses.items()})
+        self._sizes = partial(
+            scales.typical, sums, names, self.scale, {name: np.abs(values).mean() for name, values in guesses.items()}
+        )
         sizes = self._sizes()
         self._place_hidden(sizes, scales.partners(every, hidden, names.fields[: len(self.scale.shift)]))
         found = Unknowns(

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
-from pdejet.backends.networks import backend as networks
 from scipy.optimize import brentq
 
 from pdejet import MLP, Data, Library, datasets, discover
+from pdejet.backends.networks import backend as networks
 from pdejet.data import coarsening
 
 LIBRARY, BURGERS = Library(2, 3), datasets.EQUATIONS["burgers"]

@@ -6,9 +6,9 @@ import torch
 from scipy.optimize import least_squares
 
 from pdejet import Data, Library
-from pdejet.backends.weak.backend import attempt
-from pdejet.data.lattice import lattice_of
+from pdejet.backends.weak import backend
 from pdejet.datasets import spectra
+from pdejet.discovery.job import Job
 from pdejet.problem.problem import Problem
 
 T, X = np.linspace(0, 3, 90)[:, None], np.linspace(0, 2 * np.pi, 64, endpoint=False)
@@ -25,11 +25,12 @@ def noisy(u, share):
 
 def tried(u, library=None):
     """The result if it stands, and the terms that are left."""
-    data = Data({"t": T, "x": X}, {"u": u})
-    problem = Problem([data], library or Library(1, 2))
+    job = Job(Data({"t": T, "x": X}, {"u": u}), None, None, None, 0, "cpu", False)
+    problem = Problem(job.data, library or Library(1, 2))
     with torch.no_grad():
-        result, left, _ = attempt(problem, [lattice_of(data)], torch.device("cpu"))
-    return result, {problem.terms[k] for k in left.allowed[0].nonzero()[:, 0]}
+        attempt = backend.fit(job.plan(problem).task)
+    terms = {problem.terms[k] for k in attempt.problem.allowed[0].nonzero()[:, 0]}
+    return attempt.judged() if attempt.stands else None, terms
 
 
 def assert_claims(result, status, tolerance):

@@ -84,7 +84,9 @@ def are_alike(system: System, fit: Fit) -> bool:
         errors = (record.values - system.mesh.evaluated(fit.unknowns, state, record.clock)) * record.weights
         ratio = np.square(np.diff(errors)).sum() / (errors @ errors + 1e-300)
         alike = 1 - ratio / 2 + (edf - 1) / len(errors)
-        if errors.std() > TUNING.visible and alike > max(TUNING.confirming, -ndtri(TUNING.doubt / 2) / len(errors) ** 0.5):
+        if errors.std() > TUNING.visible and alike > max(
+            TUNING.confirming, -ndtri(TUNING.doubt / 2) / len(errors) ** 0.5
+        ):
             return True
     return False
 

@@ -284,7 +284,9 @@ class Series:
         solution = self.smoother.fitted(replace(fit, is_pushed=False), mask) if fit.is_pushed else fit
         if solution.is_settled:
             white, excess = calibration.as_independent(self.system, solution)
-            estimate = replace(estimate, nearest=Nearest(replace(winner, coefficients=white.coefficients, fit=white), excess))
+            estimate = replace(
+                estimate, nearest=Nearest(replace(winner, coefficients=white.coefficients, fit=white), excess)
+            )
         if fit.is_pushed:
             leftover = leftover._replace(unfollowed=float((solution.noise - fit.noise).max()), freedom=fit.freedom)
             estimate = replace(estimate, spare=dof + fit.freedom)

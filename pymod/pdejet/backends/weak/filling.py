@@ -26,6 +26,17 @@ class Whole(NamedTuple):
     spectrum: Spectrum
 
 
+def is_whole(lattice: Lattice) -> bool:
+    """Whether every cell is measured at its centre, and about as well as its neighbours.
+
+    Noise that changes only gradually needs no filling, since the windows estimate it from place to place.
+    """
+    if lattice.weights is None or lattice.offsets is not None or not lattice.weights.all():
+        return lattice.weights is None and lattice.offsets is None
+    logs = np.log(lattice.weights)
+    return bool((logs - uniform_filter(logs, (1, *[3] * len(lattice.axes)))).min() > 2 * math.log(TUNING.sparse))
+
+
 def holes(weights: np.ndarray) -> np.ndarray:
     """The cells in any box that is empty, though chance alone would have put many samples in it."""
     side = _side(weights, TUNING.hole_samples)

@@ -11,7 +11,7 @@ import torch
 
 from pdejet.backends.weak.axis import Axis
 from pdejet.backends.weak.censoring import uncensored
-from pdejet.backends.weak.filling import Whole, filled, holes
+from pdejet.backends.weak.filling import Whole, filled, holes, is_whole
 from pdejet.backends.weak.instrument import RoughWindow
 from pdejet.backends.weak.resolution import Needs
 from pdejet.backends.weak.spectrum import Modes, Spectrum
@@ -104,7 +104,7 @@ def _whole(lattice: Lattice, hidden: np.ndarray | None, needs: Needs) -> Whole |
     if not (needs.has_room(lattice.shape).all() and measured.any(cells).all()):
         return None
     values, modes = lattice.values / np.expand_dims(needs.scale.spread, cells), Modes(lattice.axes)
-    if lattice.weights is None and lattice.offsets is None:
+    if is_whole(lattice):
         return Whole(values, hidden if hidden is not None and hidden.any() else None, Spectrum.of(modes(values)))
     found = filled(lattice, values, empty := holes(measured), modes)
     return None if found is None else Whole(found, empty, Spectrum.of(modes(found)))

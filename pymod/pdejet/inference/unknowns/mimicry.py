@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdejet.expressions.tree import Derivative, leaves
 from pdejet.inference.evidence import Evidence
 from pdejet.problem.form import Solution
 from pdejet.problem.problem import Problem
@@ -38,17 +37,13 @@ def trades(problem: Problem, basis: Tensor, fit: Evidence) -> np.ndarray:
     On a single mode u_xx is a multiple of u. A fitted surface also follows some noise, on which they differ, and the
     cost's curvature takes that for knowledge. Each change is as large as the left-hand side.
     """
-    form, gram, time = problem.form, fit.gram, {problem.names.axes[0]}
+    form, gram = problem.form, fit.gram
     assert form is not None
     assert gram is not None
-    is_spatial = [
-        any(isinstance(leaf, Derivative) and set(leaf.axes) - time for leaf in leaves(term))
-        for term in problem.columns.terms
-    ]
     is_number = np.ones(basis.shape[2], bool)
     for _, weights in form.under(fit.mask).shapes:
         is_number[weights] = False
-    is_tested = basis[..., is_number].any(2) & torch.tensor(is_spatial) & ~form.is_tangent
+    is_tested = basis[..., is_number].any(2) & problem.is_spatial & ~form.is_tangent
     # Each column counts in multiples of its equation's left-hand side.
     basis = basis / (problem.base @ gram * problem.base).sum(1).clamp(min=1e-300).sqrt()[:, None, None]
     effects = (basis * gram.diagonal().sqrt()[:, None])[is_tested]
