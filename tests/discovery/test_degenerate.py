@@ -53,7 +53,7 @@ def test_a_huge_field_is_fitted():
 
 def test_a_fit_that_diverges_from_every_start_says_so():
     with pytest.raises(FloatingPointError, match=r"diverged.*guess"):
-        pdejet.fit(Data({"t": TIMES}, {"u": DECAY}), ["u_t = a*exp(exp(v))", "v_t = b*v^3 + c*u"], guess={"v": 30})
+        pdejet.fit(Data({"t": TIMES}, {"u": DECAY}), "u_t = c/(u - a)^n", guess={"n": 300, "a": 0.5})
 
 
 @pytest.mark.parametrize(
@@ -67,5 +67,5 @@ def test_a_fit_that_diverges_from_every_start_says_so():
     ids=lambda module: next(iter(module)),
 )
 def test_a_delay_is_refused_with_a_module_of_the_users(module):
-    with pytest.raises(ValueError, match=r"delay\(u, 2\) needs the default search"):
+    with pytest.raises(ValueError, match=r"delay.* needs? (the default search|data in time alone.*no module)"):
         pdejet.discover(Data({"t": TIMES}, {"u": DECAY}), library=Library(terms=["u", "delay(u, 2)"]), **module)

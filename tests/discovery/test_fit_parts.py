@@ -19,7 +19,7 @@ WAVE = 2 + np.sin(T)
 
 
 def stated(model, time=T, field=WAVE, guess=None):
-    job = Job(pdejet.Data({"t": time}, {"u": field}), None, 0, "cpu", False)
+    job = Job(pdejet.Data({"t": time}, {"u": field}), None, None, None, 0, "cpu", False)
     return Stated(job.data, [model] if isinstance(model, str) else model, job.summaries, [], {}, guess or {})
 
 

@@ -6,7 +6,7 @@ import pdejet
 from pdejet.data.samples import Statistics
 from pdejet.expressions.tree import unknowns_in
 from pdejet.ops.subsets import best_subsets
-from pdejet.problem.families import Families
+from pdejet.problem.families import Candidate, Families
 from pdejet.problem.terms import Names
 
 
@@ -71,7 +71,7 @@ def test_a_grid_gets_a_product_of_derivatives():
 def test_every_family_parses_and_starts_within_its_bounds(axes, low):
     values = low + np.linspace(0, abs(low) or 1, 50) * 2
     families = Families(Names(axes, ("K1", "b")), dict.fromkeys(("K1", "b"), Statistics.of(values)))
-    texts = [text for own in families.terms().values() for text in own]
+    texts = [candidate.text for family in families.terms().values() for candidate in family]
     names = Names(axes, ("K1", "b"), unknowns=tuple(families.starts))
     used = [name for text in texts for name in unknowns_in(names.parse(text))]
     assert sorted(used) == sorted(families.starts)
@@ -101,7 +101,7 @@ def test_noise_about_a_level_gets_no_equation_of_any_order(levels, seed):
 
 
 def test_a_wider_library_that_cannot_be_used_loses_nothing(monkeypatch):
-    monkeypatch.setattr(Families, "terms", lambda _: {"too many": [f"sin({k}*a)" for k in range(1, 600)]})
+    monkeypatch.setattr(Families, "terms", lambda _: {"too many": [Candidate(f"sin({k}*a)") for k in range(1, 600)]})
     result = pdejet.discover(pendulum(), lhs=["a_tt"])
     assert "a" in result.coefficients["a_tt"]
     assert "also tried" not in result.message

@@ -10,7 +10,7 @@ import torch
 from pdejet.inference.equation import Equation
 from pdejet.inference.evidence import Choices, Evidence
 from pdejet.inference.search import Lead, Search
-from pdejet.inference.verdict import rivals
+from pdejet.inference.rivals import rivals
 
 
 class Regression:
@@ -72,7 +72,7 @@ def test_kept_terms_stay_and_a_chooser_is_obeyed():
     source = Regression(*drawn(0), keep=[0])
     assert terms(Search(source, source.choices).run().winner.mask) == [0, 1, 4, 6]
     assert all(0 in call for call in source.calls)
-    outcome = Search(source, source.choices).run(lambda _: torch.arange(9)[None] < 2)
+    outcome = Search(source, source.choices).run(None, lambda _: torch.arange(9)[None] < 2)
     assert (terms(outcome.winner.mask), terms(rivals(outcome)[0].mask)) == ([0, 1], [0, 1, 4, 6])
 
 

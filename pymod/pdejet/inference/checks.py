@@ -87,8 +87,8 @@ def _of_fit(problem: Problem, estimate: Estimate) -> Iterator[Finding]:
     if estimate.is_alike:
         yield Finding(
             Reason.DOUBTFUL,
-            f"{subject} leaves errors that are alike from one sample to the next, so it may lack something. Measure more "
-            "points, or try another form.",
+            f"{subject} leaves errors that are alike from one sample to the next, so it may lack something. Measure "
+            "more points, or try another form.",
         )
     if estimate.stalled:
         remedy = "Give a guess or bounds" if estimate.unknowns else "Try another seed"
@@ -178,8 +178,7 @@ def _of_discrepancy(problem: Problem, leftover: Leftover) -> Iterator[Finding]:
             "One more term would fit better, but by so little that the instrument's errors could account for it. See "
             "the runners-up, and take terms that you can rule out from the library.",
         )
-    # Several causes at once mean that the data single out none.
-    cause = f", but looks like {leftover.causes[0]}" if len(leftover.causes) == 1 else ", and it may lack something"
+    cause = f", but looks like {' and '.join(leftover.causes)}" if leftover.causes else ", so it may lack something"
     yield Finding(
         Reason.DISCREPANCY,
         f"This equation accounts for {min(leftover.explained, 0.999):.1%} of the change, and comes back from different "
@@ -189,7 +188,7 @@ def _of_discrepancy(problem: Problem, leftover: Leftover) -> Iterator[Finding]:
 
 def is_evident(addition: Addition, count: int) -> bool:
     """Whether chance would seldom give its gain, and that would pay for a term. `count` values were measured."""
-    return addition.chance < TUNING.doubt and addition.gain > math.log(count)
+    return addition.chance < TUNING.doubt and addition.gain > TUNING.term_price * math.log(count)
 
 
 def _is_all(addition: Addition, leftover: Leftover) -> bool:
@@ -219,7 +218,7 @@ def of_challenge(problem: Problem, outcome: Outcome, estimate: Estimate, challen
     if addition and is_evident(addition, sum(problem.counts)) and addition.share > TUNING.visible:
         term = f"a term such as {addition.term} in {addition.side}"
         if leftover and addition.share < TUNING.most_lacking and not _is_all(addition, leftover):
-            yield remark(f"It may lack {term}, which would be {addition.share:.1%} of the change.")
+            yield remark(f"It would fit better with {term}, of {addition.share:.1%} of the change.")
         elif addition.chance < TUNING.doubt**2:
             yield _lacking(problem, addition)
         else:

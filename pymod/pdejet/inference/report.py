@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from torch import Tensor
 
 from pdejet.inference import checks
-from pdejet.inference.challenge import Challenge, challenged
+from pdejet.inference.challenge import Addition, Challenge, challenged
 from pdejet.inference.evidence import Estimate, Evidence, Outcome, Source
 from pdejet.inference.proposals import regression
 from pdejet.inference.rivals import are_twins
@@ -81,26 +81,36 @@ def report(
     reported = fit.coefficients if reported is None else reported
     if not (reported.isfinite().all() and (not estimate.unknowns or np.isfinite(estimate.unknowns.values).all())):
         raise DivergenceError
-    findings, challenge = checks.checked(problem, outcome, estimate, reported), Challenge()
-    # Far from any fit, a linearisation says nothing.
-    if estimate.is_tested and estimate.residuals.max() < 1:
+    challenge, doubts = Challenge(), list[Finding]()
+    if estimate.is_tested and estimate.residuals.max() < 1:  # Far from any fit, a linearisation says nothing.
         solution = fit.solution or outcome.winner.solution
         solved = problem.at(solution, fit.mask) if solution else problem
-        source = source or solve.source_at(outcome.winner)
-        challenge = challenged(solved, source, outcome, estimate)
-        findings += checks.of_challenge(problem, outcome, estimate, challenge)
-        if nearest := estimate.nearest:  # Errors with a model of their own can hide a plain term.
-            plain = challenged(solved, source, outcome._replace(allowance=0), replace(estimate, evidence=nearest.fit))
-            if lacking := list(checks.of_nearest(problem, nearest, plain.addition, source.count)):
-                findings, challenge = findings + lacking, plain
+        challenge, doubts = _challenged(solved, source or solve.source_at(outcome.winner), outcome, estimate)
         if challenge.addition and checks.is_evident(challenge.addition, sum(problem.counts)):
-            # The values that the further term would give stay within two standard errors.
-            half = torch.from_numpy(challenge.addition.shifts / 2)
-            estimate = replace(estimate, covariance=estimate.covariance + torch.outer(half, half))
-            estimate = refitted_unknowns(solved, estimate)
+            estimate = _doubted(solved, estimate, challenge.addition)
+    findings = [*checks.checked(problem, outcome, estimate, reported), *doubts]
     result = described(problem, _result(problem, estimate, reported), estimate)
     result.alternatives = _alternatives(problem, solve, outcome)
     return Attempt(result, (*findings, *checks.ill_posed(result.coefficients, result.names)), problem, challenge)
+
+
+def _challenged(
+    problem: Problem, source: Source, outcome: Outcome, estimate: Estimate
+) -> tuple[Challenge, list[Finding]]:
+    """Errors with a model of their own can hide a plain term, so the nearest solution is challenged too."""
+    if nearest := estimate.nearest:
+        plain = challenged(problem, source, outcome._replace(allowance=0), replace(estimate, evidence=nearest.fit))
+        if lacking := list(checks.of_nearest(problem, nearest, plain.addition, source.count)):
+            return plain, lacking
+    challenge = challenged(problem, source, outcome, estimate)
+    return challenge, list(checks.of_challenge(problem, outcome, estimate, challenge))
+
+
+def _doubted(problem: Problem, estimate: Estimate, addition: Addition) -> Estimate:
+    """The values that a further term would give stay within two standard errors, and no instrument gets the blame."""
+    half, leftover = torch.from_numpy(addition.shifts / 2), estimate.leftover and estimate.leftover._replace(causes=[])
+    widened = replace(estimate, covariance=estimate.covariance + torch.outer(half, half), leftover=leftover)
+    return refitted_unknowns(problem, widened)
 
 
 def so_far(problem: Problem, solve: Solve) -> Attempt:

@@ -16,13 +16,13 @@ class Reason(Enum):
     UNDEFINED = auto()  # An active term is not finite on part of the surface.
     UNFINISHED = auto()  # The work was cut short, so no check can be trusted.
     UNTESTED = auto()  # The sensors or frames are too few or too far apart.
+    LACKING = auto()  # One more term would clearly fit better.
     LACK_OF_FIT = auto()
     OUTSIDE_BARS = auto()
     UNENFORCED = auto()
     STILL = auto()  # Nothing changes.
     MINOR = auto()  # The equation accounts for too little of the change.
     UNFOLLOWED = auto()  # No solution of it follows the data.
-    LACKING = auto()  # One more term would clearly fit better.
     RIVALS = auto()
     OUTSIDE_RIVAL = auto()  # One with a term that the library lacks.
     INSEPARABLE = auto()  # The data cannot fix some unknowns.
@@ -44,7 +44,7 @@ class Reason(Enum):
 
 
 STATUSES: tuple[tuple[Reason, Status], ...] = (
-    (Reason.LACKING, "unexplained"),
+    (Reason.UNFOLLOWED, "unexplained"),
     (Reason.DOUBTFUL, "ambiguous"),
     (Reason.DISCREPANCY, "approximate"),
     (Reason.REMARK, "found"),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import combinations, combinations_with_replacement, count, permutations
 from typing import NamedTuple
@@ -80,7 +81,8 @@ class Families:
                     guess, low, high = self.starts[name]
                     value = min(max(guess * (factor if name == unknowns[0] else 1), low), high)
                     text = re.sub(rf"\b{name}\b", f"({value:.3g})" if value < 0 else f"{value:.3g}", text)
-                found[self.names.parse(text)] = len(unknowns), shape.charge
+                with suppress(ValueError):  # The powers of a huge or tiny constant overflow.
+                    found[self.names.parse(text)] = len(unknowns), shape.charge
         return found
 
     @property

@@ -56,7 +56,11 @@ def test_a_reduced_record_keeps_the_misfit_even_with_few_samples_in_a_piece():
 
 def test_steps_gaps_and_scatter():
     stepped = record(1.0 * (CLOCK > 1))
-    assert (stepped.steps, stepped.integral(2.0), stepped.scatter) == (pytest.approx([1]), pytest.approx(1), 0)
+    assert (stepped.steps, stepped.integral(2.0), stepped.scatter) == (
+        pytest.approx([1]),
+        pytest.approx(1),
+        pytest.approx(0, abs=1e-30),
+    )
     assert record(np.sin(CLOCK)).steps is None
     noisy = record(np.sin(CLOCK) + 0.1 * random(len(CLOCK)).numpy())
     assert noisy.scatter == pytest.approx(0.1**2 * CLOCK[1], rel=0.25)

@@ -64,7 +64,9 @@ def test_a_pattern_in_a_lattice_that_is_far_from_whole_goes_to_the_networks():
 def test_noise_free_data_may_have_the_tiny_error_of_a_scheme_but_may_not_lack_a_term():
     library = Library(terms=list(TRUTH))
     assert_claims(tried(waves(2e-4), library)[0], "found", 1e-3)
-    assert tried(waves(0.01), library)[0].status == "approximate"
+    lacking = tried(waves(0.01), library)[0]
+    assert lacking.status == "unexplained"
+    assert "a term such as u in u_t" in lacking.message
 
 
 @pytest.mark.parametrize("share", [0.01, 0.08])

@@ -68,13 +68,13 @@ class Solver:
         return Solution(last, Stop.STEPS)
 
     def _advance(self, state: State, tolerance: float) -> DampedStep:
-        """A step, retried with more damping while it fails and promises enough."""
+        """A step, retried with more damping while it fails, if it promised enough."""
         state.objective.setup.counter.steps += 1
         if self.journal and (last := _recalled(self.journal, state)):
             return last
         first = last = step(state)
         for _ in range(TUNING.retries):
-            if last.gain or last.promised < tolerance:
+            if last.gain or first.promised < tolerance:
                 break
             last = step(last.state, last.normal().linear)
         last = last._replace(promised=first.promised)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy.special import betainc, chdtrc
+from scipy.special import betainc, chdtrc, ndtr
 
 from pdejet.backends.splines import traces
 from pdejet.backends.splines.records import Record, Records
@@ -131,4 +131,6 @@ def _is_silent(record: Record, misfit: float, edf: float) -> bool:
         return False
     lags = np.arange(1, min(count // 3, 2 * TUNING.neighbours) + 1)
     alike = np.array([values[lag:] @ values[:-lag] for lag in lags]) / (values @ values + 1e-300)
-    return bool(chdtrc(max(len(lags), 1), count * (count + 2) * (alike**2 / (count - lags)).sum()) > TUNING.doubt**2)
+    return bool(
+        chdtrc(max(len(lags), 1), count * (count + 2) * (alike**2 / (count - lags)).sum()) > ndtr(-TUNING.chance)
+    )

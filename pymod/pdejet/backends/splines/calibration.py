@@ -27,7 +27,11 @@ def smoothed(system: System, targets: Tensor) -> tuple[Smoother, Fit]:
     linear = smoother.linearised(start, none)
     start = replace(start, force=(smoother.sizes(linear, noises) / smoother.profile).median(1).values)
     start = replace(start, unknowns=start.unknowns - smoother.solved(linear, start).steps[:, 0])
-    return smoother, smoother.fitted(start, none)
+    fit = smoother.fitted(start, none)
+    # A smooth curve takes an oscillation with few samples a cycle for noise, and would leave a search no start.
+    if max(system.orders.values()) > 1 and fit.noise.max() > TUNING.explained:
+        return smoother, replace(start, score=fit.score, edfs=smoother.counts)
+    return smoother, fit
 
 
 def shrinkage(system: System, unknowns: Tensor, targets: Tensor) -> Tensor:

@@ -95,8 +95,8 @@ class Record:
 
         Differences of a high order leave next to nothing even of a signal that has few samples a wave.
         """
-        order = min(2 * DEGREE, len(self.clock) // TUNING.neighbours + 1)
-        squares = roughness(*(array[: TUNING.constancy_samples] for array in (self.clock, self.values)), order) ** 2
+        most, order = TUNING.constancy_samples, min(2 * DEGREE, len(self.clock) // TUNING.neighbours + 1)
+        squares = roughness(self.clock[:most], self.values[:most], order) ** 2
         usual = np.median(squares) / CHI_SQUARE_MEDIAN
         return float(np.mean(np.minimum(squares, TUNING.step_variance * usual)) * np.median(np.diff(self.clock)))
 

@@ -101,13 +101,13 @@ def _is_sparse(lattice: Lattice, density: float) -> bool:
 def _is_explained(attempt: Attempt, estimate: Estimate) -> bool:
     """Whether the lack of fit is the equation's, so that no other back end or model of the errors is due.
 
-    One further term then removes most of it, or a stated equation lacks a large one.
+    One further term then removes nearly all of it, or a stated equation lacks a large one.
     """
     addition = attempt.challenge.addition
     if addition is None or all(finding.reason is not Reason.LACKING for finding in attempt.findings):
         return False
     is_large = attempt.problem.is_stated and addition.share > TUNING.most_lacking
-    return is_large or addition.gain > TUNING.confirming * estimate.pattern
+    return is_large or addition.gain > TUNING.explained * estimate.pattern
 
 
 def _is_sharp(estimate: Estimate, base: Tensor) -> bool:

@@ -187,7 +187,7 @@ def _mirrored(form: Form, solution: Solution) -> list[Solution]:
 
 
 def swapped(form: Form, solution: Solution) -> list[Solution]:
-    """With two numbers of like size exchanged. The rates of a chain of hidden fields give the same record in any order."""
+    """With two like numbers exchanged. The rates of a chain of hidden fields give the same record in any order."""
     decades, numbers = np.log10(form.typical), np.flatnonzero(np.isinf(solution.variances))
     alike = (pair for pair in combinations(numbers, 2) if np.ptp(decades[list(pair)]) < TUNING.draw_decades)
     pairs = islice(alike, TUNING.hidden_starts)
