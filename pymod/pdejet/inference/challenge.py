@@ -176,5 +176,5 @@ def largest_gain_chance(gain: float, correlations: np.ndarray, spare: float) -> 
         single, decay = chdtrc(1, gain), math.exp(-gain / 2)
     else:
         left, rest = max(1 - gain / spare, 0), max(spare - 1, 1e-9) / 2
-        single, decay = betainc(rest, 0.5, left), left**rest
+        single, decay = betainc(rest, 0.5, left), left ** max(rest - 1 / 2, 0)
     return min(float(single + length / math.pi * decay), 1)
