@@ -81,7 +81,9 @@ def test_a_saturating_law_is_not_taken_for_a_polynomial():
 
 def test_one_soliton_obeys_too_many_equations():
     t, x = np.linspace(0, 2, 50)[:, None], np.linspace(-5, 7, 90)
-    result = pdejet.discover(Data({"t": t, "x": x}, {"u": np.random.default_rng(0).normal(np.cosh(x - t) ** -2, 0.005)}))
+    result = pdejet.discover(
+        Data({"t": t, "x": x}, {"u": np.random.default_rng(0).normal(np.cosh(x - t) ** -2, 0.005)})
+    )
     assert (result.status, "u_xxx" in result.message) == ("ambiguous", True)
 
 

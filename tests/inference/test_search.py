@@ -9,8 +9,8 @@ import torch
 
 from pdejet.inference.equation import Equation
 from pdejet.inference.evidence import Choices, Evidence
-from pdejet.inference.search import Lead, Search
 from pdejet.inference.rivals import rivals
+from pdejet.inference.search import Lead, Search
 
 
 class Regression:

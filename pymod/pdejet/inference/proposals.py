@@ -91,11 +91,24 @@ def identities(choices: Choices, evidence: Evidence) -> list[Tensor]:
     return [mask for _, mask in sorted(found, key=lambda item: item[0])[: TUNING.most_starts]]
 
 
+def shorter_than(choices: Choices, evidence: Evidence) -> list[Tensor]:
+    """For each smaller size, the mask that the fitted surface obeys best as it is, if it nearly does."""
+    assert evidence.gram is not None
+    equation, best = regression(choices, evidence.gram, choices.allowed), dict[int, Tensor]()
+    at = equation.solve(evidence.gram)
+    proposed = propose(choices, choices.allowed, at, equation.quadratic(evidence.gram, at, choices.allowed))
+    for excess, mask in sorted(proposed, key=lambda item: item[0]):
+        if excess < TUNING.lookalike**2 and mask.sum() < evidence.size:
+            best.setdefault(int(mask.sum()), mask)
+    return [best[size] for size in sorted(best)]
+
+
 def lookalikes(choices: Choices, evidence: Evidence) -> list[Tensor]:
     """Other masks that the fitted surface nearly obeys as it is.
 
     One is its own without all the minor terms. Those can cancel each other, or prop up a network that is not fully
-    trained, and then look needed to the linearised cost. Two more, no longer than its own, may lie in other valleys.
+    trained, and then look needed to the linearised cost. The shortest other one, and the two closest that are no
+    longer than its own, may lie in other valleys.
     """
     gram, mask = evidence.gram, evidence.mask
     assert gram is not None
@@ -104,4 +117,5 @@ def lookalikes(choices: Choices, evidence: Evidence) -> list[Tensor]:
     found = sorted(propose(choices, mask, at, equation.quadratic(gram, at, choices.allowed)), key=lambda item: item[0])
     pruned = [m for excess, m in found if excess < TUNING.minor**2 and (m <= mask).all() and not m.equal(mask)]
     others = [m for excess, m in found if excess < TUNING.lookalike**2 and m.sum() <= mask.sum() and (m & ~mask).any()]
-    return sorted(pruned, key=lambda m: int(m.sum()))[:1] + others[:2]
+    shorter = [m for excess, m in found if excess < TUNING.minor**2 and m.sum() < mask.sum() and (m & ~mask).any()]
+    return [*(min(masks, key=lambda m: int(m.sum())) for masks in (pruned, shorter) if masks), *others[:2]]

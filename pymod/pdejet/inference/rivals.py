@@ -6,6 +6,8 @@ from pdejet import ops
 from pdejet.inference.evidence import Evidence, Outcome
 from pdejet.tuning import TUNING
 
+IDENTITY = 1e-5  # a relative residual that is rounding
+
 
 def rivals(outcome: Outcome) -> list[Evidence]:
     """The other equations that the data cannot rule out, best first. One that only adds terms must do better.
@@ -31,8 +33,10 @@ def rivals(outcome: Outcome) -> list[Evidence]:
         return gap < TUNING.tie + slack + TUNING.pattern_blur * outcome.pattern
 
     def only_adds(other: Evidence) -> bool:
-        """To its terms, or to others that only reproduce them, as a series does."""
-        return not (winner.mask & ~other.mask).any() or (other.size > winner.size and are_twins(winner, other))
+        """To its terms, or to others that they are sums of."""
+        return not (winner.mask & ~other.mask).any() or (
+            other.size > winner.size and are_twins(winner, other, IDENTITY)
+        )
 
     others = [e for e in outcome.others if is_close(e) and (not only_adds(e) or prices.score(e) < prices.score(winner))]
     return sorted({*others, *outcome.collinear}, key=prices.score)
@@ -46,11 +50,11 @@ def _share(one: Evidence, other: Evidence) -> float:
     return float((part / whole.clamp(min=1e-300)).max().clamp(min=0).sqrt())
 
 
-def are_twins(one: Evidence, other: Evidence) -> bool:
+def are_twins(one: Evidence, other: Evidence, within: float = TUNING.twin) -> bool:
     """Whether, on either surface, the other's terms reproduce each term of the one that it lacks."""
     equations, lacking = (one.mask & ~other.mask).nonzero().T.contiguous()
     return any(
-        (ops.solve(gram, other.mask[equations], lacking)[1] < TUNING.twin**2 * gram.diagonal()[lacking]).all()
+        (ops.solve(gram, other.mask[equations], lacking)[1] < within**2 * gram.diagonal()[lacking]).all()
         for gram in (one.gram, other.gram)
         if gram is not None
     )

@@ -13,7 +13,7 @@ import numpy as np
 from torch import Tensor
 
 from pdejet.inference.evidence import Choices, Evidence, Outcome, Source
-from pdejet.inference.proposals import identities, lookalikes, propose
+from pdejet.inference.proposals import identities, lookalikes, propose, shorter_than
 from pdejet.inference.rivals import are_twins, rivals
 from pdejet.inference.solve import Solve
 from pdejet.tuning import TUNING
@@ -53,7 +53,13 @@ class Search(Solve):
         return propose(self.choices, evidence.mask, evidence.coefficients, evidence.quadratic)
 
     def _alike(self, evidence: Evidence) -> list[Tensor]:
-        return lookalikes(self.choices, evidence)
+        """A beam of the best subsets fills up with high powers, which can crowd out a plain equation. So where refits
+        are cheap, the simple terms get a turn of their own."""
+        found, simple = lookalikes(self.choices, evidence), (self.choices.complexity <= 1) | self.choices.keep
+        if self.prunes and (evidence.mask & ~simple).any():
+            choices = self.choices._replace(allowed=self.choices.allowed & simple)
+            found += shorter_than(choices, evidence)
+        return found
 
     def first_choice(self) -> Tensor:
         self._gauge(self.source.opening)

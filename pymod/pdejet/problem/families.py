@@ -101,15 +101,16 @@ class Families:
         angles = [name for name, span in spans.items() if low < span < high]
         for name, values in self.fields.items():
             for unit, angle in ((1, name), (DEGREE, f"{DEGREE:.9g}*{name}")):
-                # An angle swings about zero, or else turns through much of a circle.
-                is_angle = min(-values.min, values.max) * unit > low / 2 or spans[name] * unit > math.pi
+                # Over less than a radian about zero, or a right angle elsewhere, polynomials serve as well.
+                is_angle = spans[name] * unit > (1 if values.min < 0 < values.max else math.pi / 2)
                 if low < spans[name] * unit < (high if unit == 1 else 4 * math.pi):
                     yield Candidate(f"sin({angle})", is_angle)
                     yield from (Candidate(text, False) for text in (f"cos({angle})", f"sin({angle})*cos({angle})"))
             if name not in angles or self._is_small:
                 guess = math.pi / spans[name]
                 yield Candidate(f"sin({self._unknown('k', guess, guess / TUNING.shape_range)}*{name})", False)
-        yield from (Candidate(f"sin({one} - {other})") for one, other in combinations(angles, 2))
+        for one, other in combinations(angles, 2):
+            yield Candidate(f"sin({one} - {other})", max(spans[one], spans[other]) > math.pi)
         for one, other in permutations(self.fields, 2) if self._is_small else ():
             for function in ("sin", "cos") if one in angles else ():
                 yield Candidate(f"{other}*{function}({one})", False)
@@ -146,7 +147,8 @@ class Families:
             if self._is_small:
                 for factor in factors:
                     yield Candidate(f"{factor}{name}/({self._constant(size**2)} + {name}^2)", False)
-                yield Candidate(f"{name}^2/({self._constant(size**2)} + {name}^2)", self._is_positive(name))
+                if not self._is_positive(name):  # Otherwise it is one of Hill's switches.
+                    yield Candidate(f"{name}^2/({self._constant(size**2)} + {name}^2)", False)
                 width = self._unknown("w", values.std, values.std / TUNING.steepest)
                 yield Candidate(f"tanh(({name} - {self._unknown('c', values.mean)})/{width})", False)
 

@@ -73,7 +73,7 @@ def fit(task: Task) -> Attempt:
         if not (outcome.pattern or estimate.pattern):
             return _independent(attempt, search, outcome, estimate)
         lack = outcome.pattern / source.residual_count
-        attempt = replace(attempt, problem=problem, stands=_is_explained(attempt, estimate), lack_of_fit=lack)
+        attempt = replace(attempt, problem=problem, stands=_is_explained(attempt, outcome, estimate), lack_of_fit=lack)
         attempt = replace(attempt, terms=outcome.winner.mask)
         if task.noise or attempt.stands or min(densities) < 1 - TUNING.sparse or lack > task.most_lack_of_fit:
             return attempt
@@ -98,7 +98,7 @@ def _is_sparse(lattice: Lattice, density: float) -> bool:
     return density < 1 - TUNING.sparse and lattice.count < fewest
 
 
-def _is_explained(attempt: Attempt, estimate: Estimate) -> bool:
+def _is_explained(attempt: Attempt, outcome: Outcome, estimate: Estimate) -> bool:
     """Whether the lack of fit is the equation's, so that no other back end or model of the errors is due.
 
     One further term then removes nearly all of it, or a stated equation lacks a large one.
@@ -107,7 +107,7 @@ def _is_explained(attempt: Attempt, estimate: Estimate) -> bool:
     if addition is None or all(finding.reason is not Reason.LACKING for finding in attempt.findings):
         return False
     is_large = attempt.problem.is_stated and addition.share > TUNING.most_lacking
-    return is_large or addition.gain > TUNING.explained * estimate.pattern
+    return is_large or addition.gain + outcome.allowance > TUNING.explained * estimate.pattern
 
 
 def _is_sharp(estimate: Estimate, base: Tensor) -> bool:
