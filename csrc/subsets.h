@@ -89,10 +89,10 @@ class Subsets {
   // Returns all that were tried.
   std::vector<Terms> shrink(const Terms& terms) {
     const std::size_t width = terms.size() + 1;
-    std::vector<double> own(width * width);  // Only these terms and the target matter here.
+    std::vector<double> subgram(width * width);  // Only these terms and the target matter here.
     auto column = [&](std::size_t i) { return i < terms.size() ? terms[i] : count_; };
-    for (std::size_t i = 0; i < own.size(); ++i) own[i] = at(column(i / width), column(i % width));
-    Subsets small(own.data(), int(terms.size()), {}, {}, 0);
+    for (std::size_t i = 0; i < subgram.size(); ++i) subgram[i] = at(column(i / width), column(i % width));
+    Subsets small(subgram.data(), int(terms.size()), {}, {}, 0);
     std::vector<Terms> tried;
     for (std::size_t dropped = 0; dropped < terms.size(); ++dropped) {
       if (holds(keep_, terms[dropped])) continue;

@@ -42,11 +42,12 @@ void invert(const double* band, std::int64_t size, int width, double* inverse) {
   const std::int64_t stride = 2 * width - 1;
   for (std::int64_t i = size; i--;) {
     const double* row = band + i * width;
-    double* own = inverse + i * stride;
+    double* inverse_row = inverse + i * stride;
     for (int k = 1; k < width && i + k < size; ++k)
-      if (row[k] != 0) add(own + 1, -row[k], own + k * stride + 1 - k, width - 1);
-    own[0] = row[0];
-    for (int k = 1; k < width && i + k < size; ++k) own[0] -= row[k] * (own[k * stride - k] = own[k]);
+      if (row[k] != 0) add(inverse_row + 1, -row[k], inverse_row + k * stride + 1 - k, width - 1);
+    inverse_row[0] = row[0];
+    for (int k = 1; k < width && i + k < size; ++k)
+      inverse_row[0] -= row[k] * (inverse_row[k * stride - k] = inverse_row[k]);
   }
 }
 

@@ -56,9 +56,9 @@ void patch_jets(const Patches<T>& patches, T* out, const Launch& launch) {
   each_patch(
       patches, launch,
       [&](int p, const Network<T>& net, const Launch& inner) {
-        const Scratch<T> own(1, rows * net.count);
-        jets(net, own[0], inner);
-        copy_rows(own[0], net.count, out + starts[p], total, rows, net.count);
+        const Scratch<T> patch_out(1, rows * net.count);
+        jets(net, patch_out[0], inner);
+        copy_rows(patch_out[0], net.count, out + starts[p], total, rows, net.count);
       },
       [&](int p) {
         for (std::int64_t row = 0; row < rows; ++row) clear(out + row * total + starts[p], starts[p + 1] - starts[p]);
@@ -72,9 +72,9 @@ void patch_backward(const Patches<T>& patches, const T* cotangent, T* gradients,
   each_patch(
       patches, launch,
       [&](int p, const Network<T>& net, const Launch& inner) {
-        const Scratch<T> own(1, rows * net.count);
-        copy_rows(cotangent + patches.starts[p], patches.all.count, own[0], net.count, rows, net.count);
-        jets_backward(net, own[0], gradients + p * size, inner);
+        const Scratch<T> patch_cotangent(1, rows * net.count);
+        copy_rows(cotangent + patches.starts[p], patches.all.count, patch_cotangent[0], net.count, rows, net.count);
+        jets_backward(net, patch_cotangent[0], gradients + p * size, inner);
       },
       [&](int p) { clear(gradients + p * size, size); });
 }
@@ -101,8 +101,8 @@ void patch_curvature(const Patches<T>& patches, const Slopes<T>& slopes, const T
     alone.threads = 1;
     partition.run([&](int, int part, std::int64_t from, std::int64_t to) {
       if (!part) begin(p);
-      T* own = part ? sums.zeroed(part - 1) : lower + p * square;
-      T* bordering = part ? own + square : coupling + p * borders;
+      T* part_lower = part ? sums.zeroed(part - 1) : lower + p * square;
+      T* bordering = part ? part_lower + square : coupling + p * borders;
       const std::int64_t end = smaller(to * kLanes<T>, net.count);
       for (std::int64_t first = from * kLanes<T>; first < end; first += kChunk) {
         Network<T> chunk = net;
@@ -113,15 +113,16 @@ void patch_curvature(const Patches<T>& patches, const Slopes<T>& slopes, const T
         for (int r = 0; r < slopes.residuals; ++r) {
           copy_rows(slopes.by_jets + r * rows * total + at, total, cotangents[part], count, rows, count);
           jets_jacobian(chunk, cotangents[part], matrices[part], alone);
-          add_bordered_square(matrices[part], int(size), slopes.column_count, count, own, bordering + r * border, 1);
+          add_bordered_square(matrices[part], int(size), slopes.column_count, count, part_lower, bordering + r * border,
+                              1);
         }
       }
     });
     for (int part = 1; part < partition.parts; ++part) {
-      const T* own = sums[part - 1];
+      const T* part_sums = sums[part - 1];
       for (std::int64_t i = 0; i < size; ++i)
-        for (std::int64_t j = 0; j <= i; ++j) lower[p * square + i * size + j] += own[i * size + j];
-      for (std::int64_t i = 0; i < borders; ++i) coupling[p * borders + i] += own[square + i];
+        for (std::int64_t j = 0; j <= i; ++j) lower[p * square + i * size + j] += part_sums[i * size + j];
+      for (std::int64_t i = 0; i < borders; ++i) coupling[p * borders + i] += part_sums[square + i];
     }
   };
   each_patch(patches, launch, run, begin);

@@ -9,10 +9,10 @@ namespace pdejet::PDEJET_TARGET {
 template <class T, class Rules>
 __global__ void __launch_bounds__(kMostWarps* kWarp, 1)
     jets_kernel(const __grid_constant__ Plan<T> plan, BlockArray<T> levels, T* out) {
-  const Tile<T, Rules> own{plan};
+  const Tile<T, Rules> this_tile{plan};
   for (std::int64_t tile = blockIdx.x; tile < plan.tiles(); tile += gridDim.x) {
-    T* result = own.forward(tile, plan.layers, levels.get(), levels.get() + plan.level_size(), nullptr);
-    own.each_output(tile, result, [&](T value, T factorial, std::int64_t at, bool exists) {
+    T* result = this_tile.forward(tile, plan.layers, levels.get(), levels.get() + plan.level_size(), nullptr);
+    this_tile.each_output(tile, result, [&](T value, T factorial, std::int64_t at, bool exists) {
       if (exists) out[at] = value * factorial;
     });
     __syncthreads();
@@ -48,15 +48,16 @@ __device__ void add_gradient(const T* cotangents, int outputs, const T* jets, in
 
 // Writes a layer's rows of the Jacobian at this thread's point. A warp takes one weight at a time.
 template <class T, class Rules>
-__device__ void write_jacobian(const Tile<T, Rules>& own, T* cotangents, int outputs, T* jets, int inputs, T* column) {
-  for (std::int64_t row = own.warp; row < std::int64_t(outputs) * inputs; row += own.warps) {
+__device__ void write_jacobian(const Tile<T, Rules>& this_tile, T* cotangents, int outputs, T* jets, int inputs,
+                               T* column) {
+  for (std::int64_t row = this_tile.warp; row < std::int64_t(outputs) * inputs; row += this_tile.warps) {
     T total = 0;
-    for (int c = 0; c < own.channels(); ++c)
-      total += own.at(cotangents, row / inputs, c) * own.at(jets, row % inputs, c);
-    column[row * own.plan.count] = total;
+    for (int c = 0; c < this_tile.channels(); ++c)
+      total += this_tile.at(cotangents, row / inputs, c) * this_tile.at(jets, row % inputs, c);
+    column[row * this_tile.plan.count] = total;
   }
-  for (int row = own.warp; row < outputs; row += own.warps)
-    column[(std::int64_t(outputs) * inputs + row) * own.plan.count] = own.at(cotangents, row, 0);
+  for (int row = this_tile.warp; row < outputs; row += this_tile.warps)
+    column[(std::int64_t(outputs) * inputs + row) * this_tile.plan.count] = this_tile.at(cotangents, row, 0);
 }
 
 // levels: three, for a layer's cotangents, its input jets and those of the activation's derivative.
@@ -66,18 +67,18 @@ template <class T, class Rules>
 __global__ void __launch_bounds__(kMostWarps* kWarp, 1)
     pull_back_kernel(const __grid_constant__ Plan<T> plan, BlockArray<T> levels, T* kept, const T* cotangent,
                      double* partials, T* jacobian) {
-  const Tile<T, Rules> own{plan};
+  const Tile<T, Rules> this_tile{plan};
   const int last = plan.layers - 1;
-  kept += blockIdx.x * plan.neurons * own.stride();
+  kept += blockIdx.x * plan.neurons * this_tile.stride();
   if (partials) {
     partials += blockIdx.x * plan.weight_count;
     across_block(plan.weight_count, [&](std::int64_t i) { partials[i] = 0; });
   }
   for (std::int64_t tile = blockIdx.x; tile < plan.tiles(); tile += gridDim.x) {
     T *cotangents = levels.get(), *jets = cotangents + plan.level_size(), *slopes = jets + plan.level_size();
-    own.forward(tile, last, cotangents, jets, kept);
+    this_tile.forward(tile, last, cotangents, jets, kept);
     __syncthreads();
-    own.each_output(tile, cotangents, [&](T& entry, T factorial, std::int64_t at, bool exists) {
+    this_tile.each_output(tile, cotangents, [&](T& entry, T factorial, std::int64_t at, bool exists) {
       entry = exists ? cotangent[at] * factorial : 0;
     });
     std::int64_t offset = plan.weight_count, neurons = plan.neurons;
@@ -85,21 +86,22 @@ __global__ void __launch_bounds__(kMostWarps* kWarp, 1)
       const int inputs = plan.width(l), outputs = plan.width(l + 1);
       offset -= plan.layer_size(l);
       if (l == 0) {
-        own.load_points(tile, jets);
+        this_tile.load_points(tile, jets);
       } else {
         neurons -= inputs;
-        own.each_own(inputs,
-                     [&](int neuron) { own.activate_neuron(neuron, kept + neurons * own.stride(), jets, slopes); });
+        this_tile.each_neuron(inputs, [&](int neuron) {
+          this_tile.activate_neuron(neuron, kept + neurons * this_tile.stride(), jets, slopes);
+        });
       }
       __syncthreads();
       if (partials) {
-        add_gradient(cotangents, outputs, jets, inputs, own.stride(), partials + offset);
-      } else if (const std::int64_t point = tile * kWarp + own.lane; point < plan.count) {
-        write_jacobian(own, cotangents, outputs, jets, inputs, jacobian + offset * plan.count + point);
+        add_gradient(cotangents, outputs, jets, inputs, this_tile.stride(), partials + offset);
+      } else if (const std::int64_t point = tile * kWarp + this_tile.lane; point < plan.count) {
+        write_jacobian(this_tile, cotangents, outputs, jets, inputs, jacobian + offset * plan.count + point);
       }
       if (l > 0) {
-        own.multiply(plan.weights + offset, 1, inputs, inputs, outputs, cotangents, jets);
-        own.each_own(inputs, [&](int neuron) { own.activate_neuron_backward(neuron, slopes, jets); });
+        this_tile.multiply(plan.weights + offset, 1, inputs, inputs, outputs, cotangents, jets);
+        this_tile.each_neuron(inputs, [&](int neuron) { this_tile.activate_neuron_backward(neuron, slopes, jets); });
         exchange(cotangents, jets);
       }
       __syncthreads();
@@ -162,13 +164,13 @@ void jets(const Network<T>& net, T* out, const Launch& launch) {
 template <class T, bool PerPoint>
 void pull_back(const Network<T>& net, const T* cotangent, T* out, const Launch& launch) {
   with_plan(net, launch, [&](const Device& device, const Plan<T>& plan, auto rules) {
-    const std::int64_t own = plan.neurons * plan.stride();
-    const int blocks =
-        resident_blocks(device, plan.tiles(), (own + 3 * plan.level_size()) * sizeof(T) + 8 * plan.weight_count);
+    const std::int64_t kept_per_block = plan.neurons * plan.stride();
+    const int blocks = resident_blocks(device, plan.tiles(),
+                                       (kept_per_block + 3 * plan.level_size()) * sizeof(T) + 8 * plan.weight_count);
     const BlockArray<T> levels(device, launch, blocks, 3 * plan.level_size(), plan.panel_bytes());
     double* partials = PerPoint ? nullptr : allocate<double>(launch, blocks * plan.weight_count);
     device.run(pull_back_kernel<T, typename decltype(rules)::type>, blocks, plan.threads(), levels.shared_bytes(), plan,
-               levels, allocate<T>(launch, blocks * own), cotangent, partials, out);
+               levels, allocate<T>(launch, blocks * kept_per_block), cotangent, partials, out);
     if (partials) join(device, partials, blocks, plan.weight_count, out);
   });
 }

@@ -79,12 +79,12 @@ __global__ void gram_kernel(Terms<T> terms, int span, BlockArray<double> values,
 // A thread takes one problem. work: for each thread, solve_one's workspace and then its column numbers.
 template <class Real>
 __global__ void solve_kernel(Regressions problem, BlockArray<Real> work, Real* coefficients, Real* residuals) {
-  Real* own = work.get() + threadIdx.x * (work.size / blockDim.x);
-  int* columns = reinterpret_cast<int*>(own + solve_workspace(problem.terms));
+  Real* thread_work = work.get() + threadIdx.x * (work.size / blockDim.x);
+  int* columns = reinterpret_cast<int*>(thread_work + solve_workspace(problem.terms));
   across_grid(problem.count, [&](std::int64_t i) {
     Real* found = coefficients + i * problem.terms;
     if (problem.targets[i] >= 0 && problem.targets[i] < problem.terms) {
-      residuals[i] = solve_one(problem, i, own, columns, found);
+      residuals[i] = solve_one(problem, i, thread_work, columns, found);
     } else {
       for (int k = 0; k < problem.terms; ++k) found[k] = NAN;
       residuals[i] = NAN;

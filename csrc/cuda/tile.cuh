@@ -68,7 +68,7 @@ struct Tile {
 
   // Calls f(neuron) for those that this thread owns: the same ones that `multiply` has it write.
   template <class F>
-  __device__ void each_own(int rows, F&& f) const {
+  __device__ void each_neuron(int rows, F&& f) const {
     for (int first = warp * kRows; first < rows; first += warps * kRows)
       for (int row = first; row < smaller(first + kRows, rows); ++row) f(row);
   }
@@ -76,7 +76,7 @@ struct Tile {
   // The jets of the coordinates themselves. Lanes past the end repeat the last point.
   __device__ void load_points(std::int64_t tile, T* level) const {
     const std::int64_t point = smaller(tile * kWarp + lane, plan.count - 1);
-    each_own(plan.width(0), [&](int axis) {
+    each_neuron(plan.width(0), [&](int axis) {
       at(level, axis, 0) = plan.points[point * plan.width(0) + axis];
       for (int c = 1; c < channels(); ++c) at(level, axis, c) = plan.slope_axis[c] == axis;
     });
@@ -152,7 +152,7 @@ struct Tile {
     for (int l = 0; l < layers; weights += plan.layer_size(l++)) {
       const int inputs = plan.width(l), outputs = plan.width(l + 1);
       multiply(weights, inputs, 1, outputs, inputs, in, out);
-      each_own(outputs, [&](int neuron) {
+      each_neuron(outputs, [&](int neuron) {
         at(out, neuron, 0) += weights[plan.matrix_size(l) + neuron];
         for (int c = 0; kept && c < channels(); ++c) at(kept, neuron, c) = at(out, neuron, c);
         if (l + 1 < plan.layers) activate_neuron(neuron, out, out, nullptr);
@@ -167,7 +167,7 @@ struct Tile {
   template <class F>
   __device__ void each_output(std::int64_t tile, T* level, F&& f) const {
     const std::int64_t point = tile * kWarp + lane;
-    each_own(plan.width(plan.layers), [&](std::int64_t output) {
+    each_neuron(plan.width(plan.layers), [&](std::int64_t output) {
       for (int c = 0; c < channels(); ++c)
         f(at(level, output, c), plan.factorials[c], (output * channels() + c) * plan.count + point, point < plan.count);
     });
