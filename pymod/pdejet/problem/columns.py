@@ -123,7 +123,7 @@ class Columns:
         return bool(self._computed)
 
     def subset(self, indices: tuple[int, ...]) -> Columns:
-        """Those terms alone, from the same jets."""
+        """The columns of those terms alone, from the same jets."""
         if indices not in self._subsets:
             terms = [self.terms[k] for k in indices]
             shared = self.names, self.functions, self.scale, self.orders, self.typical, self.nonnegative
@@ -131,13 +131,13 @@ class Columns:
         return self._subsets[indices].at(self.values)
 
     def of(self, terms: Sequence[Term]) -> Columns:
-        """Other terms, from no more jets than they need."""
+        """The columns of other terms, from no more jets than they need."""
         keys = {leaf.key for term in terms for leaf in leaves(term) if isinstance(leaf, Custom)}
         functions = {key: self.functions[key] for key in keys}
         return Columns(terms, self.names, functions, self.scale, (), self.typical, self.nonnegative).at(self.values)
 
     def at(self, values: Mapping[str, float]) -> Columns:
-        """With these values of the unknowns."""
+        """The columns at these values of the unknowns."""
         if values is self.values:
             return self
         other = copy(self)
@@ -176,8 +176,8 @@ class Columns:
         raw.update({**fixed, **(delayed or {})})  # type: ignore[dict-item]
 
         def row(factor: Factor, power: float) -> Tensor:
-            own = raw.base(factor, power) if (unit := self._unit(factor)) == 1 else raw.base(factor, power) / unit
-            return (own if power == 1 else own**power).expand(rows.shape[1]).to(rows.dtype)
+            scaled = raw.base(factor, power) if (unit := self._unit(factor)) == 1 else raw.base(factor, power) / unit
+            return (scaled if power == 1 else scaled**power).expand(rows.shape[1]).to(rows.dtype)
 
         computed = [fixed[item] if item in fixed else row(*item) for item in self._computed]
         if not self._fixed <= fixed.keys():
@@ -186,7 +186,7 @@ class Columns:
         return torch.cat([rows, torch.stack(computed)])
 
     def number(self, factor: Factor, experiment: int = 0) -> float:
-        """The value of one that is constant."""
+        """The value of a constant factor."""
         place = torch.full((1, len(self.names.axes) + 1), experiment, dtype=torch.float64)
         return float(_Raw(self, place.T[:0], place, self.scale, False)[factor])
 
@@ -305,19 +305,21 @@ class _Raw(dict[Factor, Tensor]):
         return value
 
     def _sum(self, parts: Parts, outer: float = 1) -> Tensor:
-        """It has one entry if it is constant. `outer` is the power that it will be raised to."""
+        """The value of a sum, with one entry if it is constant. `outer` is the power that it will be raised to."""
         total = None
         for term, weight in parts:
             bases = [(self.base(f, p * outer if len(parts) == 1 else p), p) for f, p in self.columns._ordered(term)]
             powers = [base if p == 1 else base**p for base, p in bases]
-            own = reduce(mul, powers) if powers else self.rows.new_ones(1, dtype=torch.float64)
-            total = (own if weight == 1 else own * weight) if total is None else torch.add(total, own, alpha=weight)
+            value = reduce(mul, powers) if powers else self.rows.new_ones(1, dtype=torch.float64)
+            total = (
+                (value if weight == 1 else value * weight) if total is None else torch.add(total, value, alpha=weight)
+            )
         return self.rows.new_zeros(1, dtype=torch.float64) if total is None else total
 
 
 def raw_columns(given: Sequence[str | Term], names: Names, functions: Functions) -> Columns:
-    """Terms, or their texts, in the data's own units."""
-    terms = [own if isinstance(own, frozenset) else names.parse(own) for own in given]
+    """The columns of these terms, or of their texts, in the data's own units."""
+    terms = [item if isinstance(item, frozenset) else names.parse(item) for item in given]
     used = {leaf.key for term in terms for leaf in leaves(term) if isinstance(leaf, Custom)}
     if missing := used - {*functions, *(key.rpartition("/")[2] for key in functions)}:
         raise ValueError(

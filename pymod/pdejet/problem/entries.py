@@ -18,7 +18,7 @@ Starts = Mapping[str, tuple[float, float, float]]  # each unknown's guess and bo
 
 
 def basis_for(uses: Sequence[Sequence[str]], ranges: Mapping[str, Span]) -> Basis:
-    """For a function that is applied to each of these lists of coordinates and fields."""
+    """The basis of a function that is applied to each of these lists of coordinates and fields."""
     if len(uses[0]) > len(TUNING.curve_modes) or any(len(set(arguments)) < len(arguments) for arguments in uses):
         raise ValueError(
             f"A function of {', '.join(uses[0])} cannot be fitted. Give it up to three different arguments."

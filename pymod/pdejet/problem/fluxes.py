@@ -51,7 +51,7 @@ def fluxes(term: Term, names: Names) -> list[Flux]:
 
 
 def _outside(parts: Parts, along: tuple[tuple[str, ...], ...], names: Names) -> list[Flux]:
-    """Those of the sum of d(parts, *axes), for the axes in `along`."""
+    """The fluxes of the sum of d(parts, *axes), for the axes in `along`."""
     found = merged(
         ((tuple(n + axes.count(axis) for n, axis in zip(order, names.axes, strict=True)), inner), weight * share)
         for term, weight in parts
@@ -79,7 +79,7 @@ def _opens(factor: Factor, power: float) -> bool:
 
 
 def _count(term: Term) -> int:
-    """Of its parts when multiplied out, up to one more than the most."""
+    """How many parts the term has when multiplied out, counted up to one more than the limit."""
     counts = (sum(_count(part) for part, _ in inside(f)) ** int(p) for f, p in term if _opens(f, p))
     return min(math.prod(counts), MOST_PARTS + 1)
 
@@ -110,7 +110,7 @@ def _primitive(term: Term, axis: str) -> Parts:
 
 
 def _integral(factor: Factor, power: float, jet: Derivative) -> Parts:
-    """Of factor^power by the jet. Empty if it is not known."""
+    """The integral of factor^power by the jet. It is empty if it is not known."""
     if factor == jet and power != -1:
         return ((alone(jet, power + 1), 1 / (power + 1)),)
     if isinstance(factor, Call) and sole(factor.argument) == jet:

@@ -1,7 +1,8 @@
 """Coefficients as functions of unknown numbers, and columns that hold some of those themselves.
 
-An unknown inside a column is *inner*. Each such column has a *tangent* for it, its derivative by it, whose coefficient
-is the column's own times the unknown's change. So near any values, all unknowns act through coefficients alone.
+An unknown inside a column is *inner*: a nonlinear parameter. Each such column has a *tangent* for it, its derivative by
+it, whose coefficient is the column's times the unknown's change. So near any values, all unknowns act through
+coefficients alone.
 """
 
 from __future__ import annotations
@@ -54,7 +55,7 @@ class Wave(NamedTuple):
 
 @dataclass
 class Unknowns:
-    """What is known of them before any fit. All but `shapes` are by name."""
+    """What is known of the unknowns before any fit. All but `shapes` are by name."""
 
     typical: dict[str, float] = field(default_factory=dict)  # every one's likely size
     guess: dict[str, float] = field(default_factory=dict)
@@ -176,16 +177,16 @@ class Form:
             for name, (_, (first, *rest)) in unknowns.shapes.items()
             if name == first
         ]
-        self._restricted = cache(lambda key: Restricted(self, np.frombuffer(key, bool).reshape(self.to_raw.shape)))
+        self._restricted = cache(lambda key: MaskedForm(self, np.frombuffer(key, bool).reshape(self.to_raw.shape)))
 
-    def under(self, mask: Tensor) -> Restricted:
+    def under(self, mask: Tensor) -> MaskedForm:
         return self._restricted(mask.numpy().tobytes())
 
     def bound(self, values: np.ndarray) -> Columns:
         return self.columns.at({self.names[j]: float(values[j]) for j in np.flatnonzero(self.is_inner)})
 
     def completed(self, mask: Tensor) -> Tensor:
-        """With the tangents of its columns, and no others."""
+        """The mask with the tangents of its columns, and no other tangents."""
         whole = mask & ~self.is_tangent
         for k, by_unknown in self.tangents.items():
             if by_unknown:
@@ -193,7 +194,7 @@ class Form:
         return whole
 
 
-class Restricted:
+class MaskedForm:
     """The active coefficients of a mask that holds its tangents, as a function of the unknowns `free` that they use."""
 
     def __init__(self, form: Form, mask: np.ndarray) -> None:
@@ -243,7 +244,7 @@ class Restricted:
         return TUNING.hidden_damping * self.form.unknowns.has_hidden * sizes**-2
 
     def ties(self, solution: Solution, holds_inner: bool) -> Ties:
-        """To first order around a solution, whose changes count in multiples of `typical`."""
+        """The parameterisation to first order around a solution. Changes count in multiples of `typical`."""
         values, variances = solution.values[self.free], solution.variances[self.free]
         coefficients, slopes = self(values, values)
         origin, basis = (torch.zeros(*self.mask.shape, *rest, dtype=torch.float64) for rest in ((), [len(values)]))

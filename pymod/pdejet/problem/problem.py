@@ -106,17 +106,19 @@ class Problem:
         libraries = given * len(sides) if by_side is None else _by_side(names, by_side, self.lhs)
         functions = _functions(self.lhs, libraries)
 
-        def own(e: int, term: Term) -> Term:
+        def in_equation(e: int, term: Term) -> Term:
             return scoped(term, self.lhs[e], functions)
 
         known = [
-            {own(e, names.parse(text)): float(c) for text, c in item.known.items()} for e, item in enumerate(libraries)
+            {in_equation(e, names.parse(text)): float(c) for text, c in item.known.items()}
+            for e, item in enumerate(libraries)
         ]
         rates = list(map(alone, _rates(sides, names.axes[0])))
         candidates = [
-            [own(e, term) for term in item.expand(names, rates) if term != sides[e]] for e, item in enumerate(libraries)
+            [in_equation(e, term) for term in item.expand(names, rates) if term != sides[e]]
+            for e, item in enumerate(libraries)
         ]
-        sides = [own(e, side) for e, side in enumerate(sides)]
+        sides = [in_equation(e, side) for e, side in enumerate(sides)]
         if any(unknowns_in(term) for term in (*sides, *(term for row in known for term in row))):
             raise ValueError(
                 "A left-hand side or a known term holds an unknown. Write the equation out for pdejet.fit."
@@ -130,7 +132,7 @@ class Problem:
         self._lay_out(sides, candidates, functions, *entries)
         place = {term: k for k, term in enumerate(self.columns.terms)}
         for e, item in enumerate(libraries):
-            self.keep[e, [place[own(e, names.parse(text))] for text in item.keep]] = True
+            self.keep[e, [place[in_equation(e, names.parse(text))] for text in item.keep]] = True
             for term, coefficient in known[e].items():
                 k = place[term]
                 self.known[e, k], self.allowed[e, k] = coefficient if k != self.targets[e] else 0.0, False
@@ -138,7 +140,7 @@ class Problem:
         self.base = torch.nn.functional.one_hot(self.targets, len(self.terms)) - self.known / self.to_raw
 
     def _measure(self, summaries: Sequence[Mapping[str, Statistics]], scale: bool) -> None:
-        """The frames, of the fields that were measured."""
+        """Set the frames and ranges of the fields that were measured."""
         whole = {name: reduce(add, (summary[name] for summary in summaries)) for name in summaries[0]}
         self.counts = [summary[self.names.axes[0]].count for summary in summaries]
         self.frames, pooled = [self._frame(summary, scale) for summary in summaries], self._frame(whole, scale)
@@ -200,23 +202,23 @@ class Problem:
             self.allowed[e, [place[term] for term in row]] = True
         if unknowns:  # A coefficient that is an unknown of its own is as large as a scaled one of 1.
             sizes = {
-                name: float(self.to_raw[own.equation, place[own.column]])
-                for own in entries
-                for name in unknowns_in(own.coefficient)
+                name: float(self.to_raw[entry.equation, place[entry.column]])
+                for entry in entries
+                for name in unknowns_in(entry.coefficient)
             }
             unknowns.typical = unknowns.typical | {
                 name: size for name, size in sizes.items() if name not in unknowns.typical
             }
         self.form = Form(entries, unknowns, self.columns, self.to_raw) if unknowns else None
         self.shares = torch.ones(len(terms), dtype=torch.float64)  # The modes of a function pay as one term.
-        self.owners = torch.arange(len(terms))  # The column that each tangent goes with, and for the others their own.
+        self.owners = torch.arange(len(terms))  # A tangent's is the column that it goes with; any other's is itself.
         for column, slopes_at in self.form.tangents.items() if self.form else ():
             self.owners[list(slopes_at.values())] = column
         for _, _, modes in self.form.groups if self.form else ():
             self.shares[modes] = 1 / len(modes)
 
     def at(self, solution: Solution, mask: Tensor, holds_inner: bool = False) -> Problem:
-        """With the unknowns of a solution in the columns, and the coefficients in the mask tied to them."""
+        """The problem with a solution's unknowns in its columns, and the masked coefficients as functions of them."""
         assert self.form is not None
         other = copy(self)
         other.columns, other.solution = self.form.bound(solution.values), solution
@@ -255,8 +257,8 @@ class Problem:
 
     @property
     def probed_orders(self) -> list[tuple[int, ...]]:
-        """Those of the derivatives that a challenge may use. A library in space holds more than its winner needs, but a
-        stated equation does not, and gets one more along each axis."""
+        """The orders of the derivatives that a challenge may use. A library in space holds more than its winner needs,
+        but a stated equation does not, and gets one more along each axis."""
         orders, highest = list(self.columns.orders), np.max(self.columns.orders, axis=0)
         for axis in range(1, len(highest)):
             if highest[axis] < (TUNING.highest_probe if self.is_stated else 2):
@@ -266,7 +268,7 @@ class Problem:
     def mirrored(self, mask: Tensor) -> list[Tensor]:
         """Masks in which one equation takes the terms of a shorter one, with its own field in the derivatives.
 
-        Fields that are alike can serve for each other's terms, and a fit may then settle on a long mixture of both.
+        Fields that are collinear can serve for each other's terms, and a fit may then settle on a long mixture of both.
         """
         place, found, shown = {term: k for k, term in enumerate(self.columns.terms)}, [], mask & self.is_shown
         for (e, field), (source, other) in permutations(enumerate(self.names.fields[f] for f in self.lhs_fields), 2):
@@ -280,7 +282,7 @@ class Problem:
         return found
 
     def narrowed(self, allowed: Tensor) -> Problem:
-        """The same, with only these terms to choose from."""
+        """The same problem, with only these terms to choose from."""
         narrow = copy(self)
         narrow.allowed = allowed
         return narrow
@@ -308,7 +310,7 @@ class Problem:
 
 
 def _functions(lhs: list[str], libraries: list[Library]) -> dict[str, Callable[..., Any]]:
-    """Those of all equations, by `Custom.key`."""
+    """The user's functions of all equations, by `Custom.key`."""
     functions = {}
     for side, item in zip(lhs, libraries, strict=True):
         for name, function in item.functions.items():
@@ -318,7 +320,7 @@ def _functions(lhs: list[str], libraries: list[Library]) -> dict[str, Callable[.
 
 
 def complexity(term: Term) -> float:
-    """Its factors past the first, plus its derivatives past the second."""
+    """The number of a term's factors past the first, plus that of its derivatives past the second."""
     degree, order = _extent(term)
     return max(degree - 1, 0) + max(order - 2, 0)
 

@@ -40,7 +40,7 @@ FIRM, FAINT = 1e3, 1e-3  # weights of a guess, and of what only settles sizes th
 def typical(
     sums: Sequence[Parts], names: Names, frame: Frame, guess: Mapping[str, float], speed: float = 1
 ) -> dict[str, float]:
-    """For the unknowns, and for the fields that `frame` lacks. It is least squares in their logarithms.
+    """The sizes of the unknowns, and of the fields that `frame` lacks, by least squares in their logarithms.
 
     `speed` multiplies the rate at which the fields are taken to change.
     """

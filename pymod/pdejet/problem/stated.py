@@ -81,7 +81,7 @@ class Stated(Problem):
             return is_constant(factor) and not set(each) & set(unknowns_in(alone(factor)))
 
         def numbers(leaf: Factor) -> Parts | None:
-            """An unknown as those that are fitted."""
+            """An unknown in terms of the numbers that are fitted for it, or None if it is one of those."""
             if not isinstance(leaf, Unknown | Applied) or not (leaf.name in each or isinstance(leaf, Applied)):
                 return None
             runs = [alone(Run(k)) for k in range(len(data))] if leaf.name in each else [ONE]
@@ -113,7 +113,7 @@ class Stated(Problem):
     def _unknowns(
         self, sums: Sequence[Parts], each: Sequence[str], bounds: Mapping[str, Any], guess: Mapping[str, Any]
     ) -> Unknowns:
-        """This also gives the hidden fields their place in the frames."""
+        """Collect what is known of the unknowns, and give the hidden fields their place in the frames."""
         names, every, count = self.names, sum(sums, ()), len(self.frames)
         hidden = names.fields[len(self.scale.shift) :]
         for option, listed, allowed in (
@@ -159,7 +159,7 @@ class Stated(Problem):
         return {name: quick[name] / usual[name] for name in usual}
 
     def _place_hidden(self, sizes: Mapping[str, float], partners: Mapping[str, str]) -> None:
-        """Add them to the frames: each like its partner, or else around 0 with its likely size."""
+        """Add the hidden fields to the frames: each like its partner, or else around 0 with its likely size."""
         known = dict(zip(self.names.fields, zip(self.scale.shift, self.scale.spread, strict=True), strict=False))
         hidden = [known[partners[f]] if f in partners else (0, sizes[f]) for f in self.names.fields[len(known) :]]
         shifts, spreads = np.reshape(hidden, (-1, 2)).T
@@ -198,7 +198,7 @@ def _guessed(name: str, value: Any, count: int, limits: Mapping[str, Span]) -> l
 
 
 def _arguments(name: str, parts: Parts) -> list[tuple[str, ...]]:
-    """Those of each use of a function."""
+    """The arguments of each use of a function."""
     uses = [factor for factor in factors_in(parts) if isinstance(factor, Applied) and factor.name == name]
     found = [
         tuple(argument.name if isinstance(argument, Coordinate) else argument.field for argument in use.arguments)

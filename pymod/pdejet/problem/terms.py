@@ -31,6 +31,10 @@ def scoped(term: Term, side: str, keys: Container[str]) -> Term:
             return replace(factor, argument=scoped(factor.argument, side, keys))
         if isinstance(factor, Sum):
             return replace(factor, parts=tuple((scoped(part, side, keys), weight) for part, weight in factor.parts))
-        return mine if isinstance(factor, Custom) and (mine := replace(factor, side=side)).key in keys else factor
+        return (
+            scoped_function
+            if isinstance(factor, Custom) and (scoped_function := replace(factor, side=side)).key in keys
+            else factor
+        )
 
     return frozenset((scoped_factor(factor), power) for factor, power in term)

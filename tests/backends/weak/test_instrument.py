@@ -9,7 +9,7 @@ from scipy.ndimage import gaussian_filter
 
 from pdejet import Data, Library, Result, discover
 from pdejet.backends.weak.axis import along
-from pdejet.backends.weak.instrument import CONSTANT, WHITE, Component, Source, estimated
+from pdejet.backends.weak.instrument import CONSTANT, WHITE, Component, ErrorSource, estimated
 from pdejet.backends.weak.integrands import Integrands
 from pdejet.backends.weak.tiling import Needs, windows
 from pdejet.data.lattice import lattice_of
@@ -18,7 +18,7 @@ from pdejet.ranks import ALONE
 
 T, X = np.linspace(0, 3, 70)[:, None], np.linspace(0, 6, 50)
 TRUTH, LIBRARY, CPU = {"u_x": -0.8, "u_xx": 0.1}, Library(1, 2), torch.device("cpu")
-ADDED, GAIN = Source(False, 0), Source(False, 0, 0)
+ADDED, GAIN = ErrorSource(False, 0), ErrorSource(False, 0, 0)
 
 
 def rate(k):
@@ -106,7 +106,7 @@ def test_a_field_that_is_corrected_loses_its_offsets_but_keeps_a_push(linearised
     components = [
         Component(ADDED, WHITE, WHITE),
         Component(ADDED, CONSTANT, WHITE),
-        Component(Source(True, 0), WHITE, WHITE),
+        Component(ErrorSource(True, 0), WHITE, WHITE),
     ]
     covariances, taken = window.covariances(adjoint, components), []
     for levels in ([1e-4, 1, 0], [1e-4, 0, 1e8]):

@@ -27,7 +27,7 @@ def _joined(parts: Sequence[np.ndarray], rows: int, setup: Setup, dtype: type = 
 
 
 class Measurements:
-    """The residuals (û − values) / σ, as (fields, samples), less any faults."""
+    """The residuals (û − values) / σ, as (fields, samples), less any random effects."""
 
     def __init__(self, patches: Sequence[Patch], setup: Setup, faults: Faults | None = None) -> None:
         self.patches, self.setup, self.fields = patches, setup, len(setup.columns.names.fields)
@@ -41,15 +41,15 @@ class Measurements:
         return Measurements(self.patches, self.setup, faults)
 
     def residuals(self, jets: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """And the amplitudes of each record's faults, over their sizes."""
+        """The residuals, and the amplitudes of each record's random effects over their sizes."""
         errors = (jets[:, 0] - self.values).mul_(self.inverse_sigma)
         return self.whitened.freed(errors) if self.whitened else (errors, [])
 
     def misfits(self, errors: Tensor, amplitudes: Sequence[Tensor]) -> Tensor:
-        """Of each patch, with the prior on its faults."""
+        """The misfit of each patch, with the prior on its random effects."""
         misfits = self.points.squares(errors)
-        for record, own in zip(self.faults.records if self.faults else [], amplitudes, strict=True):
-            misfits[record.patch] += own @ own
+        for record, effects in zip(self.faults.records if self.faults else [], amplitudes, strict=True):
+            misfits[record.patch] += effects @ effects
         return misfits
 
     def noise(self, generator: torch.Generator) -> Tensor:
@@ -72,8 +72,8 @@ class Measurements:
                 chosen = [np.flatnonzero(row)[:most] for row in patch.inverse_sigma]
                 inputs.append(patch.region.inputs[np.concatenate(chosen)])
                 samples.append(run.start + np.concatenate(chosen))
-                for unit, row, own in zip(np.eye(self.fields), patch.inverse_sigma, chosen, strict=True):
-                    slopes.append(np.outer(unit, row[own] * (np.count_nonzero(row) / max(len(own), 1)) ** 0.5))
+                for unit, row, at in zip(np.eye(self.fields), patch.inverse_sigma, chosen, strict=True):
+                    slopes.append(np.outer(unit, row[at] * (np.count_nonzero(row) / max(len(at), 1)) ** 0.5))
             points = Points.joined(inputs, self.points.orders, self.setup.device)
             joined = _joined(slopes, self.fields, self.setup)
             sampled = self.whitened.sampled(np.concatenate(samples), joined) if self.whitened else None
@@ -108,14 +108,14 @@ class Quadrature:
         return Quadrature([(r, r.pool[0][chosen], _pool_weight(r, setup) / odds) for r, chosen, odds in parts], setup)
 
     def _at_points(self, columns: Sequence[np.ndarray], rows: int) -> Tensor:
-        """From a (rows, 1) array for each patch. One patch's is left to broadcast."""
+        """Spread a (rows, 1) array for each patch over its points. That of a lone patch is left to broadcast."""
         lengths = [1] if len(columns) == 1 else np.diff(self.points.starts).tolist()
-        parts = [np.broadcast_to(own, (rows, length)) for own, length in zip(columns, lengths, strict=True)]
+        parts = [np.broadcast_to(column, (rows, length)) for column, length in zip(columns, lengths, strict=True)]
         return _joined(parts, rows, self.setup, np.float64)
 
     @cached_property
     def _coordinates(self) -> Tensor:
-        """And last the number of each point's experiment."""
+        """The coordinates of each point, and last the number of its experiment."""
         axes = self.points.inputs.shape[1]
         centre, half = (
             self._at_points([getattr(f, n)[:, None] for f in self.frames], axes) for n in ("centre", "half")
@@ -173,7 +173,7 @@ class Terms:
         return torch.nn.functional.pad(bad, (0, 0, 0, 1))[self._factors].any(1).double() @ self.quadrature.roots[0] ** 2
 
     def mix(self, whole: Tensor) -> Tensor:
-        """From the host's (equations, columns)."""
+        """The used columns of the host's (equations, columns), on the device."""
         return self.quadrature.setup.sent(whole[:, self._indices])
 
     def residuals(self, rows: Tensor, mix: Tensor) -> Tensor:
@@ -197,9 +197,9 @@ class Terms:
             jets = jets.detach().requires_grad_()
             rows = self.rows(jets)
         by_rows = [
-            ops.combine_backward(rows.detach(), self._factors, own[None], torch.ones_like(rows[:1])) for own in mix
+            ops.combine_backward(rows.detach(), self._factors, row[None], torch.ones_like(rows[:1])) for row in mix
         ]
-        return torch.stack([pulled_back(rows, own, [jets])[0] for own in by_rows]).nan_to_num(0.0, 0.0, 0.0)
+        return torch.stack([pulled_back(rows, cotangent, [jets])[0] for cotangent in by_rows]).nan_to_num(0.0, 0.0, 0.0)
 
 
 class Prior:
@@ -210,7 +210,7 @@ class Prior:
         self.anchor = setup.surrogate[1] if setup.surrogate else None
 
     def gradient(self, weights: Tensor) -> Tensor:
-        """Half that of the cost."""
+        """Half the gradient of the prior's cost."""
         return self.decay * (weights if self.anchor is None else weights - self.anchor)
 
     def costs(self, weights: Tensor) -> Tensor:

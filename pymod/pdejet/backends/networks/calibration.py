@@ -1,4 +1,4 @@
-"""How large the faults are, by restricted maximum likelihood in the problem that is linearised at a fit."""
+"""The variances of the random effects, by restricted maximum likelihood in the problem linearised at a fit."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pdejet.backends.networks import noise
-from pdejet.backends.networks.faults import DRIFT, GAIN, KINDS, Faults, Record, records
+from pdejet.backends.networks.faults import DRIFT, GAIN, KINDS, Faults, SensorRecord, records
 from pdejet.backends.networks.normal import Elimination, Linearisation
 from pdejet.backends.networks.objective import State
 from pdejet.quadratic import Quadratic, definite
@@ -29,10 +29,10 @@ class Posterior(NamedTuple):
 
 @dataclass(frozen=True)
 class Joint:
-    """The cost aᵀ·own·a + 2 aᵀ·cross·ξ − 2 descent·a + shared(ξ) in amplitudes a and coefficients ξ, with the weights
-    free to follow. All but `shared` have a row for each patch, and all are on the host."""
+    """The cost aᵀ·hessian·a + 2 aᵀ·cross·ξ − 2 descent·a + shared(ξ) in amplitudes a and coefficients ξ, with the
+    weights free to follow. All but `shared` have a row for each patch, and all are on the host."""
 
-    own: Tensor
+    hessian: Tensor
     cross: Tensor
     descent: Tensor
     shared: Quadratic
@@ -42,33 +42,33 @@ class Joint:
 
     @staticmethod
     def at(state: State, free: Tensor) -> Joint:
-        """For a state with faults, whose sizes may be 0."""
+        """The cost near a state with random effects, whose sizes may be 0."""
         objective, whitened = state.objective, state.objective.measurements.whitened
         assert whitened is not None
-        (own_records, sizes), errors = whitened.faults, state.values.errors * whitened.inverse_sigma
+        (sensors, sizes), errors = whitened.faults, state.values.errors * whitened.inverse_sigma
         now = whitened.stacked(state.values.amplitudes) * sizes[whitened.kinds]
-        plain = objective.measurements.under(Faults(own_records, 0 * sizes))
+        plain = objective.measurements.under(Faults(sensors, 0 * sizes))
         linear = Linearisation(replace(state, objective=replace(objective, measurements=plain)), free, torch.float64)
         assert linear.sampled is not None
         normal = Elimination(linear, TUNING.steady_damping)
         coupling, sides = normal.whiten_rows(linear.by_faults).cpu(), normal.whitened.cpu()
-        own, products = linear.sampled.gram.cpu() - coupling @ coupling.mT, coupling @ sides.mT
-        descent = whitened.stacked([r.shapes @ errors[r.field, r.samples] for r in own_records]) - products[..., 0]
+        by_amplitudes, products = linear.sampled.gram.cpu() - coupling @ coupling.mT, coupling @ sides.mT
+        descent = whitened.stacked([r.shapes @ errors[r.field, r.samples] for r in sensors]) - products[..., 0]
         cross, values, ranks = -products[..., 1:], state.coefficients[free], objective.setup.ranks
         hessian, shared = normal.reduced
         shared = shared + hessian @ values + ranks.sum(torch.einsum("pr,prc->c", now, cross))
-        descent += (own @ now[..., None])[..., 0] + cross @ values
-        # A gain that all records share cannot be measured, and would be paid for shrinking the violation.
+        descent += (by_amplitudes @ now[..., None])[..., 0] + cross @ values
+        # A gain that all records share cannot be measured, and would be rewarded for shrinking the equation's residual.
         kinds = whitened.kinds
         alike = ((kinds[:, None] == kinds[..., None]) & (kinds % KINDS == GAIN)[..., None]).double()
         apart = torch.eye(kinds.shape[1]) - alike / alike.sum(2, keepdim=True).clamp(min=1)
-        parts = apart @ own @ apart, apart @ cross, (apart @ descent[..., None])[..., 0]
+        parts = apart @ by_amplitudes @ apart, apart @ cross, (apart @ descent[..., None])[..., 0]
         return Joint(*parts, Quadratic(hessian, shared), kinds, len(sizes), ranks)
 
     def posterior(self, active: Tensor, sizes: Tensor) -> tuple[Posterior, Tensor]:
-        """With the `active` coefficients free and the others 0. Also how far the data determine each amplitude."""
+        """The posterior with only the `active` coefficients free, and how far the data determine each amplitude."""
         scale = sizes[self.kinds]
-        factor = torch.linalg.cholesky(self.own * scale[:, None] * scale[..., None] + torch.eye(scale.shape[1]))
+        factor = torch.linalg.cholesky(self.hessian * scale[:, None] * scale[..., None] + torch.eye(scale.shape[1]))
         inverse = torch.cholesky_inverse(factor)
         sides = torch.cat([self.descent[..., None], self.cross], dim=2) * scale[..., None]
         solved = inverse @ sides
@@ -88,7 +88,7 @@ class Joint:
         return self.posterior(active, torch.zeros(self.count, dtype=torch.float64))[0]
 
     def best(self, active: Tensor) -> Posterior:
-        """Under the most likely sizes."""
+        """The posterior under the most likely sizes of the random effects."""
         sizes = torch.full((self.count,), TUNING.first_fault, dtype=torch.float64)
         for _ in range(TUNING.size_rounds):
             found, determined = self.posterior(active, sizes)
@@ -99,7 +99,7 @@ class Joint:
 
 
 def with_faults(state: State, sizes: Tensor | None = None) -> State:
-    """With the faults' shapes taken from its present surface. By default they have its own sizes, or else none."""
+    """The state with random effects shaped by its present surface. By default their sizes stay, or are 0 if new."""
     objective, samples = state.objective, state.objective.measurements
     signal = objective.batch.jets(samples.points, state.weights)[:, 0].cpu().numpy()
     if sizes is None:
@@ -107,26 +107,26 @@ def with_faults(state: State, sizes: Tensor | None = None) -> State:
     return state.with_faults(Faults(records(objective.patches, signal, objective.setup), sizes))
 
 
-def calibrated(state: State, edf: float, has_pattern: bool = False) -> State:
-    """Under a new estimate of the noise, and of the faults if they are evident or the errors are known to be alike."""
+def calibrated(state: State, edf: float, lacks_fit: bool = False) -> State:
+    """The state under new estimates of the noise, and of the random effects if they are evident or it `lacks_fit`."""
     assert state.objective.equation is not None
     old, ranks, mask = state.objective.measurements, state.objective.setup.ranks, state.objective.equation.mask
     sigmas = noise.pooled(state, edf + (float(ranks.add(np.array([old.whitened.edf()]))[0]) if old.whitened else 0))
     plain = state.with_noise(sigmas)
-    if state.objective.setup.noise or not (has_pattern or old.faults or noise.mean_square(plain) > TUNING.visible**2):
+    if state.objective.setup.noise or not (lacks_fit or old.faults or noise.mean_square(plain) > TUNING.visible**2):
         return plain
     state = with_faults(plain)
     assert state.faults is not None
     slow, fast = _powers(state, shapes := state.faults.records)
-    if not (has_pattern or old.faults or (slow > 1).any() or (fast > 1).any()):
+    if not (lacks_fit or old.faults or (slow > 1).any() or (fast > 1).any()):
         return plain
     # What is correlated over less than the shortest cosine acts as so much more independent noise.
-    if is_coloured := bool((fast > 1).any()):
-        state = state.with_noise([own / np.sqrt(fast, dtype=np.float32)[:, None] for own in sigmas])
+    if is_correlated := bool((fast > 1).any()):
+        state = state.with_noise([weights / np.sqrt(fast, dtype=np.float32)[:, None] for weights in sigmas])
     joint, active = Joint.at(state, mask), mask[mask]
     found = joint.best(active)
     is_evident = joint.without_faults(active).deviance - found.deviance > TUNING.evident_faults
-    if not (has_pattern or is_coloured or (is_evident and spread(joint, found).sum() > TUNING.visible**2)):
+    if not (lacks_fit or is_correlated or (is_evident and spread(joint, found).sum() > TUNING.visible**2)):
         return plain.with_faults(None)
     least = TUNING.least_calibration * (torch.arange(joint.count) % KINDS <= GAIN)
     return state.with_faults(Faults(shapes, found.sizes.maximum(least)))
@@ -140,13 +140,13 @@ def spread(joint: Joint, found: Posterior) -> Tensor:
     return torch.stack(squares) / count.clamp(min=1) / torch.tensor([1, 1, 2])
 
 
-def _powers(state: State, own: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
+def _powers(state: State, sensors: Sequence[SensorRecord]) -> tuple[np.ndarray, np.ndarray]:
     """The errors' mean power along each kind of row, and for each field along the next cosines. That of independent
     noise is 1, and so is any that chance could give."""
     inverse_sigma, errors = state.objective.measurements.inverse_sigma, state.values.errors
     slow = len(errors) * KINDS
     sums = np.zeros((2, slow + len(errors)))
-    for record in own:
+    for record in sensors:
         shapes = torch.cat([record.shapes, record.faster]) * inverse_sigma[record.field, record.samples]
         powers = (shapes @ errors[record.field, record.samples]).square() / shapes.square().sum(1).clamp(min=1e-30)
         kinds = np.r_[record.kinds, [slow + record.field] * len(record.faster)]

@@ -19,7 +19,7 @@ CAPPINGS = 4  # rounds of sharing out the chance above 1, which leave a fraction
 
 
 def collocated(state: State) -> State:
-    """With points, where the surface is steep, for the patches that have none."""
+    """The state with points, where the surface is steep, for the patches that have none."""
     objective = state.objective
     jets = objective.batch.jets(objective.pool.points, state.weights)
     drawn = _drawn(state, [jets.flatten(0, 1).double().square()])
@@ -29,8 +29,8 @@ def collocated(state: State) -> State:
 
 
 def redrawn(state: State, normal: Elimination) -> State:
-    """With new points. One is likely to be drawn where the residual is large, and where it changes most when the
-    weights move in the directions that the present points and samples leave free."""
+    """The state with new points. One is likely to be drawn where the residual is large, and where it changes most when
+    the weights move in the directions that the present points and samples leave free."""
     objective, mix = state.objective, state.mix
     assert mix is not None
     terms, shape = Terms(objective.pool, objective.terms.used), (len(state.weights), TUNING.probes, state.moved_count)
@@ -44,7 +44,7 @@ def redrawn(state: State, normal: Elimination) -> State:
 
 
 def _generator(state: State) -> np.random.Generator:
-    """It depends on how often the state's points were drawn, and so neither on rounding nor on other states' draws."""
+    """A generator seeded by how often the points were drawn, so that rounding and other states cannot move it."""
     draws = max((patch.collocation.draws for patch in state.objective.patches if patch.collocation), default=0)
     return np.random.default_rng([state.objective.setup.seed, draws])
 

@@ -21,7 +21,7 @@ CLIP = 2.5  # times the 95% point of the differences, which is five standard dev
 
 
 def condense(data: Data, share: float, first: Surface, frame: Frame, setup: Setup) -> Samples:
-    """From a `share` of the data, each rank reading its own. `frame` spans the data."""
+    """Condense a `share` of the data, of which each rank reads a part. `frame` spans the data."""
     names, seed, ranks = setup.columns.names, setup.seed, setup.ranks
     columns, pilot = raw_columns(names.fields, names, {}), first.samples
     shape = _cells([len(np.unique(along)) for along in pilot.points.T])
@@ -45,7 +45,7 @@ def condense(data: Data, share: float, first: Surface, frame: Frame, setup: Setu
 
 
 def _cells(levels: list[int]) -> list[int]:
-    """How many along each axis. One that takes few distinct values leaves more to the others."""
+    """The number of cells along each axis. An axis with few distinct values leaves more to the others."""
     shape, left = [0] * len(levels), float(CELLS)
     for done, axis in enumerate(np.argsort(levels)):
         shape[axis] = max(round(left ** (1 / (len(levels) - done))), 1)

@@ -1,4 +1,4 @@
-"""Training under an equation: how tightly it is enforced, where, and for how long."""
+"""Training under an equation: with what penalty weight it is enforced, where, and for how long."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from pdejet.backends.networks.collocation import collocated, redrawn
 from pdejet.backends.networks.faults import fixed_axes
 from pdejet.backends.networks.objective import State
 from pdejet.backends.networks.patches import balanced, threaded
-from pdejet.backends.networks.solver import Solution, Solver, Stop
+from pdejet.backends.networks.solver import Minimisation, Solver, Stop
 from pdejet.backends.networks.splitting import halves
 from pdejet.inference.equation import Equation
 from pdejet.problem.problem import Problem
@@ -32,22 +32,22 @@ class Enforcer:
     solver: Solver
     base: Tensor
     lhs_squares: Tensor  # the mean square of each left-hand side
-    stiffness: Tensor  # at tightness 1
+    stiffness: Tensor  # at a penalty weight of 1
     shrinkage: Tensor
-    tightness: float
+    penalty_weight: float
     ties: Free
 
     @staticmethod
-    def calibrated(problem: Problem, solver: Solver, state: State, tightness: float) -> Enforcer:
-        """From the size of the left-hand sides, and from what the samples know of their fields."""
+    def calibrated(problem: Problem, solver: Solver, state: State, penalty_weight: float) -> Enforcer:
+        """Scale the penalty by the size of the left-hand sides, and by what the samples know of their fields."""
         squares = state.whole_gram.diagonal()
         lhs_squares = squares[problem.targets].clamp(min=TUNING.least_change)
         stiffness = _information(state)[problem.lhs_fields] / lhs_squares
         shrinkage = TUNING.shrinkage * squares / lhs_squares[:, None]
-        return Enforcer(solver, problem.base, lhs_squares, stiffness, shrinkage, tightness, problem.ties)
+        return Enforcer(solver, problem.base, lhs_squares, stiffness, shrinkage, penalty_weight, problem.ties)
 
     def equation(self, mask: Tensor) -> Equation:
-        return Equation(self.base, mask, self.tightness * self.stiffness, self.shrinkage, self.ties)
+        return Equation(self.base, mask, self.penalty_weight * self.stiffness, self.shrinkage, self.ties)
 
     def residuals(self, state: State) -> Tensor:
         """The root mean square of each equation's residual, as a share of its left-hand side's."""
@@ -55,38 +55,38 @@ class Enforcer:
         return ((mix @ state.gram * mix).sum(1) / self.lhs_squares).clamp(min=0).sqrt()
 
     def moved(self, origin: State, mask: Tensor, bound: float = math.inf) -> State:
-        """To another equation, loosely at first if it is far.
+        """Refit under another equation, with a lower penalty weight at first if it is far.
 
-        Gives up once `State.evidence` cannot get below `bound`; tightening would only raise it.
+        It gives up once `State.evidence` cannot get below `bound`, since a higher weight would only raise that.
         """
         state = origin.under(self.equation(mask))
         distance = state.violation / (TUNING.far * state.objective.count + TUNING.strain_cap * origin.violation)
         decades = sum(distance > 10**decade for decade in range(TUNING.most_decades))
         state = replace(state, damping=state.damping.clamp(min=TUNING.steady_damping * 10**decades))
         for decade in range(decades, 0, -1):
-            looser = replace(self, tightness=self.tightness / 10**decade).equation(mask)
+            looser = replace(self, penalty_weight=self.penalty_weight / 10**decade).equation(mask)
             solution = self._settle(state.under(looser), TUNING.settle_steps - 1, TUNING.loose_gain)
             if _is_hopeless(solution, bound):
                 return solution.state
             state = solution.state
         return self.converge(state, mask, TUNING.refit_rounds, TUNING.refit_gain, bound).state
 
-    def matured(self, state: State, mask: Tensor) -> Solution:
-        """Trained until the networks have little more to give."""
+    def matured(self, state: State, mask: Tensor) -> Minimisation:
+        """Train until the networks have little more to give."""
         rounds = min(max(round(TUNING.polish_work / effort(state)), TUNING.refit_rounds), TUNING.polish_rounds)
         return self.converge(state, mask, rounds, TUNING.polish_gain, share=TUNING.polish_share)
 
-    def recalibrated(self, state: State, edf: float, has_pattern: bool) -> State:
-        """`calibrated`, and once more after a refit if the faults are new, since the surface had bent to them."""
-        renewed = calibrated(state, edf, has_pattern)
+    def recalibrated(self, state: State, edf: float, lacks_fit: bool) -> State:
+        """Estimate the noise; again after a refit if the random effects are new, since the surface had bent to them."""
+        renewed = calibrated(state, edf, lacks_fit)
         if state.faults or not renewed.faults:
             return renewed
         assert state.objective.equation is not None
-        return calibrated(self.moved(renewed, state.objective.equation.mask), edf, has_pattern)
+        return calibrated(self.moved(renewed, state.objective.equation.mask), edf, lacks_fit)
 
     def converge(
         self, state: State, mask: Tensor, rounds: int, gain: float, bound: float = math.inf, share: float | None = None
-    ) -> Solution:
+    ) -> Minimisation:
         """Alternate steps and new collocation points, until neither changes much or the coefficients stay."""
         state = state.under(self.equation(mask))
         for _ in range(rounds):
@@ -101,10 +101,10 @@ class Enforcer:
                 and state.violation < TUNING.dodged * solution.state.violation + state.objective.count
             ):
                 break
-        return Solution(solution.last._replace(state=state), solution.stop)
+        return Minimisation(solution.last._replace(state=state), solution.stop)
 
-    def _settle(self, state: State, steps: int, gain: float, share: float | None = None) -> Solution:
-        """Step until the cost falls by less than `gain` for each patch plus `share` of the violation."""
+    def _settle(self, state: State, steps: int, gain: float, share: float | None = None) -> Minimisation:
+        """Step until the cost falls by less than `gain` for each patch plus `share` of the equation's residual."""
         share, count = share or TUNING.violation_share, state.objective.count
         return self.solver.minimise(state, steps, lambda now: gain * count + share * now.violation)
 
@@ -120,8 +120,8 @@ def is_strained(state: State) -> bool:
 
 def has_records(state: State) -> bool:
     """Whether any experiment has few fixed sensors, or few frames."""
-    own = any(fixed_axes(patch.region).any() for patch in state.objective.patches)
-    return bool(state.objective.setup.ranks.add(np.array([own], int))[0])
+    is_found = any(fixed_axes(patch.region).any() for patch in state.objective.patches)
+    return bool(state.objective.setup.ranks.add(np.array([is_found], int))[0])
 
 
 def absorbed(state: State) -> float:
@@ -129,8 +129,8 @@ def absorbed(state: State) -> float:
     objective, columns = state.objective, state.objective.setup.columns
     used = [leaf for term in compress(columns.terms, objective.terms.used.tolist()) for leaf in leaves(term)]
     orders = [[leaf.axes.count(axis) for axis in columns.names.axes] for leaf in used if isinstance(leaf, Derivative)]
-    own = objective.roughness.absorbed(np.array(orders)) if objective.roughness else 0.0
-    return float(np.concatenate(objective.setup.ranks.gather(np.array([own] if objective.patches else []))).min())
+    share = objective.roughness.absorbed(np.array(orders)) if objective.roughness else 0.0
+    return float(np.concatenate(objective.setup.ranks.gather(np.array([share] if objective.patches else []))).min())
 
 
 def is_tested(state: State) -> bool:
@@ -141,38 +141,41 @@ def is_tested(state: State) -> bool:
 
 
 def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enforcer]:
-    """Tighten the equation with all allowed terms step by step. This sets the tightness, patches and noise for all."""
+    """Fit all allowed terms under a rising penalty weight. This sets the weight, patches and noise for all refits."""
     mask, splits, may_err = (
         problem.allowed,
         0,
         has_records(state) and state.objective.samples >= TUNING.fewest_for_faults,
     )
     near = TUNING.near_factor * noise.mean_square(state) + TUNING.near**2
-    for tightness in TUNING.tightnesses:
-        last = tightness == TUNING.tightnesses[-1]
+    for penalty_weight in TUNING.tightnesses:
+        last = penalty_weight == TUNING.tightnesses[-1]
         while True:
-            enforcer = Enforcer.calibrated(problem, solver, state, tightness)
+            enforcer = Enforcer.calibrated(problem, solver, state, penalty_weight)
             solution = enforcer.converge(state, mask, 1, TUNING.loose_gain)
             if is_strained(solution.state):
                 solution = enforcer.converge(solution.state, mask, 1 + last, TUNING.loose_gain)
             state, edf = solution.state, solution.last.normal().edf
             state = calibrated(state, edf) if may_err else state.with_noise(noise.pooled(state, edf))
-            if state.faults and not solution.state.faults:  # What strained the networks may have been the faults.
+            if state.faults and not solution.state.faults:  # Random effects may have caused the residual.
                 continue
             close = bool(enforcer.residuals(state).max() < TUNING.close)
             most = TUNING.most_splits + TUNING.extra_splits * (last and noise.mean_square(state) < near)
-            most *= not (may_err and tightness == TUNING.tightnesses[0])  # Faults show only under a tighter equation.
+            # Random effects show only under a higher penalty weight.
+            most *= not (may_err and penalty_weight == TUNING.tightnesses[0])
             if close or splits >= most or not (finer := _split(state, TUNING.strain if last else TUNING.loose_strain)):
                 break
             state, splits = finer, splits + 1
-        if close and is_strained(state) and tightness > TUNING.tightnesses[0]:
+        if close and is_strained(state) and penalty_weight > TUNING.tightnesses[0]:
             break
-    enforcer = Enforcer.calibrated(problem, solver, state, tightness)
+    enforcer = Enforcer.calibrated(problem, solver, state, penalty_weight)
     state = state.under(enforcer.equation(mask))
-    return state, replace(enforcer, tightness=TUNING.tightest) if state.violation < TUNING.opening_room else enforcer
+    return state, replace(
+        enforcer, penalty_weight=TUNING.tightest
+    ) if state.violation < TUNING.opening_room else enforcer
 
 
-def _is_steady(before: State, solution: Solution, redrawn: State) -> bool:
+def _is_steady(before: State, solution: Minimisation, redrawn: State) -> bool:
     """Whether a round left both the coefficients and the cost on fresh points about where they were."""
     assert redrawn.objective.equation is not None
     change = (redrawn.coefficients - before.coefficients)[redrawn.objective.equation.mask]
@@ -180,12 +183,12 @@ def _is_steady(before: State, solution: Solution, redrawn: State) -> bool:
     return is_level and float(change @ solution.last.normal().reduced.hessian @ change) < TUNING.steady_step
 
 
-def _is_hopeless(solution: Solution, bound: float) -> bool:
+def _is_hopeless(solution: Minimisation, bound: float) -> bool:
     return solution.state.evidence - TUNING.hope * solution.last.gain > bound
 
 
 def _split(state: State, strain: float) -> State | None:
-    """With the patches that are at their limit halved, if there are any."""
+    """The state with the patches that are at their limit halved, or None if there are none."""
     objective, setup, parts = state.objective, state.objective.setup, state.parts()
     assert state.residuals is not None
     wanted = (objective.quadrature.points.squares(state.residuals) > strain).cpu().numpy() & (not setup.surrogate)
@@ -207,8 +210,8 @@ def _information(state: State) -> Tensor:
     """For each field, the misfit of an error as large as its spread."""
     setup = state.objective.setup
     spread = setup.columns.scale.spread
-    own = (
+    by_patch = (
         np.square(p.inverse_sigma).sum(1, dtype=float) * (spread / p.region.frame.spread) ** 2
         for p in state.objective.patches
     )
-    return torch.from_numpy(setup.ranks.add(sum(own, np.zeros(len(spread)))))
+    return torch.from_numpy(setup.ranks.add(sum(by_patch, np.zeros(len(spread)))))

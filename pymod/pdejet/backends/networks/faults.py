@@ -1,4 +1,4 @@
-"""Errors that many samples share: each record's offset, gain and drift.
+"""Random effects, which are errors that many samples share: each record's offset, gain and drift.
 
 A record is what one fixed sensor read of one field in one patch, or one of a few frames. Other samples are all one
 record. Its errors are independent noise plus Zᵀa, where the rows of Z are a constant, the signal and the slowest
@@ -24,7 +24,7 @@ OFFSET, GAIN, DRIFT = range(3)  # kinds of row. From DRIFT on, each is an octave
 KINDS = 8
 
 
-class Record(NamedTuple):
+class SensorRecord(NamedTuple):
     patch: int
     field: int
     place: np.ndarray  # in the data's units, and NaN along the axes that it runs along
@@ -52,8 +52,8 @@ def places(region: Region, axes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return region.inputs[np.unique(keys, return_index=True)[1]][:, axes], keys
 
 
-def records(patches: Sequence[Patch], signal: np.ndarray, setup: Setup) -> list[Record]:
-    """`signal` is the fitted (fields, samples). A gain that scaled the readings would be paid for shrinking noise."""
+def records(patches: Sequence[Patch], signal: np.ndarray, setup: Setup) -> list[SensorRecord]:
+    """The records of all patches. Gains scale the fitted `signal`; on the readings they would shrink the noise."""
     found, start = [], 0
     for p, region in enumerate(patch.region for patch in patches):
         axes, frame = fixed_axes(region), region.frame
@@ -76,13 +76,13 @@ def records(patches: Sequence[Patch], signal: np.ndarray, setup: Setup) -> list[
                     [np.full(len(samples), unit), gain, float(unit) * cosines[:, samples]], dtype=np.float32
                 )
                 shapes, faster = setup.sent(torch.from_numpy(rows)).split(count)
-                found.append(Record(p, field, place, start + samples, shapes, kinds + field * KINDS, faster))
+                found.append(SensorRecord(p, field, place, start + samples, shapes, kinds + field * KINDS, faster))
         start += len(region.inputs)
     return found
 
 
 def _cosines(inputs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The slowest but the constant on [−1, 1]ⁿ, as (count, samples), and their octaves. The first two count as one."""
+    """The slowest cosines on [−1, 1]ⁿ but the constant (count, samples), and their octaves, the first two as one."""
     axes = inputs.shape[1]
     modes = np.array(list(np.ndindex(*[int(2 * count ** (1 / axes)) + 2] * axes)))
     modes = modes[np.argsort(np.square(modes).sum(1), kind="stable")[1 : count + 1]]
@@ -92,7 +92,7 @@ def _cosines(inputs: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 class Faults(NamedTuple):
-    records: Sequence[Record]
+    records: Sequence[SensorRecord]
     sizes: Tensor  # float64 (fields · KINDS): the amplitudes' standard deviations
 
 
@@ -106,7 +106,7 @@ class Sampled(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Whitened:
-    """The faults in units of the noise."""
+    """The random effects in units of the noise."""
 
     faults: Faults
     inverse_sigma: Tensor  # (fields, samples)
@@ -123,11 +123,11 @@ class Whitened:
 
     @cached_property
     def kinds(self) -> Tensor:
-        """As (patches, rows)."""
+        """The kind of each amplitude, as (patches, rows)."""
         return self.stacked([record.kinds for record in self.faults.records], torch.long)
 
     def stacked(self, parts: Sequence[Tensor], dtype: torch.dtype = torch.float64) -> Tensor:
-        """From a value for each row of each record, as (patches, rows) on the host. Rows to spare hold 0."""
+        """Gather a value for each row of each record into (patches, rows) on the host. Rows to spare hold 0."""
         whole = torch.zeros(self.patches, max((rows.stop for rows in self.rows), default=1), dtype=dtype)
         for record, rows, part in zip(self.faults.records, self.rows, parts, strict=True):
             whole[record.patch, rows] = part.cpu()
@@ -145,7 +145,7 @@ class Whitened:
         return found
 
     def freed(self, errors: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The errors without the faults that suit them best, and each record's amplitudes over their sizes."""
+        """The errors less their most likely random effects, and each record's amplitudes over their sizes."""
         errors, amplitudes = errors.clone(), []
         for record, (at, shapes, solver) in zip(self.faults.records, self._parts, strict=True):
             record_errors = errors[record.field, at]
@@ -154,7 +154,7 @@ class Whitened:
         return errors, amplitudes
 
     def drawn(self, generator: torch.Generator) -> Tensor:
-        """Random faults."""
+        """A draw of the random effects from their prior."""
         errors = torch.zeros_like(self.inverse_sigma)
         for record, (at, shapes, _) in zip(self.faults.records, self._parts, strict=True):
             errors[record.field, at] = torch.randn(len(shapes), generator=generator).to(shapes) @ shapes

@@ -1,6 +1,6 @@
-"""Whether a fit's errors are the instrument's, or stand in for a term; and whether a term stands in for them.
+"""Whether a fit's errors come from the instrument or from a missing term; and whether a term only imitates them.
 
-Equations that differ by one term are compared in the linearised problem, each under its own most likely faults.
+Equations that differ by one term are compared in the linearised problem, each with its most likely random effects.
 """
 
 from __future__ import annotations
@@ -39,13 +39,13 @@ class Doubts(NamedTuple):
 
 
 class Inquiry:
-    """Of a state under an equation, about the library's terms and those that it is most likely to lack."""
+    """Tests of a fitted equation against the library's other terms, and those that it is most likely to lack."""
 
     def __init__(self, state: State, equation: Equation, choices: Choices) -> None:
         self.choices, setup = choices, state.objective.setup
-        own, probes = setup.columns, list(map(partial(_probes, setup.columns), equation.base, equation.mask))
-        terms = list(dict.fromkeys([*own.terms, *(term for row in probes for term in row)]))
-        columns, more = own.of(terms), (0, len(terms) - len(own.terms))
+        library, probes = setup.columns, list(map(partial(_probes, setup.columns), equation.base, equation.mask))
+        terms = list(dict.fromkeys([*library.terms, *(term for row in probes for term in row)]))
+        columns, more = library.of(terms), (0, len(terms) - len(library.terms))
         base, mask = pad(equation.base, more), pad(equation.mask, more)
         self.equation = Equation(base, mask, equation.stiffness, pad(equation.shrinkage, more))
         probed = torch.tensor([[term in row for term in terms] for row in probes]) & (base == 0)
@@ -56,7 +56,7 @@ class Inquiry:
         self.best = self.joint.best(self.active)
 
     def is_shortest(self) -> bool:
-        """Whether its terms are worth their price, beside any fewer that have faults of their own to help them."""
+        """Whether its terms are worth their price, beside any fewer terms with random effects fitted to them."""
         size, price = int(self.active.sum()), TUNING.term_price * math.log(self.state.objective.samples)
         keep, now = self._among(self.choices.keep).numpy(), self.active.numpy()
         for more in (0, TUNING.generous):
@@ -65,7 +65,7 @@ class Inquiry:
             hessian = definite(hessian)
             gram = Quadratic(hessian, descent).bordered(float(descent @ torch.linalg.solve(hessian, descent)) + 1)
             ranked = best_subsets(gram.numpy(), keep, size, starts=[now])
-            if shorter := [items[0] for own, items in ranked.items() if 0 < own < size]:
+            if shorter := [items[0] for count, items in ranked.items() if 0 < count < size]:
                 other = torch.from_numpy(min(shorter, key=lambda item: item[0] + price * item[1].sum())[1])
                 if self.joint.best(other).deviance - self.best.deviance < price * (size - int(other.sum())):
                     return False
@@ -90,7 +90,7 @@ class Inquiry:
         return Doubts(addition, lacking, change[self.active])
 
     def causes(self) -> list[str]:
-        """The kinds of fault that there is evidence of, the largest first."""
+        """The kinds of random effect that there is evidence of, the largest first."""
         places, numbers = self._places()
         whose = "frame" if np.isfinite(places[0, 0]) else "position"
         names = [f"an offset for each {whose}", f"a gain for each {whose}", "noise that neighbours share"]
@@ -106,7 +106,7 @@ class Inquiry:
         return found or names[DRIFT:]
 
     def _among(self, table: Tensor) -> Tensor:
-        """From the library's (equations, columns), for the terms that are asked about."""
+        """The entries of a table (equations, columns) of the library, for the terms that are tested."""
         return pad(table, (0, self.free.shape[1] - table.shape[1]))[self.free]
 
     def _places(self) -> tuple[np.ndarray, Tensor]:
@@ -114,32 +114,32 @@ class Inquiry:
         setup, whitened = self.state.objective.setup, self.state.objective.measurements.whitened
         assert whitened is not None
         scale, records = setup.columns.scale, whitened.faults.records
-        own = np.array([[*r.place, r.field] for r in records]).reshape(-1, len(scale.half) + 1)
-        parts = setup.ranks.gather(own)
+        local_places = np.array([[*r.place, r.field] for r in records]).reshape(-1, len(scale.half) + 1)
+        parts = setup.ranks.gather(local_places)
         every = np.concatenate(parts)
         keys = np.nan_to_num((every - [*scale.centre, 0]) / [*scale.half, 1]).round(4)  # Patches round differently.
         _, first, numbers = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        numbers = numbers.ravel()[sum(map(len, parts[: setup.ranks.rank])) :][: len(own)]
+        numbers = numbers.ravel()[sum(map(len, parts[: setup.ranks.rank])) :][: len(local_places)]
         return every[first], whitened.stacked([torch.tensor(number) for number in numbers], torch.long)
 
     def _standing_out(self, kind: int, places: np.ndarray, numbers: Tensor) -> str:
-        """With a size for each sensor, those that are sound get none, and one that is off keeps all of its fault."""
+        """A remark on the one sensor that is off, if any. With a variance for each, sound sensors get none."""
         joint, columns = self.joint, self.state.objective.setup.columns
-        is_own = (joint.kinds % KINDS == kind) & (joint.own.diagonal(dim1=1, dim2=2) > 0)
+        is_kind = (joint.kinds % KINDS == kind) & (joint.hessian.diagonal(dim1=1, dim2=2) > 0)
         apart = replace(
-            joint, kinds=(joint.count + numbers).where(is_own, joint.kinds), count=joint.count + len(places)
+            joint, kinds=(joint.count + numbers).where(is_kind, joint.kinds), count=joint.count + len(places)
         )
         found = apart.best(self.active)
         (first, second), (number, _) = found.sizes[joint.count :].topk(2)
         if not first > max(TUNING.odd_sensor * float(second), TUNING.least_calibration):
             return ""
-        own = found.amplitudes[is_own & (numbers == number)]
-        total, count = joint.ranks.add(np.array([float(own.sum()), len(own)]))
+        amplitudes = found.amplitudes[is_kind & (numbers == number)]
+        total, count = joint.ranks.add(np.array([float(amplitudes.sum()), len(amplitudes)]))
         *place, field = places[number]
         value, names = -total / count, columns.names  # The errors are the fit less the readings.
         where = ", ".join(f"{axis} = {at:.4g}" for axis, at in zip(names.axes[1:], place[1:], strict=True))
         size = f"{abs(value) * columns.scale.spread[int(field)]:.2g}" if kind == OFFSET else f"{abs(value):.0%}"
-        of = f" of {names.fields[int(field)]}" * (len(names.fields) > 1)
+        of = f" of {names.fields[int(field)]}" if len(names.fields) > 1 else ""
         return f" (the sensor{of} at {where} reads {size} {'high' if value > 0 else 'low'})"
 
 

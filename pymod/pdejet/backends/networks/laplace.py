@@ -30,7 +30,7 @@ def posterior(state: State) -> tuple[Tensor, Tensor]:
     Errors in the surface are errors in the regressors, so least squares shrinks the coefficients. Their part of the
     coefficients' gradient is estimated from draws of two kinds: the surface's response to new noise, and the
     directions that only the equation holds. Those stand for what the networks cannot resolve, which is the rest of
-    the violation.
+    the equation's residual.
     """
     normal = Elimination(Linearisation(state, None, torch.float64), UNDAMPED)
     objective = state.objective
@@ -47,12 +47,12 @@ def posterior(state: State) -> tuple[Tensor, Tensor]:
 
     draws = range(TUNING.bias_draws)
     noise, noisy = _attenuation(normal, torch.stack([by_noise() for _ in draws], dim=1))
-    rough, violation = _attenuation(normal, torch.stack([draw(normal.added) for _ in draws], dim=1))
-    return covariance, covariance @ (noise + rough * max(state.violation - noisy, 0) / max(violation, 1e-9))
+    unresolved, residual = _attenuation(normal, torch.stack([draw(normal.added) for _ in draws], dim=1))
+    return covariance, covariance @ (noise + unresolved * max(state.violation - noisy, 0) / max(residual, 1e-9))
 
 
 def _attenuation(normal: Elimination, whitened: Tensor) -> tuple[Tensor, float]:
-    """What errors in the weights add on average to the active coefficients' descent, and to the violation."""
+    """What errors in the weights add on average to the active coefficients' descent and to the equation's residual."""
     state, objective = normal.linear.state, normal.linear.state.objective
     equation, terms = objective.equation, objective.terms
     assert equation is not None

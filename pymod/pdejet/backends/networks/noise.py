@@ -34,10 +34,10 @@ def neighbours(inputs: np.ndarray, measured: np.ndarray) -> np.ndarray:
 
 
 def spaced_neighbours(inputs: np.ndarray, measured: np.ndarray) -> np.ndarray:
-    """The same within random groups, each about as dense as a few networks could follow.
+    """`neighbours` within random groups, each about as dense as a few networks could follow.
 
-    A logger that samples faster than its sensors respond has errors that are alike from one sample to the next. At this
-    spacing they no longer are, while detail that the fit has missed still is.
+    A logger that samples faster than its sensors respond has errors that are correlated from one sample to the next. At
+    this spacing they no longer are, while detail that the fit has missed still is.
     """
     groups = np.array_split(np.arange(len(inputs), dtype=np.int32), max(len(inputs) // TUNING.spaced_samples, 1))
     return np.concatenate([group[neighbours(inputs[group], measured[:, group])] for group in groups], axis=1)
@@ -57,7 +57,7 @@ def apart(state: State, edfs: Sequence[float]) -> list[np.ndarray]:
 
 
 def pooled(state: State, edf: float) -> list[np.ndarray]:
-    """The same from the errors of all patches of an experiment, on all ranks; or as the user has stated it."""
+    """Each patch's 1 / σ, from the errors of all patches of its experiment on all ranks, or as the user stated it."""
     objective, setup, ranks = state.objective, state.objective.setup, state.objective.setup.ranks
     patches = zip(objective.patches, _errors(state), strict=True)
     every = ranks.collect([[np.full(e.given.shape[1], patch.region.experiment), *e] for patch, e in patches])
@@ -82,7 +82,7 @@ def pooled(state: State, edf: float) -> list[np.ndarray]:
 
 
 def correlations(state: State) -> tuple[np.ndarray, np.ndarray]:
-    """For each patch, how alike neighbours' errors are, and the number of pairs. Noise gives 0, a missed feature 1."""
+    """For each patch, the correlation of neighbours' errors, and the number of pairs. A missed feature gives 1."""
     every, found = state.values.errors.cpu().numpy(), np.zeros((2, len(state.weights)))
     for p, (patch, run) in enumerate(
         zip(state.objective.patches, state.objective.measurements.points.runs, strict=True)
@@ -97,9 +97,9 @@ def correlations(state: State) -> tuple[np.ndarray, np.ndarray]:
 
 
 def coherences(state: State) -> np.ndarray:
-    """For each patch, how alike the errors of adjacent sensors or frames are; 1 if it has none.
+    """For each patch, the correlation of the errors of adjacent sensors or frames; 1 if it has none.
 
-    Detail that a fit has missed is shared by them, while each one's faults are its own.
+    They share the detail that a fit has missed, but not their random effects.
     """
     every, found = state.values.errors.cpu().numpy(), np.ones(len(state.weights))
     for p, (patch, run) in enumerate(
@@ -123,7 +123,7 @@ def mean_squares(state: State) -> np.ndarray:
 
 
 def mean_square(state: State) -> float:
-    """The same over all patches."""
+    """The mean of `mean_squares` over all patches."""
     counts = np.diff(state.objective.measurements.points.starts)
     total, count = state.objective.setup.ranks.add(np.array([mean_squares(state) @ counts, counts.sum()]))
     return float(total / count)
@@ -134,7 +134,7 @@ def _size(state: State, region: Region) -> np.ndarray:
 
 
 def _errors(state: State) -> list[Errors]:
-    """For each patch, with a first dimension for the fields."""
+    """The errors of each patch, with a first dimension for the fields."""
     objective, found = state.objective, []
     points, spread = objective.measurements.points, objective.setup.columns.scale.spread
     fitted = objective.batch.jets(points, state.weights)[:, 0].cpu().numpy()

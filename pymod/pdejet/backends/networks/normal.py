@@ -26,7 +26,7 @@ class Linearisation:
     measured, curvature: the lower triangles of JᵀJ, for the samples alone and for all residuals.
     sides (patches, 1 + free, weights): half the cost's gradient, then Jᵀ times the column of each free coefficient.
     fixed: the quadratic in the free coefficients, with the weights held still.
-    by_faults (patches, rows, weights): Jᵀ times the shapes of the faults, whose amplitudes are eliminated.
+    by_faults (patches, rows, weights): Jᵀ times the shapes of the random effects, whose amplitudes are eliminated.
     """
 
     def __init__(self, state: State, free: Tensor | None = None, dtype: torch.dtype = torch.float32) -> None:
@@ -40,10 +40,10 @@ class Linearisation:
         if self.sampled:
             taken = (self.sampled.root @ self.by_faults.double()).to(dtype)
             self.measured -= (taken.mT @ taken).tril_()
-        if rough := objective.roughness:
-            nothing = weights.new_empty(0, len(rough.points.inputs), dtype=dtype)
+        if roughness := objective.roughness:
+            nothing = weights.new_empty(0, len(roughness.points.inputs), dtype=dtype)
             self.curvature, _ = objective.batch.curvature(
-                rough.points, weights, rough.slopes[None], nothing, self.measured, self.moved
+                roughness.points, weights, roughness.slopes[None], nothing, self.measured, self.moved
             )
         if equation is None or state.mix is None:
             self.fixed = Quadratic(state.gram.new_empty(0, 0), state.gram.new_empty(0))
@@ -71,15 +71,15 @@ class Linearisation:
         objective, weights = self.state.objective, self.state.weights
         samples, total = objective.measurements, objective.prior.gradient(values.weights)
         total += objective.batch.backward(samples.points, weights, samples.cotangent(values.errors), active)
-        if rough := objective.roughness:
-            total += objective.batch.backward(rough.points, weights, rough.slopes * values.ripples, active)
+        if roughness := objective.roughness:
+            total += objective.batch.backward(roughness.points, weights, roughness.slopes * values.ripples, active)
         if residuals is not None:
             cotangent = (self._slopes * residuals.float()[:, None, None]).sum(0)
             total += objective.batch.backward(objective.quadrature.points, weights, cotangent, active)
         return self.taken(total)
 
     def taken(self, weights: Tensor) -> Tensor:
-        """Those that move."""
+        """The weights that a step moves."""
         return weights if self.moved is None else weights.gather(1, self.moved)
 
     def shifted(self, weights: Tensor, step: Tensor) -> Tensor:

@@ -2,8 +2,8 @@
 
     cost = misfit + violation + prior = |(û − values) / σ|² + |mix · columns|² + decay · |weights|² + shrinkage · ξ²
 
-Where an axis is coarsely sampled, the cost also holds the surface's roughness along it. Where the instrument has
-faults, the misfit is of the errors without them, plus their prior.
+Where an axis is coarsely sampled, the cost also holds a roughness penalty along it. Where the instrument has random
+effects, the misfit is of the errors without them, plus their prior.
 Each rank holds its own patches. Totals are over all ranks, so all ranks must make the same calls.
 """
 
@@ -20,7 +20,7 @@ from torch import Tensor
 
 from pdejet.backends.networks.blocks import Measurements, Prior, Quadrature, Terms
 from pdejet.backends.networks.faults import Faults
-from pdejet.backends.networks.patches import Fitted, Patch, Setup
+from pdejet.backends.networks.patches import FittedPatch, Patch, Setup
 from pdejet.backends.networks.roughness import Roughness
 from pdejet.inference.equation import Equation
 from pdejet.surrogates.batch import Batch, batched
@@ -32,8 +32,8 @@ class Values(NamedTuple):
 
     weights: Tensor  # (patches, weights)
     errors: Tensor  # (fields, samples), in units of the noise
-    amplitudes: list[Tensor]  # of the faults that were taken out of them
-    ripples: Tensor  # the residuals of the roughness
+    amplitudes: list[Tensor]  # of the random effects that were taken out of them
+    ripples: Tensor  # the residuals of the roughness penalty
     jets: Tensor  # at the collocation points
     rows: Tensor  # of the equation's columns there
 
@@ -67,8 +67,8 @@ class Objective:
 
     def values(self, weights: Tensor, active: Tensor | None = None) -> Values:
         errors, amplitudes = self.measurements.residuals(self.batch.jets(self.measurements.points, weights, active))
-        rough = self.roughness
-        ripples = rough.residuals(self.batch.jets(rough.points, weights, active)) if rough else errors[:0]
+        roughness = self.roughness
+        ripples = roughness.residuals(self.batch.jets(roughness.points, weights, active)) if roughness else errors[:0]
         if self.equation is None:
             return Values(weights, errors, amplitudes, ripples, errors[:0], errors[:0])
         jets = self.batch.jets(self.quadrature.points, weights, active)
@@ -78,14 +78,14 @@ class Objective:
         return None if mix is None else self.terms.residuals(values.rows, mix)
 
     def costs(self, values: Values, residuals: Tensor | None) -> Tensor:
-        """Of each patch, without the coefficients' prior."""
+        """The cost of each patch, without the coefficients' prior."""
         costs = self.measurements.misfits(values.errors, values.amplitudes) + self.prior.costs(values.weights)
         if self.roughness:
             costs += self.roughness.points.squares(values.ripples)
         return costs if residuals is None else costs + self.quadrature.points.squares(residuals)
 
     def at(self, values: Values, damping: Tensor) -> State:
-        """With the coefficients at their least-squares values. This waits for the device once."""
+        """The state with the coefficients at their least-squares values. This waits for the device once."""
         misfits, equation = self.measurements.misfits(values.errors, values.amplitudes), self.equation
         ripples = values.ripples.square().sum(dtype=torch.float64)
         totals = [torch.stack([misfits.sum(), ripples, self.prior.costs(values.weights).sum()])]
@@ -114,7 +114,7 @@ class State:
 
     @staticmethod
     def of(
-        fits: Sequence[Fitted], setup: Setup, equation: Equation | None = None, most_moved: int | None = None
+        fits: Sequence[FittedPatch], setup: Setup, equation: Equation | None = None, most_moved: int | None = None
     ) -> State:
         patches = [item.patch for item in fits]
         sizes = len(fits), sum(np.count_nonzero(p.region.given) for p in patches), len(fits[0].weights) if fits else 0
@@ -162,7 +162,7 @@ class State:
 
     @cached_property
     def jets(self) -> Tensor:
-        """At the collocation points."""
+        """The jets at the collocation points."""
         objective = self.objective
         return (
             self.values.jets if objective.equation else objective.batch.jets(objective.quadrature.points, self.weights)
@@ -170,7 +170,7 @@ class State:
 
     @cached_property
     def whole_gram(self) -> Tensor:
-        """Of all columns, active or not."""
+        """The mean products of all columns, active or not."""
         terms = Terms.every(self.objective.quadrature)
         return self.objective.setup.ranks.sum(terms.gram(terms.rows(self.jets))).cpu()
 
@@ -182,9 +182,9 @@ class State:
         )
         return (sums[:-1] / sums[-1]).cpu()
 
-    def parts(self) -> list[Fitted]:
+    def parts(self) -> list[FittedPatch]:
         """This rank's patches."""
-        return list(map(Fitted, self.objective.patches, self.weights.cpu().numpy(), self.damping.tolist()))
+        return list(map(FittedPatch, self.objective.patches, self.weights.cpu().numpy(), self.damping.tolist()))
 
     def under(self, equation: Equation) -> State:
         """The same surface under another equation."""

@@ -51,7 +51,7 @@ class Setup:
     counter: Counter = field(default_factory=Counter)  # of the solver's steps, which seeds the draws in each
 
     def sent(self, tensor: Tensor) -> Tensor:
-        """From the host. A blocking copy would wait for all that the device has queued."""
+        """Copy a tensor to the device without blocking, which would wait for all that the device has queued."""
         return tensor.to(self.device, non_blocking=True)
 
 
@@ -98,7 +98,7 @@ class Patch:
     collocation: Collocation | None = None
 
 
-class Fitted(NamedTuple):
+class FittedPatch(NamedTuple):
     """A patch, and how far the solver has got with it."""
 
     patch: Patch
@@ -107,7 +107,7 @@ class Fitted(NamedTuple):
 
 
 def threaded(function: Callable[[A], B], items: Iterable[A]) -> list[B]:
-    """For work on each patch in NumPy and SciPy, which release the interpreter."""
+    """Map a function over threads. It suits work in NumPy and SciPy, which release the interpreter."""
     items = list(items)
     if (workers := min(ops.thread_count(), len(items))) < 2:
         return list(map(function, items))
@@ -115,27 +115,27 @@ def threaded(function: Callable[[A], B], items: Iterable[A]) -> list[B]:
         return list(pool.map(function, items))
 
 
-def balanced(own: Sequence[Fitted], setup: Setup) -> list[Fitted]:
+def balanced(parts: Sequence[FittedPatch], setup: Setup) -> list[FittedPatch]:
     """This rank's patches, once the ranks with too many have passed some on."""
     ranks = setup.ranks
-    counts = np.concatenate(ranks.gather(np.array([len(own)])))
+    counts = np.concatenate(ranks.gather(np.array([len(parts)])))
     fair = np.full(ranks.size, counts.sum() // ranks.size)
     fair[np.argsort(-counts, kind="stable")[: counts.sum() % ranks.size]] += 1
-    spare = ranks.collect([[*_packed_piece(item), *_packed_rest(item)] for item in own[fair[ranks.rank] :]])
+    spare = ranks.collect([[*_packed_piece(item), *_packed_rest(item)] for item in parts[fair[ranks.rank] :]])
     ends = np.cumsum([0, *np.maximum(fair - counts, 0)])
-    return [*own[: fair[ranks.rank]], *(_fitted(a, setup) for a in spare[ends[ranks.rank] : ends[ranks.rank + 1]])]
+    return [*parts[: fair[ranks.rank]], *(_fitted(a, setup) for a in spare[ends[ranks.rank] : ends[ranks.rank + 1]])]
 
 
-def pieces(own: Sequence[Fitted], setup: Setup) -> list[list[Piece]]:
+def pieces(parts: Sequence[FittedPatch], setup: Setup) -> list[list[Piece]]:
     """For each experiment, the networks of all ranks."""
     found: list[list[Piece]] = [[] for _ in range(setup.experiments)]
-    for arrays in setup.ranks.collect([_packed_piece(item) for item in own]):
+    for arrays in setup.ranks.collect([_packed_piece(item) for item in parts]):
         experiment, frame, network, weights = _piece(arrays, setup)
         found[experiment].append(Piece.on_cpu(frame, network, torch.from_numpy(weights)))
     return found
 
 
-def _packed_piece(item: Fitted) -> list[np.ndarray]:
+def _packed_piece(item: FittedPatch) -> list[np.ndarray]:
     region, network = item.patch.region, item.patch.network
     shape = [network.activation == "sin", *network.widths] if isinstance(network, Compiled) else []
     return [np.array([region.experiment, *shape]), *vars(region.frame).values(), item.weights]
@@ -147,7 +147,7 @@ def _piece(arrays: Sequence[np.ndarray], setup: Setup) -> tuple[int, Frame, Netw
     return experiment, Frame(*arrays[1:5]), network, arrays[5]
 
 
-def _packed_rest(item: Fitted) -> list[np.ndarray]:
+def _packed_rest(item: FittedPatch) -> list[np.ndarray]:
     patch, region = item.patch, item.patch.region
     samples = region.inputs, region.values, region.given, region.neighbours, region.coarse
     return [
@@ -158,9 +158,9 @@ def _packed_rest(item: Fitted) -> list[np.ndarray]:
     ]
 
 
-def _fitted(arrays: Sequence[np.ndarray], setup: Setup) -> Fitted:
+def _fitted(arrays: Sequence[np.ndarray], setup: Setup) -> FittedPatch:
     experiment, frame, network, weights = _piece(arrays, setup)
     inverse_sigma, (decay, damping), *drawn = arrays[11:]
     region = Region(experiment, frame, *arrays[6:11])
     collocation = Collocation(drawn[0], drawn[1], drawn[2], int(drawn[3])) if drawn else None
-    return Fitted(Patch(region, network, inverse_sigma, float(decay), collocation), weights, float(damping))
+    return FittedPatch(Patch(region, network, inverse_sigma, float(decay), collocation), weights, float(damping))

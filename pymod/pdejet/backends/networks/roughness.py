@@ -42,7 +42,7 @@ class Roughness:
 
     @staticmethod
     def of(regions: Sequence[Region], setup: Setup) -> Roughness | None:
-        """None if no region has a coarse axis."""
+        """The roughness penalty of these regions, or None if no region has a coarse axis."""
         if not any(region.coarse.any() for region in regions):
             return None
         highest = TUNING.rough_order * np.eye(len(regions[0].coarse), dtype=int)
@@ -66,7 +66,7 @@ class Roughness:
         return Roughness(Points.joined(inputs, orders, setup.device), joined, np.array([*map(_conditions, regions)]))
 
     def residuals(self, jets: Tensor) -> Tensor:
-        """As (1, points)."""
+        """The residuals of the penalty, as (1, points)."""
         return (self.slopes * jets).sum((0, 1))[None]
 
     def absorbed(self, orders: np.ndarray) -> float:

@@ -40,7 +40,7 @@ class DampedStep(NamedTuple):
     normal: Callable[[], Elimination]  # those that it was taken on. After a checkpoint, they are made if asked for.
 
 
-class Solution(NamedTuple):
+class Minimisation(NamedTuple):
     last: DampedStep
     stop: Stop
 
@@ -56,16 +56,16 @@ class Solver:
     watch: Callable[[State], None] = lambda _: None
     journal: Checkpoint | None = None
 
-    def minimise(self, state: State, steps: int, tolerance: Callable[[State], float] = lambda _: 0.0) -> Solution:
+    def minimise(self, state: State, steps: int, tolerance: Callable[[State], float] = lambda _: 0.0) -> Minimisation:
         """Step until the cost falls by less than `tolerance`. The first step may be too damped to tell."""
         for done in range(steps):
             last = self._advance(state, tolerance(state))
             self.watch(state := last.state)
             if not last.gain:
-                return Solution(last, Stop.CONVERGED if last.promised < tolerance(state) else Stop.STALLED)
+                return Minimisation(last, Stop.CONVERGED if last.promised < tolerance(state) else Stop.STALLED)
             if done and last.gain < tolerance(state):
-                return Solution(last, Stop.CONVERGED)
-        return Solution(last, Stop.STEPS)
+                return Minimisation(last, Stop.CONVERGED)
+        return Minimisation(last, Stop.STEPS)
 
     def _advance(self, state: State, tolerance: float) -> DampedStep:
         """A step, retried with more damping while it fails, if it promised enough."""

@@ -46,7 +46,7 @@ from pdejet.tuning import TUNING
 MOST_ROWS = 20_000  # samples that a user's estimator sees
 
 
-class Fit(NamedTuple):
+class NetworkFit(NamedTuple):
     """`Evidence.fit`. Every rank has all the pieces, so that an interrupted search needs no more from the others."""
 
     state: State
@@ -84,7 +84,7 @@ class Networks:
             and state.objective.samples >= TUNING.fewest_for_faults
             and _may_be_faults(state, _shared(state))
         ):
-            state = enforcer.recalibrated(state, opening.edf + opening.size, has_pattern=True)
+            state = enforcer.recalibrated(state, opening.edf + opening.size, lacks_fit=True)
             opening = _expanded(state, problem)
         if absorbed(state) > 1:  # Many equations then fit any data, and there is little point in choosing among them.
             work = max(work, TUNING.work / TUNING.fewest_refits)
@@ -108,7 +108,7 @@ class Networks:
         return _expanded(self.enforcer.matured(self._state(evidence), evidence.mask).state, self.problem)
 
     def pattern(self, evidence: Evidence) -> float:
-        """What freed networks would remove from the misfit, or what neighbours share of it, beyond chance."""
+        """The lack of fit: what freed networks would remove from the misfit, or its correlated part, beyond chance."""
         state: State = evidence.fit.state
         gain, edf = laplace.released(state)
         loose = max(edf - evidence.edf, 0)
@@ -116,58 +116,61 @@ class Networks:
         return freed + TUNING.faulty_pattern if state.faults else max(freed, _shared(state))
 
     def estimate(self, winner: Evidence) -> Estimate:
-        """Polish the winner under its own estimate of the noise, and more tightly if the networks have room."""
+        """Polish the winner under its estimate of the noise, and at a higher penalty weight if the networks can."""
         state, edf = self._state(winner), winner.edf + winner.size
         state = state.under(self.enforcer.equation(winner.mask)) if self.problem.form else state
         is_recorded = has_records(state)
         if is_recorded or state.faults:
-            state = self.enforcer.recalibrated(state, edf, has_pattern=not is_recorded)
+            state = self.enforcer.recalibrated(state, edf, lacks_fit=not is_recorded)
         else:
             state = state.with_noise(noise.pooled(state, edf))
         estimate = self._polished(state, winner)
         if not state.faults and _may_be_faults(state := estimate.evidence.fit.state, estimate.pattern):
-            estimate = self._polished(self.enforcer.recalibrated(state, edf, has_pattern=True), winner)
+            estimate = self._polished(self.enforcer.recalibrated(state, edf, lacks_fit=True), winner)
         state = estimate.evidence.fit.state
         if not (estimate.is_tested and (is_recorded or state.faults)):
             return estimate
-        looser = replace(self.enforcer, tightness=min(self.enforcer.tightness, TUNING.inquiry_tightness))
+        looser = replace(self.enforcer, penalty_weight=min(self.enforcer.penalty_weight, TUNING.inquiry_tightness))
         inquiry = Inquiry(state, looser.equation(winner.mask), self.choices)
-        estimate = self._roughened(estimate, inquiry) if state.faults else estimate
+        estimate = self._with_discrepancy(estimate, inquiry) if state.faults else estimate
         return replace(estimate, is_tested=not is_recorded or estimate.pattern_size > 0 or inquiry.is_shortest())
 
-    def _roughened(self, estimate: Estimate, inquiry: Inquiry) -> Estimate:
-        """With what the faults leave in doubt. If they stand in for the equation's error, they count as a pattern."""
+    def _with_discrepancy(self, estimate: Estimate, inquiry: Inquiry) -> Estimate:
+        """Add the doubt that the random effects leave. If they hide an error of the equation, they are lack of fit."""
         evidence, (addition, lacking, shifts) = estimate.evidence, inquiry.doubts()
         drift = float(spread(inquiry.joint, inquiry.best)[DRIFT]) + estimate.pattern_size**2
         if drift > TUNING.largest_drift**2 or lacking > TUNING.most_lacking**2:
             return replace(estimate, pattern_size=drift**0.5)
-        # The slowest drift may be the field's response to a push, of which a part lies along the terms.
+        # The slowest drift may be the field's response to process noise, of which a part lies along the terms.
         slowest = inquiry.best.sizes[DRIFT::KINDS].max().expand(len(evidence.mask))
         covariance = estimate.covariance + shifts.square().diag() + self._passing(evidence, slowest)
         explained = 1 - drift - lacking - estimate.unenforced**2
-        leftover = Leftover(explained, replace(estimate, covariance=covariance).uncertainty, inquiry.causes(), addition)
-        leftover = leftover._replace(unfollowed=noise.mean_square(evidence.fit.state))
-        return replace(estimate, covariance=covariance, dof=TUNING.rough_dof, pattern_size=0.0, leftover=leftover)
+        discrepancy = Leftover(
+            explained, replace(estimate, covariance=covariance).uncertainty, inquiry.causes(), addition
+        )
+        discrepancy = discrepancy._replace(unfollowed=noise.mean_square(evidence.fit.state))
+        return replace(estimate, covariance=covariance, dof=TUNING.rough_dof, pattern_size=0.0, leftover=discrepancy)
 
     def _polished(self, state: State, winner: Evidence) -> Estimate:
         enforcer = self.enforcer
-        if state.violation < TUNING.room and enforcer.tightness < TUNING.tightest:
-            enforcer = replace(enforcer, tightness=10 * enforcer.tightness)
+        if state.violation < TUNING.room and enforcer.penalty_weight < TUNING.tightest:
+            enforcer = replace(enforcer, penalty_weight=10 * enforcer.penalty_weight)
         if absorbed(state) < 1:
             solution = enforcer.matured(state, winner.mask)
         else:  # No training could make it a tested equation.
             solution = enforcer.converge(state, winner.mask, 1, TUNING.refit_gain)
         state = solution.state
         polished, (covariance, bias) = replace(_evidence(state), edf=winner.edf), laplace.posterior(state)
-        pattern = self.pattern(polished) - TUNING.faulty_pattern * bool(state.faults)
+        lack_of_fit = self.pattern(polished) - TUNING.faulty_pattern * bool(state.faults)
         unbiased = state.coefficients - enforcer.equation(winner.mask).placed(bias)
         covariance = (
-            covariance * (1 + pattern / max(winner.edf + winner.size, 1)) + (TUNING.bias_error * bias).square().diag()
+            covariance * (1 + lack_of_fit / max(winner.edf + winner.size, 1))
+            + (TUNING.bias_error * bias).square().diag()
         )
         return replace(
             self._estimate(replace(polished, coefficients=unbiased), covariance),
-            pattern=pattern,
-            pattern_size=_size(state, pattern),
+            pattern=lack_of_fit,
+            pattern_size=_size(state, lack_of_fit),
             undefined={column: share for column, share in enumerate(state.undefined().tolist()) if share},
             stalled=solution.stop is Stop.STALLED,
         )
@@ -183,7 +186,7 @@ class Networks:
         return laplace.expansion(wide, probes.free, has_modes=True)[0], wide.whole_gram
 
     def _estimate(self, evidence: Evidence, covariance: Tensor) -> Estimate:
-        """The residual that is left widens the covariance too."""
+        """The estimate, with a covariance that is widened by the equation's remaining residual."""
         residuals = self.enforcer.residuals(evidence.fit.state)
         dof, widened = (
             max(self.count - evidence.edf - evidence.size, 1),
@@ -212,7 +215,7 @@ def _products(state: State, columns: Columns) -> Tensor:
 
 
 def _rebound(state: State, columns: Columns) -> State:
-    """With the values that these columns give their unknowns."""
+    """The state with the values that these columns give their unknowns."""
     objective = state.objective
     if objective.setup.columns.values == columns.values:
         return state
@@ -221,28 +224,28 @@ def _rebound(state: State, columns: Columns) -> State:
 
 
 def _shared(state: State) -> float:
-    """What neighbours share of the misfit, beyond chance."""
+    """The part of the misfit that is correlated between neighbours, beyond chance."""
     (alike, pairs), misfits = noise.correlations(state), state.misfits.cpu().numpy()
     shared, variance = state.objective.setup.ranks.add(np.array([alike @ misfits, (misfits**2 / pairs).sum()]))
     return max(shared - TUNING.chance * variance**0.5, 0)
 
 
-def _size(state: State, pattern: float) -> float:
-    """`Estimate.pattern_size`."""
-    size = (noise.mean_square(state) * min(pattern / max(state.misfit, 1e-9), 1)) ** 0.5
-    return size if pattern > state.violation and size > TUNING.visible else 0.0
+def _size(state: State, lack_of_fit: float) -> float:
+    """The root mean square of the lack of fit, as a share of the fields' spread; 0 if it is negligible."""
+    size = (noise.mean_square(state) * min(lack_of_fit / max(state.misfit, 1e-9), 1)) ** 0.5
+    return size if lack_of_fit > state.violation and size > TUNING.visible else 0.0
 
 
-def _may_be_faults(state: State, pattern: float) -> bool:
-    return len(state.objective.setup.columns.names.axes) > 1 and 0 < _size(state, pattern) < TUNING.largest_drift
+def _may_be_faults(state: State, lack_of_fit: float) -> bool:
+    return len(state.objective.setup.columns.names.axes) > 1 and 0 < _size(state, lack_of_fit) < TUNING.largest_drift
 
 
 def _evidence(state: State) -> Evidence:
     assert state.objective.equation is not None
     setup = state.objective.setup
     volume = float(setup.ranks.sum(state.objective.quadrature.roots.square().sum()))
-    fit = Fit(state, pieces(state.parts(), setup), volume, is_tested(state))
-    # Roughness is no more noise than the violation is: a false term can soak up some of either.
+    fit = NetworkFit(state, pieces(state.parts(), setup), volume, is_tested(state))
+    # Neither the roughness penalty nor the equation's residual is noise: a false term can absorb some of either.
     numbers = state.objective.equation.mask, state.coefficients, state.misfit, state.violation + state.roughness
     blur = TUNING.faulty_blur * bool(state.faults)
     return Evidence(*numbers, gram=state.whole_gram, blur=blur, strained=is_strained(state), fit=fit)

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from pdejet import ops
-from pdejet.backends.networks.patches import Fitted, Region
+from pdejet.backends.networks.patches import FittedPatch, Region
 from pdejet.backends.networks.roughness import levels
 from pdejet.surrogates.flat import Compiled
 from pdejet.tuning import TUNING
@@ -17,7 +17,7 @@ LOOKED_AT = 2000  # samples, which are in random order
 ON_THE_LINE = 1e-5  # Rounding in float32 must not move a grid line across.
 
 
-def halves(whole: Fitted) -> list[Fitted]:
+def halves(whole: FittedPatch) -> list[FittedPatch]:
     """The two halves, across the axis along which the fit bends most; or none, if either would be too bare."""
     patch, inputs = whole.patch, whole.patch.region.inputs
     wanted = [tuple(row) for row in (2 * np.eye(inputs.shape[1], dtype=int)).tolist()]
@@ -41,7 +41,7 @@ def _is_enough(inputs: np.ndarray, fewest: np.ndarray) -> bool:
     return len(inputs) >= TUNING.fewest_samples and bool((levels(inputs) >= fewest).all())
 
 
-def _part(whole: Fitted, chosen: np.ndarray) -> Fitted:
+def _part(whole: FittedPatch, chosen: np.ndarray) -> FittedPatch:
     patch, old, weights = whole.patch, whole.patch.region, whole.weights.copy()
     inputs = old.inputs.take(chosen, axis=0)
     low, high = (np.array([end(along) for along in inputs.T]) for end in (np.min, np.max))
@@ -57,7 +57,9 @@ def _part(whole: Fitted, chosen: np.ndarray) -> Fitted:
     )
     neighbours = _kept(old.neighbours, chosen)
     region = Region(old.experiment, frame, (inputs - centre) / half, values, given, neighbours, old.coarse)
-    return Fitted(replace(patch, region=region, inverse_sigma=inverse_sigma, collocation=None), weights, whole.damping)
+    return FittedPatch(
+        replace(patch, region=region, inverse_sigma=inverse_sigma, collocation=None), weights, whole.damping
+    )
 
 
 def _kept(neighbours: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ import torch
 
 from pdejet.backends.networks import noise
 from pdejet.backends.networks.objective import State
-from pdejet.backends.networks.patches import Fitted, Patch, Region, Setup, balanced, threaded
+from pdejet.backends.networks.patches import FittedPatch, Patch, Region, Setup, balanced, threaded
 from pdejet.backends.networks.roughness import coarse_axes
 from pdejet.backends.networks.solver import Solver
 from pdejet.backends.networks.splitting import halves
@@ -32,11 +32,11 @@ from pdejet.tuning import TUNING
 class Surveyed:
     """A fitted patch, and what its errors say."""
 
-    part: Fitted
+    part: FittedPatch
     edf: float
     score: float  # −2 log likelihood, with a charge for each degree of freedom
     explained: np.ndarray  # for each field, how much less its misfit is than a constant's
-    has_missed: bool  # whether the errors hold a pattern that is worth more networks
+    has_missed: bool  # whether the errors show a lack of fit that is worth more networks
     is_full: bool  # whether much of the network is in use
     drift: float  # the misfit that neighbours share, if it may be the sensors' own; or else −inf
 
@@ -45,9 +45,9 @@ class Surveyed:
         return self.has_missed or self.is_full or bool(silent_fields([self], len(self.explained)))
 
 
-def silent_fields(own: Sequence[Surveyed], fields: int, ranks: Ranks = ALONE) -> list[int]:
+def silent_fields(patches: Sequence[Surveyed], fields: int, ranks: Ranks = ALONE) -> list[int]:
     """The fields that the networks fit no better than one constant for each experiment does, beyond chance."""
-    edf, *explained = ranks.add(sum((np.array([item.edf, *item.explained]) for item in own), np.zeros(1 + fields)))
+    edf, *explained = ranks.add(sum((np.array([item.edf, *item.explained]) for item in patches), np.zeros(1 + fields)))
     return [f for f, gain in enumerate(explained) if gain < TUNING.signal_per_edf * edf / fields + TUNING.least_signal]
 
 
@@ -81,13 +81,13 @@ class Survey:
             level = self._fit(
                 balanced([p._replace(damping=TUNING.first_damping) for ps in split for p in ps], self.setup)
             )
-            # A pattern that twice the networks hardly lessen is correlated noise.
+            # A lack of fit that twice the networks hardly lessen is correlated noise.
             due = sum(fit.score - TUNING.split_gain * fit.drift for fit in wholes)
             if ranks.add(np.array([sum(fit.score for fit in level) - due], float))[0] > 0:
                 return done + wholes
         return done + level
 
-    def _random_starts(self, region: Region, is_small: bool) -> list[Fitted]:
+    def _random_starts(self, region: Region, is_small: bool) -> list[FittedPatch]:
         """A tanh network and a sine network."""
         generator = torch.Generator().manual_seed(self.setup.seed + (region.experiment << 16))
         axes, fields = region.inputs.shape[1], len(region.values)
@@ -103,7 +103,9 @@ class Survey:
             starts.append(_started(region, Compiled(widths, activation), torch.cat(parts).float()))
         return starts
 
-    def _fit(self, starts: Sequence[Fitted], most: int | None = None, most_moved: int | None = None) -> list[Surveyed]:
+    def _fit(
+        self, starts: Sequence[FittedPatch], most: int | None = None, most_moved: int | None = None
+    ) -> list[Surveyed]:
         """Train in rounds, between which the noise and the prior are estimated anew, until it no longer pays.
 
         The patches have nothing in common, so each rank fits its own alone, and each leaves the batch when it is done.
@@ -124,7 +126,7 @@ class Survey:
                 going[i] = fit.part
                 if _is_done(rounds[i]):
                     del going[i]
-        return [min(own, key=lambda item: item.score) for own in rounds]
+        return [min(fits, key=lambda item: item.score) for fits in rounds]
 
     def _region(self, experiment: int, samples: Samples) -> Region:
         frame = frame_of([*map(Statistics.of, samples.points.T)], [*map(Statistics.of, samples.values.T)])
@@ -137,13 +139,13 @@ class Survey:
         return Region(experiment, frame, inputs, values, given, neighbours, coarse)
 
 
-def _started(region: Region, network: Network, weights: torch.Tensor) -> Fitted:
+def _started(region: Region, network: Network, weights: torch.Tensor) -> FittedPatch:
     inverse_sigma = np.minimum(region.given, 1 / TUNING.first_noise) / TUNING.first_noise
-    return Fitted(Patch(region, network, inverse_sigma, TUNING.first_decay), weights.numpy(), TUNING.first_damping)
+    return FittedPatch(Patch(region, network, inverse_sigma, TUNING.first_decay), weights.numpy(), TUNING.first_damping)
 
 
-def _reestimated(state: State, edfs: list[float]) -> list[Fitted]:
-    """With the noise and the prior that the fit suggests (MacKay's evidence framework)."""
+def _reestimated(state: State, edfs: list[float]) -> list[FittedPatch]:
+    """The patches with the noise and the prior that the fit suggests (MacKay's evidence framework)."""
     costs, parts = state.objective.prior.costs(state.weights).tolist(), []
     for part, inverse_sigma, edf, cost in zip(state.parts(), noise.apart(state, edfs), edfs, costs, strict=True):
         decay = float(np.clip(edf / (cost / part.patch.decay + 1e-9), *TUNING.decay_range))
@@ -152,12 +154,12 @@ def _reestimated(state: State, edfs: list[float]) -> list[Fitted]:
 
 
 def _surveyed(state: State, edfs: list[float]) -> list[Surveyed]:
-    (alike, pairs), squares = noise.correlations(state), state.values.errors.square().cpu().numpy()
-    is_pattern = alike > TUNING.least_correlation + TUNING.chance / np.sqrt(pairs)
-    missed, found = is_pattern & (alike * noise.mean_squares(state) > TUNING.visible**2), []
+    (correlation, pairs), squares = noise.correlations(state), state.values.errors.square().cpu().numpy()
+    lacks_fit = correlation > TUNING.least_correlation + TUNING.chance / np.sqrt(pairs)
+    missed, found = lacks_fit & (correlation * noise.mean_squares(state) > TUNING.visible**2), []
     coherent = noise.coherences(state) > TUNING.least_correlation if missed.any() else missed
     for part, run, edf, has_missed, shared, is_coherent in zip(
-        state.parts(), state.objective.measurements.points.runs, edfs, missed, alike, coherent, strict=True
+        state.parts(), state.objective.measurements.points.runs, edfs, missed, correlation, coherent, strict=True
     ):
         inverse_sigma, misfits = part.patch.inverse_sigma, squares[:, run].sum(1, dtype=float)
         logs = np.log(inverse_sigma[inverse_sigma > 0])

@@ -1,4 +1,4 @@
-"""What a fit says of its own setting: the samples' weights, their correlation, and where the pieces are too long."""
+"""What a fit implies for the samples' weights, their correlation and the lengths of the pieces."""
 
 from __future__ import annotations
 
@@ -13,19 +13,19 @@ from torch import Tensor
 from pdejet.backends.splines import weights
 from pdejet.backends.splines.mesh import legendre
 from pdejet.backends.splines.records import Records
-from pdejet.backends.splines.smoother import Fit, Smoother
+from pdejet.backends.splines.smoother import Smoother, SplineFit
 from pdejet.backends.splines.system import System
 from pdejet.tuning import TUNING
 
 
-def smoothed(system: System, targets: Tensor) -> tuple[Smoother, Fit]:
-    """The states under no terms, so that all their change is force. A hidden one stays at its typical size."""
+def smoothed(system: System, targets: Tensor) -> tuple[Smoother, SplineFit]:
+    """Fit the states with no terms, so that all their change is process noise. Hidden ones stay constant."""
     lhs = torch.nn.functional.one_hot(targets, len(system.columns.terms)).double()
     smoother, none = Smoother(system, lhs), torch.zeros_like(lhs, dtype=torch.bool)
     noises = (TUNING.first_noise * smoother.lightest).square()
-    start = Fit(system.mesh.constant(system.is_hidden.double()), torch.zeros_like(lhs), noises, lhs[:, 0])
+    start = SplineFit(system.mesh.constant(system.is_hidden.double()), torch.zeros_like(lhs), noises, lhs[:, 0])
     linear = smoother.linearised(start, none)
-    start = replace(start, force=(smoother.sizes(linear, noises) / smoother.profile).median(1).values)
+    start = replace(start, process_noise=(smoother.sizes(linear, noises) / smoother.profile).median(1).values)
     start = replace(start, unknowns=start.unknowns - smoother.solved(linear, start).steps[:, 0])
     fit = smoother.fitted(start, none)
     # A smooth curve takes an oscillation with few samples a cycle for noise, and would leave a search no start.
@@ -42,8 +42,8 @@ def shrinkage(system: System, unknowns: Tensor, targets: Tensor) -> Tensor:
     return TUNING.shrinkage * variations / squares[targets, None].clamp(min=TUNING.least_change)
 
 
-def reweighted(given: Records, system: System, fit: Fit) -> Records:
-    """With the weights that the errors of this fit suggest."""
+def reweighted(given: Records, system: System, fit: SplineFit) -> Records:
+    """The records with the weights that the errors of this fit suggest."""
     fields = list(system.records.fields)
     for (state, f), edf in zip(system.measured.items(), fit.edfs.tolist(), strict=True):
         if fit.is_pushed and edf > len(fields[f].clock) / 2:  # A curve that bends to most samples hides their errors.
@@ -57,29 +57,31 @@ def reweighting(old: Records, new: Records) -> float:
     return max(map(weights.change, old.fields, new.fields))
 
 
-def _likeness(system: System, fit: Fit, state: int) -> tuple[np.ndarray, float, np.ndarray] | None:
-    """A state's errors, their weighted mean square and their autocorrelation; None if neighbours are not alike."""
+def _autocorrelation(system: System, fit: SplineFit, state: int) -> tuple[np.ndarray, float, np.ndarray] | None:
+    """A state's errors, their weighted mean square and their autocorrelation; None if they are uncorrelated."""
     record = system.records.fields[system.measured[state]]
     errors = record.values - system.mesh.evaluated(fit.unknowns, state, record.clock)
     count, size = len(errors), next_fast_len(2 * len(errors))
     products = irfft(np.abs(rfft(errors * record.weights, size)) ** 2, size)[:count] / count
-    alike = products / (products[0] + TUNING.series_floor**2)
-    return None if alike[1:3].sum() < TUNING.chance * (2 / count) ** 0.5 else (errors, products[0], alike)
+    correlation = products / (products[0] + TUNING.series_floor**2)
+    return None if correlation[1:3].sum() < TUNING.chance * (2 / count) ** 0.5 else (errors, products[0], correlation)
 
 
-def pattern(smoother: Smoother, fit: Fit) -> float:
-    """The size of the largest errors that were taken for independent noise and are not, as a share of their field's.
+def lack_of_fit_size(smoother: Smoother, fit: SplineFit) -> float:
+    """The size of the largest correlated errors that were taken for independent, as a share of the field's spread.
 
-    A force would take them up, but few samples cannot tell a force from the noise, and it is then never chosen.
+    Process noise would account for them, but it is never chosen where few samples cannot tell it from the noise.
     """
-    plain = [state for state, level in zip(smoother.system.measured, smoother.colour, strict=True) if not level]
-    found = [] if fit.is_pushed else [_likeness(smoother.system, fit, state) for state in plain]
-    size = max((float(own[0].std()) for own in found if own), default=0.0)
+    plain = [
+        state for state, level in zip(smoother.system.measured, smoother.correlated_noise, strict=True) if not level
+    ]
+    found = [] if fit.is_pushed else [_autocorrelation(smoother.system, fit, state) for state in plain]
+    size = max((float(item[0].std()) for item in found if item), default=0.0)
     return size * (size > TUNING.visible)
 
 
-def are_alike(system: System, fit: Fit) -> bool:
-    """Whether successive errors of a field share most of their size, and chance would not often give that.
+def are_alike(system: System, fit: SplineFit) -> bool:
+    """Whether successive errors of a field are strongly correlated, more so than chance would often give.
 
     Each fitted value takes a smooth part out of the errors, and so lowers their correlation by about 1 / count.
     """
@@ -87,24 +89,24 @@ def are_alike(system: System, fit: Fit) -> bool:
         record = system.records.fields[f]
         errors = (record.values - system.mesh.evaluated(fit.unknowns, state, record.clock)) * record.weights
         ratio = np.square(np.diff(errors)).sum() / (errors @ errors + 1e-300)
-        alike = 1 - ratio / 2 + (edf - 1) / len(errors)
-        if errors.std() > TUNING.visible and alike > max(
+        correlation = 1 - ratio / 2 + (edf - 1) / len(errors)
+        if errors.std() > TUNING.visible and correlation > max(
             TUNING.confirming, -ndtri(TUNING.doubt / 2) / len(errors) ** 0.5
         ):
             return True
     return False
 
 
-def as_independent(system: System, fit: Fit) -> tuple[Fit, float]:
-    """With each field's errors taken for independent noise; and the χ² of what successive errors share."""
+def as_independent(system: System, fit: SplineFit) -> tuple[SplineFit, float]:
+    """The fit with each field's errors taken for independent noise, and the χ² of their correlated part."""
     noise, excess = fit.noise.clone(), 0.0
     for i, state in enumerate(system.measured):
-        if found := _likeness(system, fit, state):
+        if found := _autocorrelation(system, fit, state):
             noise[i], excess = found[1], excess + len(found[0]) * found[2][1]
     return replace(fit, noise=noise), excess
 
 
-def is_resolved(system: System, fit: Fit) -> bool:
+def is_resolved(system: System, fit: SplineFit) -> bool:
     """Whether the samples see how each state changes. If all of that lies between two, any steep law would fit."""
     for state, f in system.measured.items():
         clock = system.records.fields[f].clock
@@ -115,19 +117,19 @@ def is_resolved(system: System, fit: Fit) -> bool:
     return True
 
 
-def correlated(system: System, fit: Fit, may_echo: bool) -> Tensor | None:
+def correlated(system: System, fit: SplineFit, may_echo: bool) -> Tensor | None:
     """(states): the variance of white noise that is as strong as the errors at low frequencies; 0 where they are white.
 
-    None if they stay alike for long, are large, or repeat and may not: those are no instrument's noise.
+    It is None if they are large, stay correlated for long, or repeat without `may_echo`. No instrument's noise does.
     """
     levels = torch.zeros_like(fit.noise)
     for i, state in enumerate(system.measured):
-        if not (found := _likeness(system, fit, state)):
+        if not (found := _autocorrelation(system, fit, state)):
             continue
-        (errors, square, alike), count = found, len(found[0])
-        reach = int(np.argmax(np.r_[alike[1:], 0] < TUNING.least_correlation)) + 1
-        time, near = 1 + 2 * alike[1:reach].sum(), 1 + 2 * np.square(alike[1:reach]).sum()
-        is_short = np.mean(np.square(alike[reach : TUNING.echo_reach * reach])) < TUNING.echo * near / count
+        (errors, square, correlation), count = found, len(found[0])
+        reach = int(np.argmax(np.r_[correlation[1:], 0] < TUNING.least_correlation)) + 1
+        time, near = 1 + 2 * correlation[1:reach].sum(), 1 + 2 * np.square(correlation[1:reach]).sum()
+        is_short = np.mean(np.square(correlation[reach : TUNING.echo_reach * reach])) < TUNING.echo * near / count
         if not (
             (is_short or may_echo) and time * TUNING.fewest_stretches < count and errors.var() < 1 - TUNING.explained
         ):
@@ -136,7 +138,7 @@ def correlated(system: System, fit: Fit, may_echo: bool) -> Tensor | None:
     return levels
 
 
-def refined(smoother: Smoother, fit: Fit) -> np.ndarray:
+def refined(smoother: Smoother, fit: SplineFit) -> np.ndarray:
     """The knots, with those pieces cut whose error the samples could see.
 
     An oscillation that has sunk into the noise leaves no error to see, and yet its phase must be carried on.
@@ -156,7 +158,7 @@ def refined(smoother: Smoother, fit: Fit) -> np.ndarray:
     return np.interp(np.arange(parts.sum() + 1), np.r_[0, parts.cumsum()], knots)
 
 
-def carried(old: System, fit: Fit, new: System) -> Fit:
+def carried(old: System, fit: SplineFit, new: System) -> SplineFit:
     """The same states, on pieces that lie within the old ones."""
     mesh, element = new.mesh, new.mesh.element
     if mesh.count == old.mesh.count:

@@ -45,9 +45,9 @@ class Element:
         for s, k in enumerate(orders):
             start, inner = sum(orders[:s]) + np.arange(k), shared + n * s - sum(orders[:s]) + np.arange(n - k)
             ends = [legendre(np.array([end]), n + k, j) for end in (-1.0, 1.0) for j in range(k)]
-            own = np.r_[start, self.stride + start, inner]
-            self.shapes[s, : n + k][:, own] = np.linalg.inv(np.vstack([*ends, np.eye(n + k)[: n - k]]))
-            self.powers[own[: 2 * k]] = np.tile(np.arange(k), 2)
+            slots = np.r_[start, self.stride + start, inner]
+            self.shapes[s, : n + k][:, slots] = np.linalg.inv(np.vstack([*ends, np.eye(n + k)[: n - k]]))
+            self.powers[slots[: 2 * k]] = np.tile(np.arange(k), 2)
         self.points, weights = leggauss(n + SPARE_POINTS)
         jets = np.array([legendre(self.points, self.terms, order) for order in range(channels)])
         self.tables = torch.from_numpy(jets @ self.shapes[:, None])
@@ -66,23 +66,23 @@ class Mesh:
     """Unknowns for all pieces, as one vector of `size`."""
 
     def __init__(self, knots: np.ndarray, orders: Sequence[int], channels: int) -> None:
-        self.knots, self.element = knots, (own := element(tuple(orders), channels))
+        self.knots, self.element = knots, (unit := element(tuple(orders), channels))
         self.count, self.halves = len(knots) - 1, np.diff(knots) / 2
-        self.size, self.firsts = (self.count - 1) * own.stride + own.width, torch.arange(self.count) * own.stride
-        self.scales = torch.from_numpy(self.halves[:, None] ** own.powers)
+        self.size, self.firsts = (self.count - 1) * unit.stride + unit.width, torch.arange(self.count) * unit.stride
+        self.scales = torch.from_numpy(self.halves[:, None] ** unit.powers)
         self.rates = torch.from_numpy(self.halves ** -np.arange(channels)[:, None])[..., None]
         self.roots = torch.from_numpy(np.sqrt(self.halves))[:, None]
 
     def at(self, places: np.ndarray) -> np.ndarray:
-        """(pieces, places): on the clock."""
+        """The clock readings of these places in every piece, as (pieces, places)."""
         return self.knots[:-1, None] + self.halves[:, None] * (places + 1)
 
     def constant(self, levels: Tensor) -> Tensor:
-        """The unknowns of states that stay at these."""
-        own = self.element
-        coefficients = np.outer(levels, np.eye(own.terms)[0]).ravel()
-        local = torch.from_numpy(np.linalg.lstsq(own.shapes.reshape(-1, own.width), coefficients)[0])
-        return torch.cat([local[: own.stride].repeat(self.count), local[own.stride :]])
+        """The unknowns of states that stay constant at these levels."""
+        unit = self.element
+        coefficients = np.outer(levels, np.eye(unit.terms)[0]).ravel()
+        local = torch.from_numpy(np.linalg.lstsq(unit.shapes.reshape(-1, unit.width), coefficients)[0])
+        return torch.cat([local[: unit.stride].repeat(self.count), local[unit.stride :]])
 
     def rows(self, state: int, clock: np.ndarray, order: int) -> tuple[np.ndarray, np.ndarray]:
         """The piece of each time, and the (*times, width) slopes of that derivative of a state by its unknowns."""
@@ -109,6 +109,6 @@ class Mesh:
         return values.view(len(values), self.count, -1) @ self.element.tests * self.roots
 
     def jacobian(self, slopes: Tensor) -> Tensor:
-        """Of the integrals: (equations, pieces, n, width), from (equations, states, channels, pieces, points)."""
+        """The integrals' Jacobian (equations, pieces, n, width), from (equations, states, channels, pieces, points)."""
         by_piece = (slopes * self.rates).permute(0, 3, 1, 2, 4).flatten(2) @ self.element.tested
         return by_piece.view(len(slopes), self.count, -1, self.element.width) * (self.scales * self.roots)[:, None]

@@ -52,7 +52,7 @@ class Record:
         rows = np.vstack([legvander(place, terms - 1).T, self.values]) * self.weights
         filled, starts = np.unique(piece, return_index=True)
         sums = np.zeros((count, terms, terms + 1))
-        for i in range(terms * bool(len(piece))):
+        for i in range(terms if len(piece) else 0):
             sums[filled, i] = np.add.reduceat(rows * rows[i], starts, axis=1).T
         values, vectors = np.linalg.eigh(sums[..., :-1])
         sizes = np.sqrt(values * (values > RANK * values[:, -1:]))
@@ -71,14 +71,14 @@ class Record:
         return curve_through(self.clock, self.values)
 
     def thinned(self, limits: Limits = NONE) -> Record:
-        """With each run of equal readings weighted as one. A coarse converter repeats its error until its next step."""
+        """The record with each run of equal readings weighted as one, since they share one rounding error."""
         is_new = (np.diff(self.values) != 0) | np.isin(self.values[1:], limits)
         runs = np.diff(np.flatnonzero(np.r_[True, is_new, True]))
         nearby = np.repeat(runs, runs) * 1.0
         return replace(self, weights=self.weights / np.sqrt(uniform_filter1d(nearby, TUNING.run_reach)))
 
     def merged(self) -> Record:
-        """With one mean for each time, as a curve through it needs."""
+        """The record with one mean for each time, as an interpolating curve needs."""
         clock, which = np.unique(self.clock, return_inverse=True)
         if len(clock) == len(self.clock):
             return self
@@ -102,7 +102,7 @@ class Record:
 
     @cached_property
     def is_hurried(self) -> bool:
-        """Whether it swings within a few samples. What a polynomial leaves of that has no likeness of neighbours."""
+        """Whether it swings within a few samples, so that a polynomial's errors look independent but are not."""
         values = self.values - self.values.mean()
         return (
             min(values[lag:] @ values[:-lag] for lag in (1, 2))
@@ -151,41 +151,41 @@ class Records:
         return np.maximum(np.searchsorted(self.spans[:, 0], clock, "right") - 1, 0)
 
     def time(self, clock: np.ndarray) -> np.ndarray:
-        """In the data's own units."""
+        """The times of these clock readings, in the data's own units."""
         experiment = self.experiment(clock)
         return self.origins[experiment] + (clock - self.spans[experiment, 0]) * self.frame.half[0]
 
     def pauses(self, states: Sequence[int]) -> np.ndarray:
         """(count, 2): where the equations cannot be followed. Either an input is missing, or all states are."""
         clock = np.unique(np.concatenate([self.fields[f].clock for f in states if f < len(self.fields)]))
-        inputs = [own for f, own in enumerate(self.fields) if f not in states]
-        ends = [[self.spans[0, 0], own.clock[0], own.clock[-1], self.spans[-1, 1]] for own in inputs]
-        gaps = [own.gaps() for own in (Record(clock, clock, clock), *inputs)]
+        inputs = [record for f, record in enumerate(self.fields) if f not in states]
+        ends = [[self.spans[0, 0], record.clock[0], record.clock[-1], self.spans[-1, 1]] for record in inputs]
+        gaps = [record.gaps() for record in (Record(clock, clock, clock), *inputs)]
         every = np.concatenate([self.spans.ravel()[1:-1].reshape(-1, 2), *gaps, np.reshape(ends, (-1, 2))])
         return every[every[:, 1] > every[:, 0]]
 
     def knots(self, states: Sequence[int]) -> np.ndarray:
-        """Pieces are halved while polynomials leave a pattern in them, and then once more for what the noise hides."""
+        """Halve the pieces while polynomials show a lack of fit in them, then once more for what the noise hides."""
         count = max(round(TUNING.first_pieces / len(self.spans) ** 0.5), TUNING.fewest_pieces)
         even, pauses = np.linspace(self.spans[:, 0], self.spans[:, 1], count + 1).T.ravel(), self.pauses(states)
         jumps = [
-            own.steps[np.abs(np.diff(own.curve.c[0])) > TUNING.jump]
-            for f, own in enumerate(self.fields)
-            if f not in states and own.steps is not None and len(own.steps) < TUNING.most_pieces_in_time / 4
+            record.steps[np.abs(np.diff(record.curve.c[0])) > TUNING.jump]
+            for f, record in enumerate(self.fields)
+            if f not in states and record.steps is not None and len(record.steps) < TUNING.most_pieces_in_time / 4
         ]
         knots = np.concatenate([even, *jumps])
         knots = np.union1d(knots[~within(pauses, knots)], pauses)
         knots = knots[np.r_[True, np.diff(knots) > 1e-9]]
         while len(knots) < TUNING.most_pieces_in_time:
-            patterned = np.any([_patterned(self.fields[f], knots) for f in states if f < len(self.fields)], axis=0)
-            if not patterned.any():
+            lacking = np.any([_lacks_fit(self.fields[f], knots) for f in states if f < len(self.fields)], axis=0)
+            if not lacking.any():
                 break
-            knots = halved(knots, patterned)
+            knots = halved(knots, lacking)
         return halved(knots, ~within(pauses, (knots[:-1] + knots[1:]) / 2))
 
 
 def normalised(weights: np.ndarray) -> np.ndarray:
-    """With a geometric mean of 1, so that the level of the noise alone gives the likelihood."""
+    """The weights scaled to a geometric mean of 1, so that the level of the noise alone gives the likelihood."""
     return weights / np.exp(np.log(weights).mean())
 
 
@@ -198,14 +198,16 @@ def halved(knots: np.ndarray, chosen: np.ndarray) -> np.ndarray:
     return np.union1d(knots, (knots[:-1] + knots[1:])[chosen] / 2)
 
 
-def _patterned(record: Record, knots: np.ndarray) -> np.ndarray:
-    """Whether successive errors in each piece are alike, by von Neumann's test."""
+def _lacks_fit(record: Record, knots: np.ndarray) -> np.ndarray:
+    """Whether successive errors in each piece are correlated, by von Neumann's test."""
     errors, piece = record.reduced(knots, TUNING.tests_a_piece + 1).errors, located(knots, record.clock)[0]
     counts, squares, products = (
-        np.bincount(piece, own, len(knots) - 1)
-        for own in (None, errors**2, np.r_[errors[1:] * errors[:-1] * (piece[1:] == piece[:-1]), 0])
+        np.bincount(piece, summands, len(knots) - 1)
+        for summands in (None, errors**2, np.r_[errors[1:] * errors[:-1] * (piece[1:] == piece[:-1]), 0])
     )
-    alike = products * np.sqrt(counts) > (TUNING.pattern_sigmas - TUNING.tests_a_piece / np.sqrt(counts + 1)) * squares
+    correlated = (
+        products * np.sqrt(counts) > (TUNING.pattern_sigmas - TUNING.tests_a_piece / np.sqrt(counts + 1)) * squares
+    )
     if record.is_hurried:
         return counts >= TUNING.tests_a_piece
-    return alike & (counts >= TUNING.fewest_to_halve) & (squares > counts * TUNING.series_floor**2)
+    return correlated & (counts >= TUNING.fewest_to_halve) & (squares > counts * TUNING.series_floor**2)

@@ -1,9 +1,9 @@
 """The states and coefficients that best fit the samples and the equations, by Gauss-Newton steps.
 
-    cost = Σ_states |û − samples|² / noise + Σ_equations |integrals of mix · columns|² / force + shrinkage
+    cost = Σ_states |û − samples|² / noise + Σ_equations |integrals of mix · columns|² / process noise + shrinkage
 
-A force stands for what the equation lacks: white noise on its right-hand side. Its level and the noise's are estimated
-by restricted maximum likelihood. With no force, this is a fit of the equation's solution, from a free start.
+Process noise stands for what the equation lacks: white noise on its right-hand side. Both levels of noise are estimated
+by restricted maximum likelihood. Without process noise, this fits the equation's solution from a free start.
 """
 
 from __future__ import annotations
@@ -30,14 +30,14 @@ NOTHING = torch.zeros(0, dtype=torch.float64)
 
 
 @dataclass(frozen=True, eq=False)
-class Fit:
+class SplineFit:
     unknowns: Tensor
     coefficients: Tensor
     noise: Tensor  # (states): the variance of a sample of weight 1
-    force: Tensor  # (equations)
-    is_pushed: bool = True  # If not, the force is at most what the inputs' noise accounts for.
+    process_noise: Tensor  # (equations)
+    is_pushed: bool = True  # If not, the process noise is at most what the inputs' noise accounts for.
     score: float = math.inf  # −2 log likelihood, with a charge for the states' degrees of freedom
-    freedom: float = 0.0  # the forces' degrees of freedom
+    freedom: float = 0.0  # the degrees of freedom of the process noise
     is_settled: bool = False
     edfs: Tensor = NOTHING  # (states): the degrees of freedom that each one's samples have given to the fit
 
@@ -83,14 +83,14 @@ class Merit(NamedTuple):
 
 
 class Step(NamedTuple):
-    after: Fit
+    after: SplineFit
     length: float
     merit: Merit
     expected: float  # of the merit after the step
 
 
 class Smoother:
-    """`shrinkage` is like `base`. `colour` (states) is the least variance of the noise, where neighbours share it."""
+    """`shrinkage` is shaped like `base`. `correlated_noise` (states) is the least variance of correlated errors."""
 
     def __init__(
         self,
@@ -98,17 +98,17 @@ class Smoother:
         base: Tensor,
         shrinkage: Tensor | None = None,
         ties: Free = FREE,
-        colour: Tensor | None = None,
+        correlated_noise: Tensor | None = None,
     ) -> None:
         self.system, self.base, self.ties = system, base, ties
         self.shrinkage = torch.zeros_like(base) if shrinkage is None else shrinkage
-        self.colour = base.new_zeros(len(system.measured)) if colour is None else colour
+        self.correlated_noise = base.new_zeros(len(system.measured)) if correlated_noise is None else correlated_noise
         mesh, records = system.mesh, [system.records.fields[f] for f in system.measured.values()]
         reduced = [record.reduced(mesh.knots, mesh.element.terms) for record in records]
-        roots = np.array([own.roots for own in reduced])
+        roots = np.array([misfit.roots for misfit in reduced])
         self.rows = torch.from_numpy(roots @ mesh.element.shapes[list(system.measured), None]) * mesh.scales[:, None]
-        self.targets = torch.from_numpy(np.array([own.targets for own in reduced]))
-        self.rest = torch.from_numpy(np.array([own.errors @ own.errors for own in reduced]))
+        self.targets = torch.from_numpy(np.array([misfit.targets for misfit in reduced]))
+        self.rest = torch.from_numpy(np.array([misfit.errors @ misfit.errors for misfit in reduced]))
         self.counts = torch.tensor([len(record.clock) - record.unseen for record in records], dtype=torch.float64)
         self.information = torch.from_numpy(np.square(roots[..., 0]).sum(2))  # (states, pieces), at noise 1
         self.even_information = torch.from_numpy(np.array([_evened(record, mesh.knots) for record in records]))
@@ -123,7 +123,7 @@ class Smoother:
         self.firsts = torch.cat([mesh.firsts.repeat_interleave(each).repeat(groups) for groups, each in rows])
         self.tests = float(system.live.sum()) * mesh.element.tests.shape[1]
 
-    def linearised(self, fit: Fit, free: Tensor) -> Linear:
+    def linearised(self, fit: SplineFit, free: Tensor) -> Linear:
         used = (free | (self.base != 0)).any(0)
         columns = self.system.columns.subset(tuple(used.nonzero()[:, 0].tolist()))
         linear = self.system.linearised(fit.unknowns, columns, (mix := (self.base - fit.coefficients)[:, used]))
@@ -134,45 +134,45 @@ class Smoother:
         return linear._replace(integrals=sides)
 
     def sizes(self, linear: Linear, noise: Tensor) -> Tensor:
-        """(equations, pieces): the force at which an equation holds the states as firmly as a piece's samples do."""
+        """(equations, pieces): the process noise at which an equation holds the states as firmly as the samples do."""
         squares = (linear.jacobian / self.system.mesh.scales[:, None]).square().sum(3).amax(2)
         return squares / (self.even_information / noise[:, None]).amax(0) + 1e-300
 
-    def _variances(self, fit: Fit, sizes: Tensor) -> Tensor:
-        """(equations, pieces): of the equations' residuals."""
-        return fit.force[:, None] * (self.profile if fit.is_pushed else 1) + sizes / STIFFEST
+    def _variances(self, fit: SplineFit, sizes: Tensor) -> Tensor:
+        """The variances of the equations' residuals, as (equations, pieces)."""
+        return fit.process_noise[:, None] * (self.profile if fit.is_pushed else 1) + sizes / STIFFEST
 
-    def solved(self, linear: Linear, fit: Fit) -> Solved:
+    def solved(self, linear: Linear, fit: SplineFit) -> Solved:
         mesh, by_noise = self.system.mesh, fit.noise.rsqrt()[:, None, None, None]
         sizes, errors = self.sizes(linear, fit.noise), self._errors(fit.unknowns)
-        by_force = self._variances(fit, sizes).rsqrt()[..., None, None]
+        by_process_noise = self._variances(fit, sizes).rsqrt()[..., None, None]
         sides = (
             torch.nn.functional.pad(errors * by_noise, (0, linear.integrals.shape[3] - 1)),
-            linear.integrals * by_force,
+            linear.integrals * by_process_noise,
         )
-        rows = [(self.rows * by_noise).flatten(0, 2), (linear.jacobian * by_force).flatten(0, 2)]
+        rows = [(self.rows * by_noise).flatten(0, 2), (linear.jacobian * by_process_noise).flatten(0, 2)]
         # Where delays reach back, each row ends with its own piece, and the first unknowns are a margin.
         if back := 0 if linear.earlier is None else linear.earlier.shape[3] - mesh.element.width:
-            rows = [torch.nn.functional.pad(own, (back, 0)) for own in rows]
+            rows = [torch.nn.functional.pad(block, (back, 0)) for block in rows]
         if linear.earlier is not None:
-            rows[1] += (linear.earlier * by_force).flatten(0, 2)
-        both = torch.cat([own.flatten(0, 2) for own in sides])
+            rows[1] += (linear.earlier * by_process_noise).flatten(0, 2)
+        both = torch.cat([block.flatten(0, 2) for block in sides])
         steps, left, leverages = ops.solve_banded(torch.cat(rows), self.firsts, both, back + mesh.size, RIDGE)
-        split = [own[..., 0].numel() for own in sides]
-        samples, equations = (own.view(like.shape) for own, like in zip(left.split(split), sides, strict=True))
-        grams = torch.cat([own.flatten(1, 2).mT @ own.flatten(1, 2) for own in (samples, equations)])
-        sums = [own.view(len(like), -1).sum(1) for own, like in zip(leverages.split(split), sides, strict=True)]
+        split = [block[..., 0].numel() for block in sides]
+        samples, equations = (block.view(like.shape) for block, like in zip(left.split(split), sides, strict=True))
+        grams = torch.cat([block.flatten(1, 2).mT @ block.flatten(1, 2) for block in (samples, equations)])
+        sums = [block.view(len(like), -1).sum(1) for block, like in zip(leverages.split(split), sides, strict=True)]
         gram = grams.sum(0)
         quadratic = Quadratic(gram[1:, 1:], gram[0, 1:])
         return Solved(steps[back:], samples, equations, grams, torch.cat(sums), quadratic, sizes)
 
-    def shrunk(self, quadratic: Quadratic, fit: Fit, free: Tensor) -> Quadratic:
-        """With the prior on the `free` coefficients."""
+    def shrunk(self, quadratic: Quadratic, fit: SplineFit, free: Tensor) -> Quadratic:
+        """The quadratic with the prior on the `free` coefficients added."""
         now = fit.coefficients[free]
         precision = self.shrinkage[free] / (1 + self.shrinkage[free] * now.square() / TUNING.shrinkage_dof)
         return Quadratic(quadratic.hessian + precision.diag(), quadratic.descent - precision * now)
 
-    def fitted(self, fit: Fit, mask: Tensor, bound: float = math.inf) -> Fit:
+    def fitted(self, fit: SplineFit, mask: Tensor, bound: float = math.inf) -> SplineFit:
         """Step until the score settles, or cannot get below `bound`.
 
         The score of a step is what its linearisation predicts. A fit that has not settled is charged what its last
@@ -182,13 +182,13 @@ class Smoother:
         visited = [self._point(fit, linear)]
         for done in range(TUNING.series_steps):
             ceiling = linear.scatter + (math.inf if fit.is_pushed else 0)
-            fit = replace(fit, force=fit.force.minimum(ceiling))
-            for _ in range(TUNING.level_tries):  # A step under too small a force would drag the states off the samples.
+            fit = replace(fit, process_noise=fit.process_noise.minimum(ceiling))
+            for _ in range(TUNING.level_tries):  # Too little process noise would drag the states off the samples.
                 step = self._step(linear, fit, mask)
-                after = replace(step.after, force=step.after.force.minimum(ceiling))
-                if not (after.force > TUNING.level_jump * fit.force).any():
+                after = replace(step.after, process_noise=step.after.process_noise.minimum(ceiling))
+                if not (after.process_noise > TUNING.level_jump * fit.process_noise).any():
                     break
-                fit = replace(fit, force=after.force, noise=after.noise)
+                fit = replace(fit, process_noise=after.process_noise, noise=after.noise)
             merits = [step.merit(point) for point in visited]
             promised, change = max(merits[-1] - step.expected, 0), abs(last_score - after.score)
             if not math.isfinite(after.score + promised):
@@ -200,7 +200,7 @@ class Smoother:
             if done and after.score - TUNING.hope * change > bound:
                 return replace(after, is_settled=False)
             # The merit may rise for one step, as it does along a curved valley. The first step is taken on trust,
-            # since the start need not obey the ties.
+            # since the start need not obey the parameterisation.
             share = min(1, TUNING.longest_step / (step.length + 1e-300))
             for _ in range(TUNING.retries):
                 trial = replace(
@@ -217,7 +217,7 @@ class Smoother:
             fit, visited = trial, [visited[-1], point]
         return replace(unsettled, freedom=after.freedom, edfs=after.edfs)
 
-    def _length(self, step: Tensor, fit: Fit) -> float:
+    def _length(self, step: Tensor, fit: SplineFit) -> float:
         """The largest change of a state, over its spread or, if it is hidden, its size."""
         mesh, live = self.system.mesh, self.system.live
         moved, sizes = ((mesh.jets(unknowns)[:, 0] * live).abs().amax((1, 2)) for unknowns in (step, fit.unknowns))
@@ -230,13 +230,13 @@ class Smoother:
         shrunk = (self.shrinkage * coefficients.square() / TUNING.shrinkage_dof).log1p().sum()
         return TUNING.shrinkage_dof * float(shrunk)
 
-    def _point(self, fit: Fit, linear: Linear) -> Point:
+    def _point(self, fit: SplineFit, linear: Linear) -> Point:
         misfits = self._errors(fit.unknowns).square().sum((1, 2, 3))
         prior = self._prior(fit.coefficients) + self.ties.cost(fit.coefficients, is_damped=True)
         return Point(misfits, linear.integrals[..., 0].norm(dim=2), prior)
 
-    def _step(self, linear: Linear, fit: Fit, mask: Tensor) -> Step:
-        """The whole Gauss-Newton step, and the levels that it suggests."""
+    def _step(self, linear: Linear, fit: SplineFit, mask: Tensor) -> Step:
+        """The whole Gauss-Newton step, and the levels of noise that it suggests."""
         solved, states = self.solved(linear, fit), len(self.rows)
         quadratic = Quadratic(*(array.nan_to_num(0.0, 0.0, 0.0) for array in self.shrunk(solved.quadratic, fit, mask)))
         inverse = self.ties.inverse(quadratic.hessian, mask)
@@ -247,7 +247,7 @@ class Smoother:
         coefficients = fit.coefficients + torch.zeros_like(fit.coefficients).masked_scatter(mask, change)
 
         misfits, spare = squares[:states] * fit.noise + self.rest, (self.counts - leverages[:states]).clamp(min=1)
-        noise = (misfits / spare).maximum(self.colour + (TUNING.series_floor * self.lightest).square())
+        noise = (misfits / spare).maximum(self.correlated_noise + (TUNING.series_floor * self.lightest).square())
         # A fit that all but passes through the samples cannot measure their noise, and would shrink it without end.
         noise = noise.where(spare > TUNING.fewest_spare - 1 / 2, noise.maximum(fit.noise))
         edf, by_terms = solved.leverages[:states], (leverages - solved.leverages)[:states]
@@ -259,8 +259,10 @@ class Smoother:
         ratio = (squares[states:] / freedom).clamp(min=1 / TUNING.level_fall)
         prior = self._prior(coefficients)
         score = (self.counts * noise.log() + charges + misfits / noise).sum() + squares[states:].sum() + prior
-        force = fit.force * ratio * ratio.clamp(max=1)
-        after = Fit(fit.unknowns - step, coefficients, noise, force, fit.is_pushed, float(score), float(freedom.sum()))
+        process_noise = fit.process_noise * ratio * ratio.clamp(max=1)
+        after = SplineFit(
+            fit.unknowns - step, coefficients, noise, process_noise, fit.is_pushed, float(score), float(freedom.sum())
+        )
         after = replace(after, edfs=leverages[:states])
 
         variances = self._variances(fit, solved.sizes)

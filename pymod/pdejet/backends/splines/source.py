@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pdejet.backends.splines import calibration, weights
 from pdejet.backends.splines.records import Records
-from pdejet.backends.splines.smoother import Fit, Smoother
+from pdejet.backends.splines.smoother import Smoother, SplineFit
 from pdejet.backends.splines.system import System
 from pdejet.inference.evidence import Choices, Estimate, Evidence, Leftover, Nearest
 from pdejet.inference.proposals import regression, restricted
@@ -26,7 +26,7 @@ from pdejet.tuning import TUNING
 
 
 class Series:
-    """A `Source`. Each equation is fitted with and without a force, and the force is charged for.
+    """A `Source`. Each equation is fitted with and without process noise, which is charged for.
 
     `given` has the samples' weights as the user gave them. `spend` is called with the work of each refit.
     """
@@ -36,7 +36,7 @@ class Series:
     def __init__(
         self, problem: Problem, given: Records, orders: Mapping[int, int], spend: Callable[[float], None]
     ) -> None:
-        """Its opening has the smoothed samples, and no fit of any terms yet."""
+        """Smooth the samples. The first evidence holds those smooth states, with no terms fitted yet."""
         self.choices, self.given, self.spend, self.targets = Choices.of(problem), given, spend, problem.targets
         fields = [weights.first(given, f) if f in orders else record for f, record in enumerate(given.fields)]
         first = replace(given, fields=fields)
@@ -75,46 +75,58 @@ class Series:
             )
         return other
 
-    def _moved(self, fit: Fit, knots: np.ndarray, colour: Tensor | None = None) -> tuple[Series, Fit]:
-        """To these pieces, and to the weights that the fit suggests."""
+    def _moved(
+        self, fit: SplineFit, knots: np.ndarray, correlated_noise: Tensor | None = None
+    ) -> tuple[Series, SplineFit]:
+        """The source and the fit, moved to these pieces and to the weights that the fit suggests."""
         old, other = self.smoother, copy(self)
         system = System(
             old.system.columns, calibration.reweighted(self.given, old.system, fit), old.system.orders, knots
         )
-        other.smoother = Smoother(system, old.base, old.shrinkage, old.ties, old.colour if colour is None else colour)
+        other.smoother = Smoother(
+            system,
+            old.base,
+            old.shrinkage,
+            old.ties,
+            old.correlated_noise if correlated_noise is None else correlated_noise,
+        )
         return other, calibration.carried(old.system, fit, system)
 
     def opened(self, mask: Tensor) -> Series:
-        """With these terms in the opening."""
-        source, fit = self._coloured(self._either(self._loosened(self.opening.fit), mask), mask)
+        """The source with a fit of these terms as its full-model fit."""
+        source, fit = self._with_correlated_errors(
+            self._better_fit(self._with_process_noise(self.opening.fit), mask), mask
+        )
         source = copy(source)
         source.opening = source._expanded(fit, mask)
         return source
 
-    def _coloured(self, fit: Fit, mask: Tensor) -> tuple[Series, Fit]:
-        """Noise that neighbours share passes for a force, and the states then follow it. So a force gives way to such
-        noise, if that is all that the equation leaves without one, and is the smaller share. Errors that repeat pass
-        for noise only where a force does not account for them."""
+    def _with_correlated_errors(self, fit: SplineFit, mask: Tensor) -> tuple[Series, SplineFit]:
+        """Correlated errors can pass for process noise, and the states then follow them. So they replace the process
+        noise if they are all that the equation leaves without it, and are the smaller share. Errors that repeat count
+        as noise only where process noise does not account for them."""
         if self.given.noise:
             return self, fit
-        tight = self.smoother.fitted(replace(fit, is_pushed=False), mask) if fit.is_pushed else fit
-        push = float(self._left(self._evidence(fit, mask)).max()) if fit.is_pushed else math.inf
-        is_smaller = tight.is_settled and (self.smoother.colour.any() or tight.noise.max() < push)
-        colour = calibration.correlated(self.system, tight, push > 1 - TUNING.explained) if is_smaller else None
-        if colour is None or not (colour.any() or self.smoother.colour.any()):
+        strict = self.smoother.fitted(replace(fit, is_pushed=False), mask) if fit.is_pushed else fit
+        process_share = float(self._left(self._evidence(fit, mask)).max()) if fit.is_pushed else math.inf
+        is_smaller = strict.is_settled and (self.smoother.correlated_noise.any() or strict.noise.max() < process_share)
+        correlated_noise = (
+            calibration.correlated(self.system, strict, process_share > 1 - TUNING.explained) if is_smaller else None
+        )
+        if correlated_noise is None or not (correlated_noise.any() or self.smoother.correlated_noise.any()):
             return self, fit
-        source, tight = self._moved(tight, self.system.mesh.knots, colour)
-        return source, source.smoother.fitted(tight, mask)
+        source, strict = self._moved(strict, self.system.mesh.knots, correlated_noise)
+        return source, source.smoother.fitted(strict, mask)
 
     def calibrated(self, winner: Evidence) -> tuple[Series, bool]:
-        """Under the errors that this equation leaves, on pieces that resolve it, and with it as the opening.
+        """Refit this equation under the errors that it leaves, on pieces that resolve it, as the new full-model fit.
 
-        And whether so much has changed that other equations need another look.
+        The flag says whether so much has changed that other equations need another look.
         """
         fit = winner.fit
-        if self.system.is_hidden.any() and calibration.pattern(self.smoother, fit):
-            fit = min(fit, self._either(self._loosened(fit), winner.mask), key=self._cost)
-        source, fit = self._coloured(fit, winner.mask)
+        if self.system.is_hidden.any() and calibration.lack_of_fit_size(self.smoother, fit):
+            fit = min(fit, self._better_fit(self._with_process_noise(fit), winner.mask), key=self._cost)
+        source, fit = self._with_correlated_errors(fit, winner.mask)
         shift = math.inf
         for done in range(TUNING.refinements):
             knots = calibration.refined(source.smoother, fit)
@@ -123,21 +135,22 @@ class Series:
             before, (source, fit) = source, source._moved(fit, knots)
             shift = calibration.reweighting(before.system.records, source.system.records)
             fit = (
-                source._either(source._loosened(fit), winner.mask)
+                source._better_fit(source._with_process_noise(fit), winner.mask)
                 if fit.is_pushed
                 else source.smoother.fitted(fit, winner.mask)
             )
         source.opening = replace(source._expanded(fit, winner.mask), solution=winner.solution)
-        colours = (source.smoother.colour + fit.noise) / (self.smoother.colour + fit.noise)
+        noise_ratios = (source.smoother.correlated_noise + fit.noise) / (self.smoother.correlated_noise + fit.noise)
         change = max(
-            calibration.reweighting(self.system.records, source.system.records), float(colours.log().abs().max()) / 2
+            calibration.reweighting(self.system.records, source.system.records),
+            float(noise_ratios.log().abs().max()) / 2,
         )
         drop = abs(float(self.smoother.counts @ (winner.fit.noise / fit.noise).log()))
         is_finer = source.system.mesh.count > self.system.mesh.count and drop > self.charge / TUNING.force_price
         return source, bool(change > TUNING.reweighted or is_finer or fit.is_pushed != winner.fit.is_pushed)
 
     def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence:
-        """A force is tried only where the origin needed one, or where this equation does far worse without."""
+        """Process noise is tried only where the origin needed it, or where this equation does far worse without."""
         self.spend(self.effort)
         assert origin.gram is not None
         start = (
@@ -149,24 +162,26 @@ class Series:
             origin.fit, coefficients=restricted(origin, mask, self.choices.allowed)[0] if origin.quadratic else start
         )
         if self.system.is_hidden.any() and not (fit.is_pushed and origin.fit.coefficients.any()):
-            # A force would leave a hidden state free, and the samples give it no start. So the equations must.
-            tight = self.smoother.fitted(replace(fit, is_pushed=False), mask, bound)
-            if not tight.score <= bound:
-                return self._abandoned(tight, mask, origin)
-            return replace(self._expanded(tight, mask), lacks_fit=calibration.pattern(self.smoother, tight) > 0)
+            # Process noise would leave a hidden state free, and the samples give it no start. So the equations must.
+            strict = self.smoother.fitted(replace(fit, is_pushed=False), mask, bound)
+            if not strict.score <= bound:
+                return self._abandoned(strict, mask, origin)
+            return replace(
+                self._expanded(strict, mask), lacks_fit=calibration.lack_of_fit_size(self.smoother, strict) > 0
+            )
         if not fit.is_pushed:
             limit = bound if bound < math.inf else origin.cost + self.charge
-            tight = self.smoother.fitted(fit, mask, limit)
-            if tight.score <= limit and tight.is_settled:
-                return self._expanded(tight, mask)
-            if bound < tight.score:
-                return self._abandoned(tight, mask, origin)
+            strict = self.smoother.fitted(fit, mask, limit)
+            if strict.score <= limit and strict.is_settled:
+                return self._expanded(strict, mask)
+            if bound < strict.score:
+                return self._abandoned(strict, mask, origin)
             fit = replace(fit, coefficients=start)
-        fit = self._either(self._loosened(fit), mask, bound)
+        fit = self._better_fit(self._with_process_noise(fit), mask, bound)
         return self._expanded(fit, mask) if self._cost(fit) <= bound else self._abandoned(fit, mask, origin)
 
-    def _abandoned(self, fit: Fit, mask: Tensor, origin: Evidence) -> Evidence:
-        """Its states may be far from the samples, so the origin's stand for them."""
+    def _abandoned(self, fit: SplineFit, mask: Tensor, origin: Evidence) -> Evidence:
+        """The evidence of an abandoned fit. Its states may be far from the samples, so the origin's replace them."""
         return Evidence(
             mask,
             fit.coefficients,
@@ -175,35 +190,35 @@ class Series:
             fit=replace(origin.fit, coefficients=fit.coefficients),
         )
 
-    def _loosened(self, fit: Fit) -> Fit:
-        """With at least the force that the states leave as they are."""
+    def _with_process_noise(self, fit: SplineFit) -> SplineFit:
+        """The fit with at least as much process noise as its present states leave in the equations."""
         residuals = self.smoother.linearised(fit, fit.coefficients != 0).integrals[..., 0]
         left = (residuals.square().sum(2) / self.smoother.profile).sum(1) / self.smoother.tests
-        return replace(fit, force=fit.force.maximum(left), is_pushed=True)
+        return replace(fit, process_noise=fit.process_noise.maximum(left), is_pushed=True)
 
-    def _either(self, fit: Fit, mask: Tensor, bound: float = math.inf) -> Fit:
-        pushed = self.smoother.fitted(fit, mask, bound)
-        if pushed.score > bound:
-            return pushed
-        if self.given.noise:  # The user has left no room for a force, which then only shows the way.
-            return self.smoother.fitted(replace(pushed, is_pushed=False), mask, bound)
-        tight = self.smoother.fitted(replace(pushed, is_pushed=False), mask, self._cost(pushed))
-        return min(pushed, tight, key=self._cost)
+    def _better_fit(self, fit: SplineFit, mask: Tensor, bound: float = math.inf) -> SplineFit:
+        loose = self.smoother.fitted(fit, mask, bound)
+        if loose.score > bound:
+            return loose
+        if self.given.noise:  # The user's model has no process noise, so that fit is only a start.
+            return self.smoother.fitted(replace(loose, is_pushed=False), mask, bound)
+        strict = self.smoother.fitted(replace(loose, is_pushed=False), mask, self._cost(loose))
+        return min(loose, strict, key=self._cost)
 
-    def _cost(self, fit: Fit) -> float:
+    def _cost(self, fit: SplineFit) -> float:
         return fit.score + self.charge * fit.is_pushed
 
-    def _evidence(self, fit: Fit, mask: Tensor, integrals: Tensor | None = None) -> Evidence:
+    def _evidence(self, fit: SplineFit, mask: Tensor, integrals: Tensor | None = None) -> Evidence:
         flat = (self.system.columns_at(fit.unknowns) if integrals is None else integrals).flatten(1)
         return Evidence(mask, fit.coefficients, self._cost(fit), gram=flat @ flat.T / self.system.length, fit=fit)
 
-    def _expanded(self, fit: Fit, mask: Tensor) -> Evidence:
+    def _expanded(self, fit: SplineFit, mask: Tensor) -> Evidence:
         free, integrals = self.choices.allowed, self.system.columns_at(fit.unknowns)
         quadratic = self.smoother.shrunk(self._quadratic(fit, mask, free, integrals), fit, free)
         return replace(self._evidence(fit, mask, integrals), quadratic=quadratic)
 
-    def _quadratic(self, fit: Fit, mask: Tensor, free: Tensor, integrals: Tensor) -> Quadratic:
-        """By the `free` coefficients of the columns that have these integrals."""
+    def _quadratic(self, fit: SplineFit, mask: Tensor, free: Tensor, integrals: Tensor) -> Quadratic:
+        """The cost as a quadratic in the `free` coefficients of the columns that have these integrals."""
         linear, (equation, column) = self.smoother.linearised(fit, mask), free.nonzero().T
         sides = torch.nn.functional.pad(linear.integrals[..., :1], (0, len(column)))
         sides[equation, :, :, 1 + torch.arange(len(column))] = integrals[column]
@@ -218,15 +233,19 @@ class Series:
         """None where the errors are more than independent noise, or a limit hides some readings."""
         system, fit = self.system, evidence.fit
         records = {state: (f, system.records.fields[f]) for state, f in system.measured.items()}
-        if fit.is_pushed or self.smoother.colour.any() or any(record.unseen for _, record in records.values()):
+        if (
+            fit.is_pushed
+            or self.smoother.correlated_noise.any()
+            or any(record.unseen for _, record in records.values())
+        ):
             return None
         return sum(
             weights.log_likelihood(self.given, f, record, system.mesh.evaluated(fit.unknowns, state, record.clock))
             for state, (f, record) in records.items()
         )
 
-    def _under_bars(self, fit: Fit) -> tuple[Fit, bool]:
-        """With no less noise than the error bars say, unless it is clearly less. And whether all levels are known."""
+    def _under_bars(self, fit: SplineFit) -> tuple[SplineFit, bool]:
+        """The fit with no less noise than the error bars give, unless it is clearly less; and whether that is known."""
         spare, bars = (self.smoother.counts - fit.edfs).clamp(min=1), self.smoother.bar_levels
         chances = torch.special.gammainc(spare / 2, spare / 2 * fit.noise / bars)
         is_held = (chances > TUNING.rare) & (bars > 0) & (self.given.noise is None)
@@ -239,14 +258,14 @@ class Series:
         return self._expanded(self.smoother.fitted(evidence.fit, evidence.mask), evidence.mask)
 
     def pattern(self, evidence: Evidence) -> float:
-        force = TUNING.force_pattern * evidence.fit.freedom * evidence.fit.is_pushed
-        return force + TUNING.colour_pattern * bool(self.smoother.colour.any())
+        process_noise = TUNING.force_pattern * evidence.fit.freedom * evidence.fit.is_pushed
+        return process_noise + TUNING.colour_pattern * bool(self.smoother.correlated_noise.any())
 
     def _left(self, evidence: Evidence) -> Tensor:
-        """For each equation, the force's share of its left-hand side's mean square."""
+        """For each equation, the share of its left-hand side's mean square that is process noise."""
         assert evidence.gram is not None
         base = self.choices.base
-        left, sizes = ((own @ evidence.gram * own).sum(1) for own in (base - evidence.fit.coefficients, base))
+        left, sizes = ((mix @ evidence.gram * mix).sum(1) for mix in (base - evidence.fit.coefficients, base))
         return (left / sizes.clamp(min=TUNING.series_floor**2)).clamp(0, 1)
 
     def estimate(self, winner: Evidence) -> Estimate:
@@ -256,8 +275,10 @@ class Series:
         solved, mix = self.smoother.solved(linear, fit), base - fit.coefficients
         covariance = self.choices.ties.inverse(self.smoother.shrunk(solved.quadratic, fit, mask).hessian, mask)
         # Noise in an input is an error in a regressor, and has shrunk its coefficient.
-        violations = solved.grams[len(fit.noise) :, 0, 0] / linear.scatter.maximum(fit.force).clamp(min=1e-300)
-        bias = covariance @ (violations[:, None] * mix @ self.system.scatter_gram(fit.unknowns))[mask]
+        residual_squares = solved.grams[len(fit.noise) :, 0, 0] / linear.scatter.maximum(fit.process_noise).clamp(
+            min=1e-300
+        )
+        bias = covariance @ (residual_squares[:, None] * mix @ self.system.scatter_gram(fit.unknowns))[mask]
         winner = replace(
             winner, fit=fit, coefficients=fit.coefficients - torch.zeros_like(mix).masked_scatter(mask, bias)
         )
@@ -268,19 +289,21 @@ class Series:
         undefined = {k: share for k, share in enumerate(self.system.undefined(fit.unknowns).tolist()) if share}
         dof = math.inf if is_known else max(float((self.smoother.counts - fit.edfs).sum()), 1)
         estimate = Estimate(winner, covariance, dof, left.sqrt(), undefined=undefined, stalled=not fit.is_settled)
-        estimate = replace(estimate, pattern_size=calibration.pattern(self.smoother, fit), spare=dof)
+        estimate = replace(estimate, pattern_size=calibration.lack_of_fit_size(self.smoother, fit), spare=dof)
         estimate = replace(estimate, is_tested=calibration.is_resolved(self.system, fit))
-        causes = ["a push that the equation lacks"] * fit.is_pushed + ["noise that neighbours share"] * bool(
-            self.smoother.colour.any()
-        )
+        causes = []
+        if fit.is_pushed:
+            causes.append("a push that the equation lacks")
+        if self.smoother.correlated_noise.any():
+            causes.append("noise that neighbours share")
         if not causes:
             return replace(estimate, is_alike=calibration.are_alike(self.system, fit))
-        rows = torch.cat([own.transpose(0, 1).flatten(1, 2) for own in (solved.samples, solved.equations)], dim=1)
-        slabs = [own.flatten(0, 1) for own in rows[self.system.live[:, 0]].tensor_split(TUNING.slabs)]
-        grams = torch.stack([own.T @ own for own in slabs])[None]
+        rows = torch.cat([block.transpose(0, 1).flatten(1, 2) for block in (solved.samples, solved.equations)], dim=1)
+        slabs = [slab.flatten(0, 1) for slab in rows[self.system.live[:, 0]].tensor_split(TUNING.slabs)]
+        grams = torch.stack([slab.T @ slab for slab in slabs])[None]
         covariance = widened(covariance, grams, winner, self.choices) + leaked(winner, self.choices, left)
         instability = max((covariance.diagonal().sqrt() / fit.coefficients[mask].abs()).tolist(), default=0)
-        leftover = Leftover(1 - float(left.max()), instability, causes)
+        discrepancy = Leftover(1 - float(left.max()), instability, causes)
         solution = self.smoother.fitted(replace(fit, is_pushed=False), mask) if fit.is_pushed else fit
         if solution.is_settled:
             white, excess = calibration.as_independent(self.system, solution)
@@ -288,6 +311,8 @@ class Series:
                 estimate, nearest=Nearest(replace(winner, coefficients=white.coefficients, fit=white), excess)
             )
         if fit.is_pushed:
-            leftover = leftover._replace(unfollowed=float((solution.noise - fit.noise).max()), freedom=fit.freedom)
+            discrepancy = discrepancy._replace(
+                unfollowed=float((solution.noise - fit.noise).max()), freedom=fit.freedom
+            )
             estimate = replace(estimate, spare=dof + fit.freedom)
-        return replace(estimate, covariance=covariance, dof=min(dof, TUNING.rough_dof), leftover=leftover)
+        return replace(estimate, covariance=covariance, dof=min(dof, TUNING.rough_dof), leftover=discrepancy)

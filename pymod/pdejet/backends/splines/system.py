@@ -34,7 +34,7 @@ class Linear(NamedTuple):
 
     integrals: Tensor  # (columns, pieces, n), of those that were asked for
     jacobian: Tensor  # (equations, pieces, n, width), by the unknowns of each piece
-    scatter: Tensor  # (equations): the level of the white force that the inputs' noise amounts to
+    scatter: Tensor  # (equations): the level of the process noise that the inputs' noise amounts to
     earlier: Tensor | None  # like the jacobian, by the unknowns of so many earlier pieces too, that delays reach
 
 
@@ -110,7 +110,7 @@ class System:
         jets[self.states] += self.mesh.jets(unknowns)
         for offset, pieces, slopes in map(self._past, columns.delays):
             found.append(offset + (0 if slopes is None else (self.mesh.local(unknowns)[pieces] * slopes).sum(2)))
-        return [jets.flatten(2), *(own.flatten() for own in found)]
+        return [jets.flatten(2), *(delayed.flatten() for delayed in found)]
 
     def _rows(self, jets: Sequence[Tensor], columns: Columns) -> Tensor:
         return columns.rows(
@@ -118,7 +118,7 @@ class System:
         )
 
     def values(self, jets: Sequence[Tensor]) -> Tensor:
-        """Of all columns. One that is undefined at a point counts as 0 there."""
+        """The values of all columns. A column that is undefined at a point counts as 0 there."""
         return ops.terms(self._rows(jets, self.columns).nan_to_num_(0.0, 0.0, 0.0), self.columns.factors)
 
     def integrals(self, values: Tensor) -> Tensor:
@@ -135,15 +135,15 @@ class System:
             jets, *delayed = self.jets(unknowns, columns)
             jets[f, 0] += NUDGE
             steps = NUDGE * self._delayed_units(columns)[:, f]
-            moved = self.values([jets, *(own + step for own, step in zip(delayed, steps, strict=True))])
+            moved = self.values([jets, *(past + step for past, step in zip(delayed, steps, strict=True))])
             slopes = (self.integrals(moved) - self.columns_at(unknowns)).flatten(1) / NUDGE
             gram += slopes @ slopes.T * self.scatter[f] / self.length
         return gram
 
     def _delayed_units(self, columns: Columns) -> Tensor:
         """(delays, fields): the spread of the field, where it is the one that is delayed."""
-        is_own = [[delay.jet == Derivative(name) for name in columns.names.fields] for delay in columns.delays]
-        return torch.from_numpy(np.reshape(is_own, (-1, len(self.scatter))) * columns.scale.spread)
+        is_delayed = [[delay.jet == Derivative(name) for name in columns.names.fields] for delay in columns.delays]
+        return torch.from_numpy(np.reshape(is_delayed, (-1, len(self.scatter))) * columns.scale.spread)
 
     def undefined(self, unknowns: Tensor) -> Tensor:
         """For each column, the share of the time for which it is not finite."""
@@ -154,30 +154,30 @@ class System:
     def _slopes(self, unknowns: Tensor, columns: Columns, mix: Tensor) -> tuple[Tensor, Tensor, list[Tensor]]:
         """The rows, and the slopes of mix · columns: (equations, fields, channels, pieces, points) by the jets, and
         (equations, pieces, points) by each delay."""
-        jets = [own.requires_grad_(columns.is_computed) for own in self.jets(unknowns, columns)]
+        jets = [jet.requires_grad_(columns.is_computed) for jet in self.jets(unknowns, columns)]
         with torch.enable_grad():
             rows = self._rows(jets, columns)
         plain, ones = rows.detach().nan_to_num(0.0, 0.0, 0.0), rows.new_ones(1, rows.shape[1])
-        slopes: Any = [[ops.combine_backward(plain, columns.factors, own[None].contiguous(), ones)] for own in mix]
+        slopes: Any = [[ops.combine_backward(plain, columns.factors, row[None].contiguous(), ones)] for row in mix]
         if columns.is_computed:
-            slopes = [pulled_back(rows, own[0], jets) for own in slopes]
+            slopes = [pulled_back(rows, by_rows[0], jets) for by_rows in slopes]
         by_jets, *by_delays = (
-            torch.stack(own).view(len(mix), -1, *self.given.shape[2:]).nan_to_num_(0.0, 0.0, 0.0) * self.live
-            for own in zip(*slopes, strict=True)
+            torch.stack(by_equation).view(len(mix), -1, *self.given.shape[2:]).nan_to_num_(0.0, 0.0, 0.0) * self.live
+            for by_equation in zip(*slopes, strict=True)
         )
-        return plain, by_jets.view(len(mix), *self.given.shape), [own[:, 0] for own in by_delays]
+        return plain, by_jets.view(len(mix), *self.given.shape), [by_delay[:, 0] for by_delay in by_delays]
 
     def linearised(self, unknowns: Tensor, columns: Columns, mix: Tensor) -> Linear:
-        """Of the equations mix · columns."""
+        """Linearise the equations mix · columns around these unknowns."""
         rows, slopes, by_delays = self._slopes(unknowns, columns, mix)
         weights = self.mesh.roots[:, 0].square() * 2 / self.length
         scatter = slopes[:, :, 0].square().mean(3) @ weights @ self.scatter
-        for own, units in zip(by_delays, self._delayed_units(columns) if by_delays else (), strict=True):
-            scatter += own.square().mean(2) @ weights * (units.square() @ self.scatter)
+        for by_delay, units in zip(by_delays, self._delayed_units(columns) if by_delays else (), strict=True):
+            scatter += by_delay.square().mean(2) @ weights * (units.square() @ self.scatter)
         integrals = self.integrals(ops.terms(rows, columns.factors))
         pasts = [
-            (past, own)
-            for past, own in zip(map(self._past, columns.delays), by_delays, strict=True)
+            (past, by_delay)
+            for past, by_delay in zip(map(self._past, columns.delays), by_delays, strict=True)
             if past.slopes is not None
         ]
         return Linear(
@@ -185,8 +185,8 @@ class System:
         )
 
     def _earlier(self, pasts: Sequence[tuple[Past, Tensor]]) -> Tensor:
-        mesh, element, own = self.mesh, self.mesh.element, torch.arange(self.mesh.count)[:, None]
-        reach = max(int((own - past.pieces).max()) for past, _ in pasts)
+        mesh, element, pieces = self.mesh, self.mesh.element, torch.arange(self.mesh.count)[:, None]
+        reach = max(int((pieces - past.pieces).max()) for past, _ in pasts)
         total = torch.zeros(
             len(self.orders),
             mesh.count,
@@ -197,7 +197,7 @@ class System:
         if total.numel() > MOST_ENTRIES:
             raise ValueError("The record is too long for a delay of a fitted field that spans so much. Crop it.")
         for past, slopes in pasts:
-            places = ((past.pieces - own + reach) * element.stride)[..., None] + torch.arange(element.width)
+            places = ((past.pieces - pieces + reach) * element.stride)[..., None] + torch.arange(element.width)
             total.scatter_add_(3, places.expand(len(total), -1, -1, -1), slopes[..., None] * past.slopes)
         return element.tests.T @ total * mesh.roots[..., None]
 

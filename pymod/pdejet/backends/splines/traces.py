@@ -16,7 +16,7 @@ from pdejet.results.surface import Piece, Traces
 
 
 def pieces(system: System, unknowns: Tensor) -> list[list[Piece]]:
-    """One for each experiment. A state is its spline, and an input the curve through its samples."""
+    """The fitted curves of each experiment. A state's is its spline, and an input's goes through its samples."""
     records, frame, found = system.records, system.columns.scale, []
     for (first, last), origin in zip(records.spans, records.origins, strict=True):
         curves = []
@@ -27,8 +27,8 @@ def pieces(system: System, unknowns: Tensor) -> list[list[Piece]]:
             else:
                 curve = records.fields[f].curve
                 knots, terms = records.fields[f].curve.x, len(records.fields[f].curve.c)
-            own = np.r_[first, knots[np.searchsorted(knots, first, "right") : np.searchsorted(knots, last)], last]
-            taylor = [curve(own[:-1], order) / math.factorial(order) for order in reversed(range(terms))]
-            curves.append(PPoly(np.array(taylor), own - first + (origin - frame.centre[0]) / frame.half[0]))
+            breaks = np.r_[first, knots[np.searchsorted(knots, first, "right") : np.searchsorted(knots, last)], last]
+            taylor = [curve(breaks[:-1], order) / math.factorial(order) for order in reversed(range(terms))]
+            curves.append(PPoly(np.array(taylor), breaks - first + (origin - frame.centre[0]) / frame.half[0]))
         found.append([Piece(frame, Traces(curves), torch.empty(0))])
     return found

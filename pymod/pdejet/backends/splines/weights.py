@@ -18,7 +18,7 @@ FURTHEST = 100  # the ratio of a reading to its fit within which their logarithm
 
 
 def first(given: Records, f: int) -> Record:
-    """Before any fit. Errors count as proportional if the logarithms are the smoother record."""
+    """The record's weights before any fit. Errors count as proportional if the logarithms are the smoother record."""
     record, readings = given.fields[f], _readings(given, f)
     if given.noise:
         return weighted(given, f, record.values, 0)
@@ -32,7 +32,7 @@ def first(given: Records, f: int) -> Record:
 
 
 def weighted(given: Records, f: int, fitted: np.ndarray, edf: float) -> Record:
-    """Near a fit that has used up so many degrees of freedom."""
+    """The record, weighted by its errors from a fit that has used up `edf` degrees of freedom."""
     record = given.fields[f]
     if given.noise == "log":
         readings = _readings(given, f)
@@ -58,7 +58,7 @@ def change(old: Record, new: Record) -> float:
 
 
 def log_likelihood(given: Records, f: int, record: Record, fitted: np.ndarray) -> float:
-    """Of a field's readings in their own units, under independent normal errors at their most likely level."""
+    """The log likelihood of a field's raw readings, under independent normal errors at their most likely level."""
     count, spread = len(fitted), given.frame.spread[f]
     squares = float(np.square((record.values - fitted) * record.weights).sum())
     level = bar_level(record) if given.noise == "given" else squares / count + 1e-300
@@ -75,7 +75,7 @@ def bar_level(record: Record) -> float:
 
 
 def _readings(given: Records, f: int) -> np.ndarray:
-    """Over the field's spread, and not less its mean."""
+    """A field's readings divided by its spread, with its mean left in."""
     return given.fields[f].values + given.frame.shift[f] / given.frame.spread[f]
 
 
@@ -97,7 +97,7 @@ def _estimated(given: Records, f: int, record: Record, fitted: np.ndarray, edf: 
 
 
 def _hidden(fitted: np.ndarray, weights: np.ndarray, limits: Limits, edf: float, clipped: np.ndarray) -> np.ndarray:
-    """Only the clipped readings, if the noise is so large that too few others would be left."""
+    """The readings that a limit hides; only the clipped ones, if noise is so large that too few would be left."""
     unseen = hidden(fitted, 1 / weights, limits)
     return unseen if (~unseen).sum() > edf + TUNING.fewest_spare else clipped
 

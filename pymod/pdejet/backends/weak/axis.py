@@ -110,7 +110,7 @@ class Axis:
         self.scatter, self.modes, self.smoothing = cache(self._scatter), cache(self._modes), cache(self._smoothing)
 
     def moved_to(self, first: float) -> Axis:
-        """The same, with its first sample there. What it computes on demand is shared."""
+        """A copy with its first sample at `first`. It shares the tables that are computed on demand."""
         other, shift = copy(self), first - self.samples[0]
         other.samples, other.points = self.samples + shift, self.points + shift
         return other
@@ -133,9 +133,9 @@ class Axis:
     def _smoothing(self, mode: float) -> Tensor:
         """(tests, tests): takes integrals to modes, slowest first, and damps those that are faster than `mode` so
         that the noise in the highest derivative does not grow with their speed."""
-        mass, rough = ((derivative * self.weights) @ derivative.T for derivative in (self.tests[0], self.tests[-1]))
+        mass, roughness = ((derivative * self.weights) @ derivative.T for derivative in (self.tests[0], self.tests[-1]))
         root = torch.linalg.inv(torch.linalg.cholesky(mass))
-        values, vectors = torch.linalg.eigh(root @ rough @ root.T)
+        values, vectors = torch.linalg.eigh(root @ roughness @ root.T)
         length = self.weights.sum() / (math.pi * mode)
         return (1 + values.clamp(min=0) * length ** (2 * self.order)).rsqrt()[:, None] * (vectors.T @ root)
 

@@ -42,8 +42,8 @@ def uncensored(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _bridged(values: np.ndarray, holes: np.ndarray, sigma: float) -> np.ndarray:
-    """With holes that continue the field and its noise. They get no say, but a kink would ring in the spline beyond
-    them, and a quiet patch would lower the estimate of the noise."""
+    """The values with holes that continue the field and its noise. Holes get no weight, but a kink would ring in the
+    spline beyond them, and a quiet patch would lower the estimate of the noise."""
     if not holes.any():
         return values
     cells, bends, bridged = np.flatnonzero(holes), differences(holes, BRIDGE), values.flatten()
@@ -54,9 +54,9 @@ def _bridged(values: np.ndarray, holes: np.ndarray, sigma: float) -> np.ndarray:
 
 
 def _noise(values: np.ndarray) -> float:
-    """From second differences, along the axis on which they are least."""
+    """The noise's standard deviation, from second differences along the axis on which they are least."""
     bends = [np.abs(np.diff(values, 2, axis)) for axis in range(values.ndim)]
-    sizes = [np.median(own[np.isfinite(own)]) for own in bends if np.isfinite(own).any()]
+    sizes = [np.median(bend[np.isfinite(bend)]) for bend in bends if np.isfinite(bend).any()]
     return float(min(sizes, default=0.0)) / (0.6745 * 6**0.5)
 
 
@@ -66,6 +66,6 @@ def _mills(z: np.ndarray) -> np.ndarray:
 
 
 def _information(z: np.ndarray) -> np.ndarray:
-    """About its mean, in a standard normal variable that is floored at z."""
+    """The Fisher information about the mean of a standard normal variable that is floored at z."""
     density = np.exp(-z * z / 2) / math.sqrt(2 * math.pi)
     return ndtr(-z) + density * (z + _mills(z))

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from pdejet.backends.weak.axis import along
-from pdejet.backends.weak.instrument import CONSTANT, WHITE, Component, Levels, RoughWindow, Source, estimated
+from pdejet.backends.weak.instrument import CONSTANT, WHITE, Component, ErrorSource, Levels, RoughWindow, estimated
 from pdejet.backends.weak.source import WeakForm, spread
 from pdejet.inference.evidence import Estimate, Evidence, Leftover
 from pdejet.inference.proposals import gains
@@ -29,9 +29,9 @@ class RoughForm(WeakForm):
     levels: Sequence[Levels]
 
     def calibrated(self, evidence: Evidence, components: Sequence[Component]) -> RoughForm:
-        """With the errors that an equation leaves.
+        """The source with the variance components of the errors that an equation leaves.
 
-        All that any allowed term could account for is left out of them, or a force would grow to hide a missing one.
+        What any allowed term could account for is left out of them, or process noise would grow to hide a missing term.
         """
         used, experiments = (evidence.mask | (self.choices.base != 0)).any(0), [w.experiment for w in self.windows]
         mix, integrands = (self.choices.base - evidence.coefficients)[:, used], self.integrands.subset(used)
@@ -42,16 +42,16 @@ class RoughForm(WeakForm):
         projected = (
             self.choices.allowed if is_roomy and len(components) > len(evidence.fit.fields[0]) else evidence.mask
         )
-        for window, field, own, number in zip(
+        for window, field, observed, number in zip(
             self.windows, evidence.fit.fields, self.observed, experiments, strict=True
         ):
             covariances[number].append(window.covariances(window.adjoint(field, integrands, mix), components))
             regressors = spread(window, window.columns(field, self.integrands), projected)
-            rows[number].append(torch.cat([self.residuals(window, own, evidence.coefficients), regressors]))
+            rows[number].append(torch.cat([self.residuals(window, observed, evidence.coefficients), regressors]))
         other = copy(self)
         other.components, other.levels = components, list(map(estimated, covariances, rows, seen))
         other.residual_count = sum(int(window.seen.sum()) for window in self.windows)
-        each = [iter(own) for own in covariances]
+        each = [iter(stacks) for stacks in covariances]
         other.windows = [
             w.under(components, other.levels[n].levels, next(each[n]))
             for w, n in zip(self.windows, experiments, strict=True)
@@ -59,7 +59,7 @@ class RoughForm(WeakForm):
         return other
 
     def started(self, mask: Tensor) -> tuple[RoughForm, Evidence]:
-        """With a signal, and its fit: the field that obeys these terms."""
+        """The source whose signal is the field that obeys these terms, and the fit that gave that field."""
         other, fit = copy(self), self._solution(mask, 1)
         other.windows = [window.with_signal(field) for window, field in zip(self.windows, fit.fit.fields, strict=True)]
         other.rounds, other.patience, other.is_clean = TUNING.rough_rounds, math.inf, False
@@ -68,49 +68,49 @@ class RoughForm(WeakForm):
     def _solution(self, mask: Tensor, rounds: int) -> Evidence:
         """The *best solution* of these terms: the nearest to the samples, as if all errors were independent noise."""
         start, fields = self.plain(mask), range(len(self.windows[0].measured))
-        other = self.calibrated(start, [Component(Source(False, f), WHITE, WHITE) for f in fields])
+        other = self.calibrated(start, [Component(ErrorSource(False, f), WHITE, WHITE) for f in fields])
         other.rounds, other.is_clean = rounds, False
         return other.refit(start, mask)
 
     @property
-    def _is_tied(self) -> bool:
-        """Whether there is a push, and it follows the field: the equation's own error, and no outside force."""
-        shares, pushes = torch.stack([own.shares for own in self.levels]).mean(0).tolist(), [0.0, 0.0]
+    def _follows_field(self) -> bool:
+        """Whether there is process noise that scales with the field, as an error in the equation itself would."""
+        shares, process_shares = torch.stack([levels.shares for levels in self.levels]).mean(0).tolist(), [0.0, 0.0]
         for component, share in zip(self.components, shares, strict=True):
-            pushes[component.source.factor is not None] += share * component.source.is_force
-        return pushes[1] > max(pushes[0], TUNING.named)
+            process_shares[component.source.factor is not None] += share * component.source.is_process_noise
+        return process_shares[1] > max(process_shares[0], TUNING.named)
 
     def completed(self, evidence: Evidence) -> Tensor:
-        """Its mask, with a term that removes most of what the best solution leaves, if the fit is for that one too.
+        """The evidence's mask, with a further term that both the fit and the equation's best solution call for.
 
-        A push that follows the field grows to hide a term that shows mainly at large scales.
+        Process noise that scales with the field grows to hide a term that shows mainly at large scales.
         """
-        mask, own = evidence.mask.clone(), self._gains(evidence) - self.choices.complexity
-        if self._is_tied and own.max() > TUNING.tie:
+        mask, net_gains = evidence.mask.clone(), self._gains(evidence) - self.choices.complexity
+        if self._follows_field and net_gains.max() > TUNING.tie:
             solution = self._solution(evidence.mask, 1)
-            gain, best = (own * (self._gains(solution) > TUNING.confirming * solution.cost)).flatten().max(0)
+            gain, best = (net_gains * (self._gains(solution) > TUNING.confirming * solution.cost)).flatten().max(0)
             mask.view(-1)[best] |= gain > TUNING.tie
         return mask
 
     def _best_solution(self, estimate: Estimate) -> Estimate:
-        """With the best solution's values, where a push that follows the field has left the fit's own unsteady.
+        """The estimate with the best solution's values, for process noise that scales with the field.
 
-        The fit takes a push for independent of the field, and one that is not shrinks a diffusion. Its own values
-        stay within two standard errors.
+        The fit takes process noise for independent of the field, and noise that is not shrinks a diffusion. The
+        covariance is widened, so that the fit's values stay within two standard errors.
         """
-        own = estimate.evidence
-        values = self._solution(own.mask, self.rounds).coefficients
-        half = (values - own.coefficients)[own.mask] / 2
+        evidence = estimate.evidence
+        values = self._solution(evidence.mask, self.rounds).coefficients
+        half = (values - evidence.coefficients)[evidence.mask] / 2
         covariance = estimate.covariance + torch.outer(half, half)
         return replace(
             estimate,
-            evidence=replace(own, coefficients=values),
+            evidence=replace(evidence, coefficients=values),
             covariance=covariance,
             remark="The values are those of the equation's best solution.",
         )
 
     def pattern(self, evidence: Evidence) -> float:
-        """The errors are only roughly as modelled, and a false term can soak up a share of the difference."""
+        """The errors are only roughly as modelled, and a false term can absorb a share of the difference."""
         if not evidence.fit.factors:
             return super().pattern(evidence)
         return TUNING.rough_pattern + super().pattern(evidence)
@@ -118,21 +118,25 @@ class RoughForm(WeakForm):
     def estimate(self, winner: Evidence) -> Estimate:
         """The covariance is the model's, or where it is larger, that from the differences between parts of the data."""
         estimate = super().estimate(winner)
-        winner, left = estimate.evidence, self._pushed(estimate.evidence)
+        winner, left = estimate.evidence, self._process_share(estimate.evidence)
         covariance = widened(estimate.covariance, self._slabs(winner), winner, self.choices)
         estimate = replace(estimate, covariance=covariance + leaked(winner, self.choices, left), dof=TUNING.rough_dof)
         addition = float(self._gains(winner).max()) / max(TUNING.doubtful, TUNING.variance_error * self.residual_count)
-        leftover = Leftover(1 - float(left.max()), estimate.uncertainty, self._causes(), addition)
+        discrepancy = Leftover(1 - float(left.max()), estimate.uncertainty, self._causes(), addition)
         if left.max() > TUNING.visible:
             solution = zip(self.windows, self._solution(winner.mask, 1).fit.fields, strict=True)
             errors = np.mean([window.errors(field) - window.sample_noise for window, field in solution], axis=0)
-            leftover = leftover._replace(unfollowed=float(errors.max()))
-        estimate = replace(estimate, residuals=left.sqrt(), pattern_size=0.0, stalled=False, leftover=leftover)
-        return self._best_solution(estimate) if self._is_tied and leftover.instability > TUNING.unstable else estimate
+            discrepancy = discrepancy._replace(unfollowed=float(errors.max()))
+        estimate = replace(estimate, residuals=left.sqrt(), pattern_size=0.0, stalled=False, leftover=discrepancy)
+        return (
+            self._best_solution(estimate)
+            if self._follows_field and discrepancy.instability > TUNING.unstable
+            else estimate
+        )
 
     def _causes(self) -> list[str]:
         """The errors that account for much of the residuals that they can reach, the largest first."""
-        counts, shares = self.windows[0].layout.counts, torch.stack([own.shares for own in self.levels]).mean(0)
+        counts, shares = self.windows[0].layout.counts, torch.stack([levels.shares for levels in self.levels]).mean(0)
         totals: dict[str, float] = defaultdict(float)
         for component, share in zip(self.components, shares.tolist(), strict=True):
             # An error that is constant along an axis reaches only one test along it.
@@ -141,27 +145,34 @@ class RoughForm(WeakForm):
             )
             totals[str(component)] += share * reach * (not component.is_independent)
         first, *others = sorted(totals, key=lambda name: -totals[name])
-        return [first, *(name for name in others if totals[name] > TUNING.also_named)] * (totals[first] > TUNING.named)
+        if not totals[first] > TUNING.named:
+            return []
+        return [first, *(name for name in others if totals[name] > TUNING.also_named)]
 
     def _gains(self, evidence: Evidence) -> Tensor:
         """What each further term would gain, as (equations, columns)."""
         assert evidence.quadratic is not None
         allowed = self.choices.allowed
-        own = torch.zeros_like(evidence.coefficients).masked_scatter(
+        found = torch.zeros_like(evidence.coefficients).masked_scatter(
             allowed, gains(evidence.quadratic, evidence.mask[allowed])
         )
-        return own if self.choices.shares is None else own * (self.choices.shares == 1)
+        return found if self.choices.shares is None else found * (self.choices.shares == 1)
 
-    def _pushed(self, evidence: Evidence) -> Tensor:
-        """For each equation, the share of its left-hand side's slow modes that the fitted field leaves to a push."""
+    def _process_share(self, evidence: Evidence) -> Tensor:
+        """For each equation, the share of its left-hand side's slow modes that the fit leaves to process noise."""
         sums = torch.zeros(2, len(evidence.mask), dtype=torch.float64)
         mix = self.choices.base - evidence.coefficients
-        for window, factor, own in zip(self.windows, evidence.fit.factors, self.observed, strict=True):
-            multipliers = factor.returned(factor.whitened(self.residuals(window, own, evidence.coefficients)))
-            push = window.layout.shaped(multipliers @ (window.pushes + window.pushes.tril(-1).T))[0]
-            terms = torch.tensordot((self.choices.base - mix).to(own.device), own, 1)
+        for window, factor, observed in zip(self.windows, evidence.fit.factors, self.observed, strict=True):
+            multipliers = factor.returned(factor.whitened(self.residuals(window, observed, evidence.coefficients)))
+            process = window.layout.shaped(
+                multipliers @ (window.process_covariance + window.process_covariance.tril(-1).T)
+            )[0]
+            terms = torch.tensordot((self.choices.base - mix).to(observed.device), observed, 1)
             sums += torch.stack(
-                [along(window.smoothing, part.contiguous()).flatten(1).square().sum(1) for part in (push, push + terms)]
+                [
+                    along(window.smoothing, part.contiguous()).flatten(1).square().sum(1)
+                    for part in (process, process + terms)
+                ]
             ).cpu()
         return (sums[0] / sums[1].clamp(min=1e-300)).clamp(max=1)
 
@@ -172,14 +183,14 @@ class RoughForm(WeakForm):
         """
         used = (evidence.mask | (self.choices.base != 0)).any(0)
         rows, places = [], []
-        for number, (window, field, factor, own) in enumerate(
+        for number, (window, field, factor, observed) in enumerate(
             zip(self.windows, *evidence.fit[:2], self.observed, strict=True)
         ):
             regressors = spread(window, window.columns(field, self.integrands.subset(used)), evidence.mask[:, used])
             root = factor.diagonal[0][0]
             sizes = root.square().sum(1).sqrt()
             values, vectors = torch.linalg.eigh((root / sizes[:, None]) @ (root / sizes[:, None]).T)
-            both = torch.cat([self.residuals(window, own, evidence.coefficients), regressors]) / sizes
+            both = torch.cat([self.residuals(window, observed, evidence.coefficients), regressors]) / sizes
             rows.append((both @ vectors * values.clamp(min=1e-14).rsqrt() @ vectors.T).cpu())
             grid = torch.stack(
                 torch.meshgrid([(torch.arange(n) + 0.5) / n for n in window.layout.counts], indexing="ij")
@@ -188,4 +199,4 @@ class RoughForm(WeakForm):
             places.append(window.layout.flattened(grid[:, None].expand(-1, len(evidence.mask), *grid.shape[1:])))
         whole, slabs = torch.cat(rows, dim=1), (torch.cat(places, dim=1) * TUNING.slabs).long()
         parts = [[whole[:, along == slab] for slab in range(TUNING.slabs)] for along in slabs]
-        return torch.stack([torch.stack([own @ own.T for own in row]) for row in parts])
+        return torch.stack([torch.stack([block @ block.T for block in row]) for row in parts])

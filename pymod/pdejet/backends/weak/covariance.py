@@ -55,7 +55,7 @@ class ResidualLayout:
         self.places = torch.from_numpy(sum(np.ix_(*places))).flatten().to(axes[0].points.device)
 
     def flattened(self, residuals: Tensor) -> Tensor:
-        """From (rows, equations, *counts)."""
+        """The residuals as rows in this order, from (rows, equations, *counts)."""
         return residuals.movedim(2 + self.lead, 1).reshape(len(residuals), self.total)
 
     def shaped(self, flat: Tensor) -> Tensor:
@@ -114,7 +114,7 @@ def _reversed(values: Tensor) -> Tensor:
 
 
 class Factor:
-    """L, for a band of `ResidualLayout`. All vectors are rows."""
+    """The Cholesky factor L of a band of `ResidualLayout`. All vectors are rows."""
 
     def __init__(self, band: Tensor) -> None:
         self.size = size = band.shape[1] // 2
@@ -129,7 +129,7 @@ class Factor:
             self.diagonal.append(ops.cholesky(block[None].contiguous(), ridge))
 
     def whitened(self, rows: Tensor) -> Tensor:
-        """L⁻¹ times each."""
+        """L⁻¹ times each row."""
         parts: list[Tensor] = []
         for k, block in enumerate(rows.split(self.size, dim=1)):
             block = torch.addmm(block, parts[-1], self.below[k - 1].T, alpha=-1) if k else block
@@ -137,7 +137,7 @@ class Factor:
         return torch.cat(parts, dim=1)
 
     def returned(self, rows: Tensor) -> Tensor:
-        """L⁻ᵀ times each."""
+        """L⁻ᵀ times each row."""
         parts: list[Tensor] = []
         for k, block in reversed(list(enumerate(rows.split(self.size, dim=1)))):
             block = torch.addmm(block, parts[0], self.below[k], alpha=-1) if parts else block
@@ -145,7 +145,7 @@ class Factor:
         return torch.cat(parts, dim=1)
 
     def transposed(self, rows: Tensor) -> Tensor:
-        """Lᵀ times each."""
+        """Lᵀ times each row."""
         blocks = rows.split(self.size, dim=1)
         parts = [block @ factor[0] for block, factor in zip(blocks, self.diagonal, strict=True)]
         for part, block, below in zip(parts, blocks[1:], self.below, strict=False):

@@ -76,6 +76,6 @@ def filled(lattice: Lattice, values: np.ndarray, empty: np.ndarray, modes: Modes
 
 
 def _side(weights: np.ndarray, samples: float) -> tuple[int, ...]:
-    """Of a box that holds about so many samples of a field. It is odd, so that the box has a centre."""
+    """The shape of a box that holds about so many samples of a field. Its sides are odd, so that it has a centre."""
     side = (samples * weights.size / np.count_nonzero(weights)) ** (1 / (weights.ndim - 1))
     return 1, *[2 * math.ceil(side / 2 - 0.5) + 1] * (weights.ndim - 1)

@@ -1,9 +1,9 @@
 """Errors that are not independent noise: one model for instruments, and for physics beyond the equation.
 
-An error is a sum of components. Each is a stationary random field, so it is a variance for each mode; it may be
-added to a field, multiply it, or push an equation as a force. A sensor's offset is the additive component that is
-constant in time and white in space, and flicker is the multiplying one that is the other way round. Their levels are
-estimated from the weak residuals by restricted maximum likelihood, which sets most of them to nothing.
+An error is a sum of variance components. Each is a stationary random field, so it is a variance for each mode; it may
+be added to a field, multiply it, or enter an equation as process noise. A sensor's offset is the additive component
+that is constant in time and white in space, and flicker is the multiplying one that is the other way round. Their
+levels are estimated from the weak residuals by restricted maximum likelihood, which sets most of them to zero.
 """
 
 from __future__ import annotations
@@ -29,25 +29,25 @@ BY_POSITION = "for each position"  # ends the name of an error that is constant 
 NEGLIGIBLE = 1e-4  # of a component's largest variance
 
 
-class Source(NamedTuple):
+class ErrorSource(NamedTuple):
     """Where an error enters."""
 
-    is_force: bool
+    is_process_noise: bool
     number: int  # of the equation, or of the field
     factor: int | None = None  # the field that it multiplies
 
 
 class Component(NamedTuple):
-    source: Source
+    source: ErrorSource
     time: float  # bandwidths, as shares of the modes that the tests see
     space: float
 
     @property
     def is_independent(self) -> bool:
-        return not self.source.is_force and self.time == self.space == WHITE
+        return not self.source.is_process_noise and self.time == self.space == WHITE
 
     def __str__(self) -> str:
-        if self.source.is_force:
+        if self.source.is_process_noise:
             return "a push that the equation lacks"
         if self.is_independent:
             return "independent noise"
@@ -63,19 +63,19 @@ def components(fields: int, lhs_fields: Sequence[int], has_space: bool) -> list[
     found = []
     for f in range(fields):
         found += [
-            Component(Source(False, f), *pair)
+            Component(ErrorSource(False, f), *pair)
             for pair in (*(product(widths, widths) if has_space else even), *calibration)
         ]
-        found += [Component(Source(False, f, f), *pair) for pair in (even[0], *calibration)]
+        found += [Component(ErrorSource(False, f, f), *pair) for pair in (even[0], *calibration)]
     for e, f in enumerate(lhs_fields):
-        found += [Component(Source(True, e, factor), *pair) for factor in (None, f) for pair in even]
+        found += [Component(ErrorSource(True, e, factor), *pair) for factor in (None, f) for pair in even]
     return found
 
 
 class Loaded(Factor):
     """A dense factor, and the `loadings` (residuals, modes) of each source in the instrument."""
 
-    def __init__(self, covariance: Tensor, loadings: dict[Source, Tensor]) -> None:
+    def __init__(self, covariance: Tensor, loadings: dict[ErrorSource, Tensor]) -> None:
         super().__init__(torch.nn.functional.pad(covariance, (len(covariance), 0)))
         self.loadings = loadings
 
@@ -84,12 +84,12 @@ class RoughWindow(Window):
     """A window with a model of its errors. Its tests are few, so its covariance is dense.
 
     signal (fields, *points): what errors multiply. It must obey the equation: a gain on the samples themselves would
-    account for any residual. variances: of each mode of each source in the instrument. pushes: the forces' covariance.
+    account for any residual. variances: of each mode of each source in the instrument.
     """
 
     signal: Tensor
-    variances: dict[Source, Tensor]
-    pushes: Tensor
+    variances: dict[ErrorSource, Tensor]
+    process_covariance: Tensor
 
     def with_signal(self, field: Tensor) -> RoughWindow:
         other = copy(self)
@@ -97,9 +97,12 @@ class RoughWindow(Window):
         return other
 
     def under(self, components: Sequence[Component], levels: Tensor, covariances: Tensor) -> RoughWindow:
-        other, forces = copy(self), levels.new_tensor([component.source.is_force for component in components])
-        other.variances, other.pushes = {}, torch.tensordot(levels * forces, covariances, 1)
-        for component, level in zip(components, (levels * (1 - forces)).tolist(), strict=True):
+        other, is_process = (
+            copy(self),
+            levels.new_tensor([component.source.is_process_noise for component in components]),
+        )
+        other.variances, other.process_covariance = {}, torch.tensordot(levels * is_process, covariances, 1)
+        for component, level in zip(components, (levels * (1 - is_process)).tolist(), strict=True):
             if level:
                 before = other.variances.get(component.source, 0)
                 other.variances[component.source] = before + level * self.spectrum(component)
@@ -117,11 +120,11 @@ class RoughWindow(Window):
             shapes.append((1 + (axis.modes()[1] / width).square() / TUNING.rolloff) ** -TUNING.rolloff)
         return reduce(torch.kron, shapes)
 
-    def loadings(self, adjoint: Adjoint, source: Source) -> Tensor:
+    def loadings(self, adjoint: Adjoint, source: ErrorSource) -> Tensor:
         """How each mode of a source moves each residual."""
         counts, ones = self.layout.counts, self.measured.new_ones(self.shape)
         parts: list[tuple[tuple[int, Order], Tensor]] = [((source.number, (0,) * len(counts)), ones)]
-        if not source.is_force:
+        if not source.is_process_noise:
             parts = [(key, by_field[source.number]) for key, by_field in adjoint.items() if source.number in by_field]
         (first, *others), (modes, *more) = self.axes, self._modes
         sizes = [basis.shape[1] for basis in self._modes]
@@ -144,13 +147,15 @@ class RoughWindow(Window):
         return total.movedim(1 + self.layout.lead, 0).reshape(self.layout.total, -1)
 
     def factor(self, adjoint: Adjoint) -> Loaded:
-        """A residual that touches a hole gets no say."""
+        """The factor of the residuals' covariance. A residual that touches a hole gets no weight."""
         loadings = {source: self.loadings(adjoint, source) for source in self.variances}
-        covariance = sum((_square(loading, self.variances[s]) for s, loading in loadings.items()), self.pushes)
+        covariance = sum(
+            (_square(loading, self.variances[s]) for s, loading in loadings.items()), self.process_covariance
+        )
         return Loaded(covariance + (covariance.diagonal() * ~self.seen / NEGLIGIBLE**2).diag(), loadings)
 
     def corrected(self, adjoint: Adjoint, factor: Factor, residuals: Tensor) -> Tensor:
-        """A force is part of what happened, so only the instrument's share of the residuals is taken out."""
+        """Process noise is part of what happened, so only the instrument's share of the residuals is taken out."""
         assert isinstance(factor, Loaded)
         multipliers, errors = factor.returned(residuals)[0], torch.zeros_like(self.doubt)
         for source, loadings in factor.loadings.items():
@@ -161,9 +166,9 @@ class RoughWindow(Window):
         return self.measured - self._refitted(errors)
 
     def covariances(self, adjoint: Adjoint, components: Sequence[Component]) -> Tensor:
-        """Of each component at level 1, as lower triangles.
+        """The covariance of each component at level 1, as lower triangles.
 
-        One that the equation is blind to, as `u_t = 1` is to offsets, gets none: its level would be fitted to rounding.
+        A component that the equation is blind to, as `u_t = 1` is to offsets, gets 0, or its level would fit rounding.
         """
         loadings = {source: self.loadings(adjoint, source) for source in {c.source for c in components}}
         reach = {source: loading.square().sum(0) for source, loading in loadings.items()}

@@ -44,13 +44,13 @@ class Integrands:
         self.plain_fluxes = _part(self.fluxes, self.plain)
 
     def subset(self, used: Tensor) -> Integrands:
-        """Of the columns in a mask, from as few jets as they need."""
+        """The integrands of the columns in a mask, from as few jets as they need."""
         if (indices := tuple(used.nonzero()[:, 0].tolist())) not in self._subsets:
             self._subsets[indices] = Integrands(_part(self._columns, used), self.device)
         return self._subsets[indices].at(self.fluxes.values)
 
     def at(self, values: Mapping[str, float]) -> Integrands:
-        """With these values of the unknowns."""
+        """The integrands at these values of the unknowns."""
         if values == self.fluxes.values:
             return self
         other = copy(self)
@@ -78,10 +78,10 @@ def values(fluxes: Columns, jets: Tensor, points: Tensor) -> Tensor:
 
 
 def unbiased(fluxes: Columns, jets: Tensor, points: Tensor, directions: Sequence[Tensor], sizes: Tensor) -> Tensor:
-    """The same without the bias from noise: each field's `sizes` times each of `directions` (channels, points).
+    """`values` without the bias from noise, which is each field's `sizes` times each of `directions`.
 
-    That is half the second difference along each. For products of up to three factors it is exact, and gives Hermite
-    polynomials.
+    The directions are (channels, points), and the bias is half the second difference along each. For products of up to
+    three factors that is exact, and gives Hermite polynomials.
     """
 
     def both(at: slice, f: int, direction: Tensor) -> Tensor:
@@ -112,5 +112,5 @@ def _is_plain(term: Term) -> bool:
     """Whether it has no derivative in it, and is neither constant nor one of the fields."""
     factors = list(leaves(term))
     is_field = len(term) == 1 and all(isinstance(factor, Derivative) and power == 1 for factor, power in term)
-    rough = any(isinstance(leaf, Custom) or (isinstance(leaf, Derivative) and leaf.axes) for leaf in factors)
-    return any(isinstance(leaf, Derivative) for leaf in factors) and not (rough or is_field)
+    has_derivative = any(isinstance(leaf, Custom) or (isinstance(leaf, Derivative) and leaf.axes) for leaf in factors)
+    return any(isinstance(leaf, Derivative) for leaf in factors) and not (has_derivative or is_field)

@@ -52,7 +52,7 @@ class Needs:
         """The spline's pieces, and the test cells.
 
         The tests resolve the strong modes if the work allows, and the spline resolves those and the visible ones.
-        Rough errors are estimated from the residuals themselves, so they need all the tests that they can get.
+        Correlated errors are estimated from the residuals themselves, so they need as many tests as possible.
         """
         fewest, finest = self.fewest_cells, np.minimum(shape, TUNING.pieces_per_mode * TUNING.most_pieces)
         most = np.minimum((shape - 1) / TUNING.samples_per_cell, finest / min(TUNING.pieces_per_cell))

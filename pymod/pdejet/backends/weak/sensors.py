@@ -15,7 +15,7 @@ ORDER = 4  # of the differences between sensors, which leave little of a field t
 
 
 def odd_sensors(values: np.ndarray) -> dict[tuple[int, ...], float]:
-    """Of one field (frames, *positions): the few positions that stand out from their neighbours, and by how much.
+    """The few positions of one field (frames, *positions) that stand out from their neighbours, and by how much.
 
     They are picked one at a time, and their offsets are those that leave the mean in time smoothest. An offset must
     also come back from each part of the record, which the field's own detail seldom does.
@@ -42,7 +42,7 @@ def odd_sensors(values: np.ndarray) -> dict[tuple[int, ...], float]:
 
 
 def remarks(names: Names, lattices: Sequence[Lattice]) -> Iterator[str]:
-    """A sentence for each, in the data's own units."""
+    """A sentence for each odd sensor, in the data's own units."""
     for number, lattice in enumerate(lattices, 1):
         for field, values in zip(names.fields, lattice.values, strict=True):
             for index, offset in odd_sensors(values).items():

@@ -33,8 +33,8 @@ from pdejet.tuning import TUNING
 PROBED_VALUES = 2_000_000  # probes times quadrature points, which take about 20 ms
 
 
-class Fit(NamedTuple):
-    """`Evidence.fit`: each window's field and factor. The opening has no factors."""
+class WeakFit(NamedTuple):
+    """`Evidence.fit`: each window's field and factor. The full-model fit has no factors."""
 
     fields: Sequence[Tensor]
     factors: Sequence[Factor] = ()
@@ -48,7 +48,7 @@ class WeakForm:
         self, choices: Choices, windows: Sequence[Window], integrands: Integrands, count: int, tick: Callable[[], None]
     ) -> None:
         self.choices, self.windows, self.integrands, self.tick = choices, windows, integrands, tick
-        self.count, self.effort = count, TUNING.scout_work  # Its linearisations serve as well as scouts would.
+        self.count, self.effort = count, TUNING.scout_work  # Its linearisations serve as well as trial fits.
         self.patience, self.rounds = TUNING.weak_patience, TUNING.weak_rounds
         self.most_probes = PROBED_VALUES // sum(math.prod(window.shape) for window in windows)
         self.residual_count = sum(window.layout.total for window in windows)
@@ -63,18 +63,18 @@ class WeakForm:
         other, old, new = copy(self), self.integrands.fluxes.values, problem.columns.values
         other.choices, other.integrands = Choices.of(problem), self.integrands.at(new)
         if (
-            moved := torch.tensor([any(old[name] != new[name] for name in own) for own in problem.columns.unknowns])
+            moved := torch.tensor([any(old[name] != new[name] for name in names) for names in problem.columns.unknowns])
         ).any():
             integrands, at = other.integrands.subset(moved), moved.nonzero()[:, 0].to(self.observed[0].device)
             other.observed = [
-                own.index_copy(0, at, w.observed(integrands))
-                for w, own in zip(self.windows, self.observed, strict=True)
+                observed.index_copy(0, at, w.observed(integrands))
+                for w, observed in zip(self.windows, self.observed, strict=True)
             ]
             other.gram = _slow_gram(self.windows, other.observed)
         return other
 
     def _opened(self) -> Evidence:
-        """Plain least squares on the slow modes. What it leaves sets the scale of the cost, and counts as a pattern."""
+        """Fit the slow modes by plain least squares. The residual sets the cost's scale, and counts as lack of fit."""
         if not self.gram.isfinite().all():
             raise FloatingPointError("A term is not finite on the smoothed samples.")
         choices, share = self.choices, self.residual_count / len(self.choices.base)
@@ -82,11 +82,11 @@ class WeakForm:
         mix = choices.base - (coefficients := equation.solve(self.gram))
         left = (mix @ self.gram * mix).sum(1) + TUNING.noise_floor**2 / equation.stiffness
         quadratic = replace(equation, stiffness=share / left).quadratic(self.gram, coefficients, choices.allowed)
-        cost, fit = TUNING.opening_cost * self.residual_count, Fit([window.measured for window in self.windows])
+        cost, fit = TUNING.opening_cost * self.residual_count, WeakFit([window.measured for window in self.windows])
         return Evidence(choices.allowed, coefficients, cost, gram=self.gram, quadratic=quadratic, fit=fit)
 
     def plain(self, mask: Tensor) -> Evidence:
-        """Those terms by plain least squares, as a start."""
+        """Fit these terms by plain least squares, as a start."""
         coefficients = regression(self.choices, self.gram, mask).solve(self.gram)
         return replace(self.opening, mask=mask, coefficients=coefficients, quadratic=None)
 
@@ -119,13 +119,15 @@ class WeakForm:
         assert winner.quadratic is not None
         scale = max((winner.cost - winner.extra) / self.residual_count, 1)
         covariance = scale * self.choices.ties.inverse(winner.quadratic.hessian[active][:, active], winner.mask)
-        # With no noise to hide a pattern, the slow modes add only errors as small as a numerical scheme's.
-        pattern = max(self.pattern(winner), 0 if self.is_clean else self._slow_pattern(winner))
-        left, whole = ((own @ self.gram * own).sum(1) for own in (mix, self.choices.base))
-        size = (pattern / self.residual_count * float(np.mean([window.sample_noise for window in self.windows]))) ** 0.5
+        # With no noise to hide a lack of fit, the slow modes add only errors as small as a numerical scheme's.
+        lack_of_fit = max(self.pattern(winner), 0 if self.is_clean else self._slow_lack_of_fit(winner))
+        left, whole = ((weights @ self.gram * weights).sum(1) for weights in (mix, self.choices.base))
+        size = (
+            lack_of_fit / self.residual_count * float(np.mean([window.sample_noise for window in self.windows]))
+        ) ** 0.5
         residuals = (left / whole.clamp(min=1e-300)).clamp(min=0).sqrt()
         return Estimate(
-            winner, covariance, self.residual_count, residuals, 0, pattern, size, stalled=not winner.fit.settled
+            winner, covariance, self.residual_count, residuals, 0, lack_of_fit, size, stalled=not winner.fit.settled
         )
 
     def scores(self, evidence: Evidence, probes: Probes) -> tuple[Quadratic, Tensor]:
@@ -138,16 +140,19 @@ class WeakForm:
         quadratic = Quadratic(_products(regressors, regressors).cpu(), _products(regressors, residuals)[:, 0].cpu())
         return quadratic, _slow_gram(self.windows, columns)
 
-    def _slow_pattern(self, evidence: Evidence) -> float:
-        """The same test on the slowest modes alone. Missing physics lies there, and the rest would hide it."""
+    def _slow_lack_of_fit(self, evidence: Evidence) -> float:
+        """The lack of fit of the slowest modes alone. Missing physics lies there, and the rest would hide it."""
         total, count = 0.0, 0
-        for window, factor, own in zip(self.windows, evidence.fit.factors, self.observed, strict=True):
+        for window, factor, observed in zip(self.windows, evidence.fit.factors, self.observed, strict=True):
             each = round(TUNING.slow_modes ** (1 / len(window.axes)))
-            modes = torch.eye(window.layout.equations, dtype=own.dtype, device=own.device)
+            modes = torch.eye(window.layout.equations, dtype=observed.dtype, device=observed.device)
             for matrix in window.smoothing:
                 modes = torch.kron(modes, matrix[:each].contiguous())
             modes = window.layout.flattened(modes.view(len(modes), -1, *window.layout.counts))
-            roots, residuals = factor.transposed(modes), modes @ self.residuals(window, own, evidence.coefficients)[0]
+            roots, residuals = (
+                factor.transposed(modes),
+                modes @ self.residuals(window, observed, evidence.coefficients)[0],
+            )
             total += float(residuals @ torch.linalg.solve(definite(roots @ roots.T), residuals))
             count += len(modes)
         return _beyond_chance(total, count)
@@ -166,14 +171,16 @@ class WeakForm:
             mix = (self.choices.base - coefficients)[:, used]
             adjoints = [window.adjoint(field, integrands, mix) for window, field in zip(windows, fields, strict=True)]
             factors = [window.factor(adjoint) for window, adjoint in zip(windows, adjoints, strict=True)]
-            # The residual, and then what each coefficient takes from it.
+            # The first row is the residual, and the others are what each coefficient takes from it.
             rows = [
-                factor.whitened(torch.cat([self.residuals(window, own, coefficients), spread(window, own, mask)]))
-                for window, factor, own in zip(windows, factors, self.observed, strict=True)
+                factor.whitened(
+                    torch.cat([self.residuals(window, observed, coefficients), spread(window, observed, mask)])
+                )
+                for window, factor, observed in zip(windows, factors, self.observed, strict=True)
             ]
             step = rows[0].new_zeros(len(rows[0]) - 1)
-            for _ in range(1 + (not done)):  # The first coefficients are too rough to correct a field with.
-                residuals = [own[:1] - step @ own[1:] for own in rows]
+            for _ in range(1 + (not done)):  # The first coefficients are too crude to correct a field with.
+                residuals = [block[:1] - step @ block[1:] for block in rows]
                 fields = [
                     w.corrected(a, f, r) for w, a, f, r in zip(windows, adjoints, factors, residuals, strict=True)
                 ]
@@ -182,13 +189,15 @@ class WeakForm:
                 quadratic = Quadratic(both[:, 1:].cpu(), (both[:, 0] - both[:, 1:] @ step).cpu())
                 now = coefficients + torch.zeros_like(coefficients).masked_scatter(mask, step.cpu())
                 step = step + self.choices.ties.solve(quadratic, now, mask).to(step.device)
-            residuals = [own[:1] - step @ own[1:] for own in rows]
+            residuals = [block[:1] - step @ block[1:] for block in rows]
             misfit, moved = float(_products(residuals, residuals)), float(step @ hessian @ step)
             if not math.isfinite(misfit + moved):
                 raise FloatingPointError("The weak residuals' covariance is singular, or a term is not finite.")
             coefficients = coefficients + torch.zeros_like(coefficients).masked_scatter(mask, step.cpu())
             costs = (0.0, misfit) if self.is_clean else (misfit, 0.0)
-            evidence = Evidence(mask, coefficients, *costs, gram=self.gram, blur=self.blur, fit=Fit(fields, factors))
+            evidence = Evidence(
+                mask, coefficients, *costs, gram=self.gram, blur=self.blur, fit=WeakFit(fields, factors)
+            )
             if misfit > bound + self.blur + min(TUNING.hope * moved, misfit / 2) * (not done):
                 return evidence
             settled = done > 0 and moved < TUNING.settled_step
@@ -198,7 +207,7 @@ class WeakForm:
         integrands = self.integrands if offered.all() else self.integrands.subset(offered)
         regressors = self._regressors(fields, factors, integrands, self.choices.allowed[:, offered])
         quadratic = Quadratic(_products(regressors, regressors).cpu(), _products(regressors, residuals)[:, 0].cpu())
-        return replace(evidence, quadratic=quadratic, fit=Fit(fields, factors, settled))
+        return replace(evidence, quadratic=quadratic, fit=WeakFit(fields, factors, settled))
 
     def _regressors(
         self, fields: Sequence[Tensor], factors: Sequence[Factor], integrands: Integrands, mask: Tensor
@@ -216,13 +225,13 @@ def products(windows: Sequence[Window], integrands: Integrands, columns: Columns
 
 
 def _slow_gram(windows: Sequence[Window], integrals: Sequence[Tensor]) -> Tensor:
-    slow = [along(window.smoothing, own).flatten(1) for window, own in zip(windows, integrals, strict=True)]
+    slow = [along(window.smoothing, columns).flatten(1) for window, columns in zip(windows, integrals, strict=True)]
     return _products(slow, slow).cpu()
 
 
 def _products(left: Sequence[Tensor], right: Sequence[Tensor]) -> Tensor:
-    """Of rows, summed over the windows."""
-    return torch.stack([own @ other.T for own, other in zip(left, right, strict=True)]).sum(0)
+    """The products of the rows on the left with those on the right, summed over the windows."""
+    return torch.stack([rows @ other.T for rows, other in zip(left, right, strict=True)]).sum(0)
 
 
 def spread(window: Window, columns: Tensor, mask: Tensor) -> Tensor:

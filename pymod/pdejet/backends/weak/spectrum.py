@@ -32,7 +32,7 @@ class Modes:
         self.even = [axis for axis in range(1, len(axes) + 1) if axis not in self.matrices]
 
     def __call__(self, values: np.ndarray, inverse: bool = False) -> np.ndarray:
-        """Of (fields, *shape)."""
+        """The modes of values (fields, *shape), or the values of modes."""
         for axis, matrix in self.matrices.items():
             turned = torch.from_numpy(values).movedim(axis, -1) @ torch.from_numpy(matrix.T if inverse else matrix)
             values = turned.movedim(-1, axis).numpy()
@@ -40,7 +40,7 @@ class Modes:
 
 
 def noise_variances(power: np.ndarray) -> np.ndarray:
-    """For each field, from the modes that are fast along every axis. The median keeps a sharp feature's few out."""
+    """Each field's noise, from the modes that are fast along every axis. The median ignores a sharp feature."""
     corner = power[(slice(None), *(slice(n // 2, None) for n in power.shape[1:]))].reshape(len(power), -1)
     return np.minimum(corner.mean(1), TUNING.mean_over_median * np.median(corner, axis=1) / CHI_SQUARE_MEDIAN)
 
@@ -56,7 +56,7 @@ class Spectrum:
 
     @staticmethod
     def of(coefficients: np.ndarray) -> Spectrum:
-        """From the modes of fields that are about 1 in size."""
+        """The spectrum of these modes, of fields that are about 1 in size."""
         power = np.square(coefficients)
         variances = noise_variances(power)
         floors = np.maximum(variances, TUNING.resolved**2)

@@ -24,7 +24,7 @@ SAME_PLACE = 1e-3  # of a step, to which two axes must agree to count as one
 
 
 def windows(lattice: Lattice, needs: Needs, most: int) -> list[Window]:
-    """At most so many, evenly spread. None if the lattice is too coarse or too sparse for the weak form."""
+    """At most `most` windows, evenly spread; none if the lattice is too coarse or too sparse for the weak form."""
     boxes = list(product(*map(_stretches, lattice.axes)))
     if len(boxes) > 1:
         share = max(most // len(boxes), 1)
@@ -43,16 +43,16 @@ def windows(lattice: Lattice, needs: Needs, most: int) -> list[Window]:
         cuts = [pairwise(np.linspace(0, size, n + 1).astype(int)) for size, n in zip(lattice.shape, tiles, strict=True)]
         boxes = [tuple(slice(*ends) for ends in box) for box in product(*cuts)]
         cut = [(lattice[box], None if hidden is None else hidden[:, *box]) for box in _spread(boxes, most)]
-        parts = [(part, own) for part, unseen in cut if (own := _whole(part, unseen, needs))]
+        parts = [(part, tile) for part, unseen in cut if (tile := _whole(part, unseen, needs))]
     if not parts:
         return []
     # With one resolution for all, tiles of one size can share their axes.
-    bands = np.max([(own.spectrum.visible, own.spectrum.strong, own.spectrum.typical) for _, own in parts], axis=0)
+    bands = np.max([(tile.spectrum.visible, tile.spectrum.strong, tile.spectrum.typical) for _, tile in parts], axis=0)
     common, axes = Spectrum(whole.spectrum.variances, *bands), Axes(replace(needs, windows=len(parts)))
     kind, modes, found = RoughWindow if needs.is_rough else Window, TUNING.smoothing_mode * common.typical, []
-    for part, own in parts:
-        along, samples = axes.of(part, common), torch.from_numpy(own.values).to(needs.device)
-        found.append(kind(along, samples, Noise.of(part, own, along, needs.is_even), modes, needs.equations))
+    for part, tile in parts:
+        along, samples = axes.of(part, common), torch.from_numpy(tile.values).to(needs.device)
+        found.append(kind(along, samples, Noise.of(part, tile, along, needs.is_even), modes, needs.equations))
     return [window for window in found if not needs.is_rough or window.seen.any()]
 
 
@@ -67,7 +67,7 @@ class Axes:
         needs, frame = self.needs, self.needs.scale
         counts = np.column_stack([*needs.resolution(np.array(lattice.shape), spectrum), needs.orders]).tolist()
         parts = zip(lattice.axes, lattice.blur, frame.centre, frame.half, counts, strict=True)
-        return [self._axis((x - centre) / half, blur / half**2, *own) for x, blur, centre, half, own in parts]
+        return [self._axis((x - centre) / half, blur / half**2, *sizes) for x, blur, centre, half, sizes in parts]
 
     def _axis(self, x: np.ndarray, blur: np.ndarray, pieces: int, cells: int, order: int) -> Axis:
         form, alike = np.r_[x - x[0], np.sqrt(blur)], self._made.setdefault((len(x), pieces, cells, order), [])
@@ -79,7 +79,7 @@ class Axes:
 
 
 def _stretches(x: np.ndarray) -> list[slice]:
-    """Of an otherwise even axis, between its gaps: a spline would swing freely across those."""
+    """The stretches between the gaps of an otherwise even axis. A spline would swing freely across a gap."""
     steps = np.diff(x)
     usual, high = np.quantile(steps, [0.5, TUNING.ungapped]) if len(steps) else (1, 1)
     gaps = np.flatnonzero((steps > TUNING.gap * usual) & (high < TUNING.gap * usual / 2)) + 1
@@ -91,7 +91,7 @@ def _spread(boxes: Sequence[tuple[slice, ...]], most: int) -> list[tuple[slice, 
 
 
 def _uncensored(lattice: Lattice) -> tuple[Lattice, np.ndarray | None]:
-    """And the cells that a limit of the instrument hides, if there are any."""
+    """The lattice with unbiased readings, and the cells that a limit of the instrument hides, if there are any."""
     if lattice.weights is not None or lattice.offsets is not None:
         return lattice, None
     values, hidden = map(np.stack, zip(*map(uncensored, lattice.values), strict=True))
@@ -99,7 +99,7 @@ def _uncensored(lattice: Lattice) -> tuple[Lattice, np.ndarray | None]:
 
 
 def _whole(lattice: Lattice, hidden: np.ndarray | None, needs: Needs) -> Whole | None:
-    """None if that cannot be done."""
+    """The lattice with a value in every cell, or None if it has too few samples for that."""
     measured, cells = np.isfinite(lattice.values), tuple(range(1, len(lattice.shape) + 1))
     if not (needs.has_room(lattice.shape).all() and measured.any(cells).all()):
         return None

@@ -45,7 +45,7 @@ class Noise(NamedTuple):
 
 
 def _local(whole: Whole, axes: Sequence[Axis], density: float) -> np.ndarray:
-    """The same for all cells, but where the fastest wiggles are clearly larger or smaller."""
+    """The noise's variance in each cell. All share one, except where the fastest wiggles are clearly different."""
     overall, cells = whole.spectrum.variances, tuple(range(1, len(axes) + 1))
     wiggles = whole.values.astype(np.float32) if overall.min() > TUNING.resolved**2 else whole.values
     for dim in cells:
@@ -62,7 +62,7 @@ def _local(whole: Whole, axes: Sequence[Axis], density: float) -> np.ndarray:
 
 
 def _cell_means(values: np.ndarray, axes: Sequence[Axis], margin: int) -> tuple[np.ndarray, np.ndarray]:
-    """Over each test cell, of values that lack so many samples at each end; and how many went into each."""
+    """The mean in each test cell, of values that lack `margin` samples at each end; and how many went into each."""
     counts = np.ones(())
     for dim, axis in enumerate(axes, 1):
         starts = np.clip(axis.edges[:-1].round().astype(int) - margin, 0, values.shape[dim] - 1)

@@ -64,7 +64,7 @@ class Window:
         return self._integrated(fluxes.nan_to_num_(0.0, 0.0, 0.0) if is_lenient else fluxes, integrands)
 
     def observed(self, integrands: Integrands) -> Tensor:
-        """Those of the samples, without the bias that noise puts into fluxes that are not linear.
+        """The integrals of the samples, without the bias that noise puts into fluxes that are not linear.
 
         A plain flux is taken of the samples and then smoothed, so it stays right across a shock.
         """
@@ -100,7 +100,7 @@ class Window:
         return total.view(-1, *self.layout.counts)
 
     def adjoint(self, field: Tensor, integrands: Integrands, mix: Tensor) -> Adjoint:
-        """Of the equations mix · columns, linearised at a field. Its derivatives move over by Leibniz's rule."""
+        """The adjoint of the equations mix · columns, linearised at a field. Derivatives move by Leibniz's rule."""
         found: dict[tuple[int, Order], dict[int, Tensor]] = defaultdict(dict)
         jets = self.jets(field, integrands)
         for (e, outer), slopes in integrands.slopes(jets, self._points, mix).items():
@@ -134,7 +134,7 @@ class Window:
                     adjoint[key][f + len(jets) * (h + 1)] = (-1) ** sum(key[1]) * change
 
     def factor(self, adjoint: Adjoint) -> Factor:
-        """Of the residuals' covariance."""
+        """The Cholesky factor of the residuals' covariance."""
         variances = list(self.doubt * _outer([axis.weights for axis in self.axes]))
         return Factor(self.layout.assembled(adjoint, variances * (len(variances) + 1)))
 

@@ -1,5 +1,5 @@
-"""Fit the unknowns of one equation: the source fits the coefficients under their ties, and the inner unknowns follow
-by Levenberg-Marquardt steps on what it says of the tangents."""
+"""Fit the unknowns of one equation. The source fits the coefficients under their parameterisation, and the nonlinear
+parameters follow by Levenberg-Marquardt steps on the coefficients of the tangents."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Fitter(Protocol):
 def refitted(
     source: Fitter, problem: Problem, origin: Evidence, solution: Solution, mask: Tensor, bound: float = math.inf
 ) -> Evidence:
-    """At the solution's inner unknowns, and from its coefficients."""
+    """Refit at the solution's nonlinear parameters, starting from its coefficients."""
     assert problem.form is not None
     form, problem = problem.form, problem.at(solution, mask, holds_inner=True)
     plain = mask & ~form.is_tangent
@@ -38,27 +38,27 @@ def refitted(
 def settled(
     source: Fitter, problem: Problem, origin: Evidence, start: Solution, mask: Tensor, bound: float = math.inf
 ) -> Evidence:
-    """Its quadratic is by the coefficients in the mask alone. None is left if it could not get below `bound`."""
+    """Fit the unknowns. The quadratic is by the masked coefficients alone, and None if `bound` was out of reach."""
     assert problem.form is not None
     form, problem = problem.form.under(mask), problem.narrowed(mask)
     best, trial, reach, tolerance = None, start, TUNING.first_reach, TUNING.unknown_gain
-    is_guess = (
-        False  # whether the best's cost rests on its quadratic far from the fit, and so must give way to the next
-    )
+    is_guess = False  # whether the best's cost was extrapolated far from its fit, so that the next fit replaces it
     for _ in range(TUNING.unknown_steps):
         limit = best.cost + TUNING.tie + best.blur if best and not is_guess else math.inf
         fit = refitted(source, problem, best or origin, trial, mask, limit).checked()
         if fit.quadratic:
-            own = Local(form, trial, mask, fit.coefficients, fit.quadratic)
-            solution, price = own.smoothed(own.minimum(trial, 0)[0] if form.shapes and not form.is_linear else trial)
-            solution, change = own.minimum(solution, 0)
+            near_fit = Local(form, trial, mask, fit.coefficients, fit.quadratic)
+            solution, price = near_fit.smoothed(
+                near_fit.minimum(trial, 0)[0] if form.shapes and not form.is_linear else trial
+            )
+            solution, change = near_fit.minimum(solution, 0)
             fit = replace(fit, solution=solution, extra=change + price)
         elif best is None:
             return fit
         # The first fit of functions was under another prior, and the data's own noise may have been estimated anew.
         if best is None or (fit.quadratic and (is_guess or fit.cost < best.cost + tolerance)):
             gain = abs(best.cost - fit.cost) if best else math.inf
-            best, local, extra, reach = fit, own, price, min(2 * reach, TUNING.first_reach)
+            best, local, extra, reach = fit, near_fit, price, min(2 * reach, TUNING.first_reach)
             distance = local.distance(solution)
             is_off, is_guess = distance > tolerance, distance > TUNING.doubtful and change < 0
         elif form.is_inner.any():

@@ -1,4 +1,4 @@
-"""A rough cost of the unknowns that takes no fit: least squares on the smoothed samples."""
+"""A quick estimate of the unknowns' cost that takes no fit: least squares on the smoothed samples."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pdejet.inference.evidence import Choices, Evidence
 from pdejet.inference.proposals import regression
-from pdejet.inference.unknowns.mimicry import undelayed
+from pdejet.inference.unknowns.collinearity import undelayed
 from pdejet.problem.columns import Columns
 from pdejet.problem.form import Solution
 from pdejet.problem.problem import Problem
@@ -47,7 +47,7 @@ class Frozen:
         )
 
     def left(self, start: Solution, mask: Tensor, is_tied: bool = False) -> float:
-        """The cost at the start's inner unknowns, with the best coefficients in the mask."""
+        """The cost at the start's nonlinear parameters, with the best coefficients in the mask."""
         problem = self.problem.at(start, self.problem.allowed, True) if is_tied else copy(self.problem)
         assert problem.form is not None
         problem.columns = problem.form.bound(start.values)

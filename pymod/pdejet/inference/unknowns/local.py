@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from pdejet.inference.unknowns.smoothness import eliminated, ridged, smoothest
-from pdejet.problem.form import Restricted, Solution
+from pdejet.problem.form import MaskedForm, Solution
 from pdejet.quadratic import ROUNDING, Quadratic
 from pdejet.tuning import TUNING
 
@@ -23,7 +23,7 @@ class Local:
     """
 
     def __init__(
-        self, form: Restricted, bound: Solution, allowed: Tensor, coefficients: Tensor, quadratic: Quadratic
+        self, form: MaskedForm, bound: Solution, allowed: Tensor, coefficients: Tensor, quadratic: Quadratic
     ) -> None:
         self.form, self.bound = form, bound.values[form.free]
         active, (hessian, descent) = form.mask[allowed].numpy(), (tensor.numpy() for tensor in quadratic)
@@ -52,7 +52,7 @@ class Local:
         return float(np.square(self._linearised(solution.values[self.form.free])[0] + self.target).sum())
 
     def smoothed(self, solution: Solution) -> tuple[Solution, float]:
-        """With each function's prior in turn at its most likely, and the price of those priors."""
+        """The solution with each function's prior in turn at its most likely, and the price of those priors."""
         form, variances, price = self.form, solution.variances.copy(), 0.0
         if not form.shapes:
             return solution, price
@@ -69,8 +69,8 @@ class Local:
 
     @np.errstate(all="ignore")  # A trial step may run off towards infinity.
     def minimum(self, start: Solution, reach: float) -> tuple[Solution, float]:
-        """Within the bounds. The inner unknowns stay at `bound` if `reach` is 0, and else within about half that share
-        of their size: a step of the whole share costs as much as the best linear step gains."""
+        """The minimum within the bounds. The nonlinear parameters stay at `bound` if `reach` is 0, and else within
+        about half that share of their size: a step of the whole share costs as much as the best linear step gains."""
         form, values = self.form, start.values[self.form.free]
         values = np.where(form.is_inner, self.bound, values).clip(form.low, form.high)
         moving, typical = ~form.is_inner | (reach > 0), form.typical
@@ -78,7 +78,7 @@ class Local:
         brakes = np.sqrt(form.damping(values))
 
         def at(scaled: np.ndarray) -> Expansion:
-            """Of the cost, with that of the step's length."""
+            """The expansion of the cost, with the penalty on the step's length."""
             values[moving] = scaled * typical[moving]
             (residuals, slopes), now = self._linearised(values), values / typical
             cost = residuals @ residuals + np.square(prior * now).sum() + np.square(brakes * (now - start_at)).sum()

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from pdejet.inference.evidence import Estimate, Evidence, Fitted
-from pdejet.inference.unknowns.mimicry import trades, undelayed
+from pdejet.inference.unknowns.collinearity import trades, undelayed
 from pdejet.inference.unknowns.starts import differences
-from pdejet.problem.form import Restricted
+from pdejet.problem.form import MaskedForm
 from pdejet.problem.problem import Problem
 from pdejet.quadratic import Ties
 from pdejet.tuning import TUNING
@@ -20,12 +20,12 @@ FAINT = 1e-5  # an unknown's part in such a direction that is only rounding
 
 
 def refitted_unknowns(problem: Problem, estimate: Estimate) -> Estimate:
-    """With what its coefficients and their covariance say of the unknowns, if the problem ties any to them."""
+    """The estimate with the unknowns that its coefficients imply, if those are functions of any."""
     return replace(estimate, unknowns=fitted(problem, estimate)) if isinstance(problem.ties, Ties) else estimate
 
 
 def fitted(problem: Problem, estimate: Estimate) -> Fitted:
-    """From the estimate of the coefficients, under the problem's ties."""
+    """The unknowns and their covariance, from the estimate of the coefficients and their parameterisation."""
     ties, solution, fit = problem.ties, problem.solution, estimate.evidence
     assert isinstance(ties, Ties)
     assert problem.form is not None
@@ -80,7 +80,7 @@ def _mattering(problem: Problem, ties: Ties, fit: Evidence) -> np.ndarray:
     return (effects / sides).amax(0).clamp(min=UNSEEN**-4).rsqrt().numpy()
 
 
-def _shares(form: Restricted, values: np.ndarray, covariance: np.ndarray, matters: np.ndarray) -> np.ndarray:
+def _shares(form: MaskedForm, values: np.ndarray, covariance: np.ndarray, matters: np.ndarray) -> np.ndarray:
     """Each standard error over the unknown's value, or, if that is small, over one at which it would matter."""
     known, errors = form.form.unknowns, np.sqrt(np.abs(covariance.diagonal()))
     is_nonlinear = form.is_inner | form.monomials.is_bent

@@ -44,7 +44,7 @@ def profiled(problem: Problem, evidence: Evidence, price: float) -> list[tuple[f
         variances, gain, prior_price = smoothest(bases[group], *reduced)
         return cost + gain + price * (len(rest) + 1), rest | {group: (variances, prior_price)}
 
-    # Spare terms can mimic a profile, so from a fit of a few terms only those are free.
+    # Spare terms can be collinear with a profile, so from a fit of a few terms only those are free.
     plain, free = place[(allowed & ~is_mode).numpy()], place[(evidence.mask & ~is_mode).numpy()]
     active = [g for g, (e, _, columns) in enumerate(form.groups) if evidence.mask[e, columns[0]]]
     level: list[tuple[float, Priors]] = [(without({}, free, free[:0])[2], {})]

@@ -34,12 +34,12 @@ class ShapedSearch(Search):
     def first_choice(self) -> Tensor:
         """Profiles are easily had where all terms have one, so plain terms go first unless they are far behind."""
         best, opening = super().first_choice(), self.source.opening
-        if not self.shaped.form.groups or self._pattern(opening):  # Its costs are then only a rough guide.
+        if not self.shaped.form.groups or self._pattern(opening):  # With a lack of fit, its costs are only a guide.
             return best
         scores = [(change + self._charge(self._key(mask)), mask) for change, mask in self.proposals(opening)]
         near = min(score for score, _ in scores) + TUNING.scout * self.price
         plain = [(score, mask) for score, mask in scores if score < near and not (mask & ~self.problem.is_shown).any()]
-        return min(plain, key=lambda own: own[0])[1] if plain else best
+        return min(plain, key=lambda item: item[0])[1] if plain else best
 
     def _proposals(self, evidence: Evidence) -> list[tuple[float, Tensor]]:
         """A tangent is proposed as a term is, since its unknown has a price of its own; but never without its term."""

@@ -55,7 +55,7 @@ class Shaped:
         fits = [best]
 
         def starts() -> Iterator[Solution]:
-            """In rounds, until the best fit has come back and leaves only noise."""
+            """Yield other starts in rounds, until the best fit has been found twice and leaves only noise."""
             for first in range(0, len(before.others), TUNING.hidden_starts):
                 yield from (start for _, start in before.others[first : first + TUNING.hidden_starts])
                 repeats = sum(fit.cost < best.cost + TUNING.tie for fit in fits if fit.quadratic)
@@ -115,7 +115,7 @@ class Shaped:
         return self.completed(self.at(winner).estimate(winner), winner)
 
     def completed(self, estimate: Estimate, winner: Evidence) -> Estimate:
-        """With what it says of the unknowns."""
+        """The estimate with the values and the covariance of the unknowns."""
         problem = self.problem.at(solution := winner.solution or self.start, winner.mask)
         estimate = replace(estimate, evidence=replace(estimate.evidence, solution=solution))
         if problem.ties is FREE:

@@ -26,7 +26,7 @@ from pdejet.tuning import TUNING
 
 
 def first(problem: Problem) -> Solution:
-    """The guesses, and else the typical sizes. Functions are constant."""
+    """The first start: the user's guesses, or else the typical sizes. Functions start as constants."""
     form = problem.form
     assert form is not None
     values, variances = form.typical.copy(), np.full(len(form.names), np.inf)
@@ -40,7 +40,7 @@ def first(problem: Problem) -> Solution:
 
 
 def draws(problem: Problem, count: int, seed: int, negatives: float = TUNING.negative_draws) -> list[Solution]:
-    """Evenly spread in the logarithm, around the first. The unknowns of single experiments are drawn alike."""
+    """The first start, and draws spread evenly in the logarithm around it. All experiments get the same draw."""
     form, start = problem.form, first(problem)
     assert form is not None
     known, is_drawn = form.unknowns, np.isinf(start.variances) & (form.is_inner | problem.is_stated)
@@ -60,14 +60,14 @@ def draws(problem: Problem, count: int, seed: int, negatives: float = TUNING.neg
     return [
         start,
         *(
-            start._replace(values=np.where(is_drawn, _within(form, *own), start.values))
-            for own in zip(values, share, strict=True)
+            start._replace(values=np.where(is_drawn, _within(form, *draw), start.values))
+            for draw in zip(values, share, strict=True)
         ),
     ]
 
 
 def _within(form: Form, values: np.ndarray, share: np.ndarray | float) -> np.ndarray:
-    """Those outside their bounds go to that share of the way between them, or are mirrored in a lone one."""
+    """Move values outside their bounds to that share of the way between them, or mirror them in a lone bound."""
     low, high, nearest = form.low, form.high, values.clip(form.low, form.high)
     with np.errstate(invalid="ignore"):
         inside = np.where(np.isfinite(high - low), low + share * (high - low), 2 * nearest - values)
@@ -75,7 +75,7 @@ def _within(form: Form, values: np.ndarray, share: np.ndarray | float) -> np.nda
 
 
 def started(problem: Problem, products: Callable[[Columns], Tensor], seed: int) -> Problem:
-    """At its most promising values, which have the next best as their `others`."""
+    """The problem at its most promising start, which has the next best starts as its `others`."""
     form, mask = problem.form, problem.allowed
     if form is None or problem.solution:
         return problem
@@ -83,11 +83,11 @@ def started(problem: Problem, products: Callable[[Columns], Tensor], seed: int) 
         start, *others = _for_hidden(problem, products(form.bound(first(problem).values)), seed)
         return problem.at(start._replace(others=tuple((0.0, other) for other in others)), mask)
     frozen, origin = Frozen(products, problem), Evidence(mask, problem.base, 0)
-    inner = len({_stem(name) for name in np.array(form.names)[form.is_inner]})
-    if not problem.is_stated and (not inner or form.unknowns.guess):
-        return problem.at(screened(problem, products, first(problem)) if inner else first(problem), mask)
-    if inner:
-        starts = _promising(frozen, min(TUNING.draws * inner, TUNING.most_draws), inner > 1, seed)
+    nonlinear = len({_stem(name) for name in np.array(form.names)[form.is_inner]})
+    if not problem.is_stated and (not nonlinear or form.unknowns.guess):
+        return problem.at(screened(problem, products, first(problem)) if nonlinear else first(problem), mask)
+    if nonlinear:
+        starts = _promising(frozen, min(TUNING.draws * nonlinear, TUNING.most_draws), nonlinear > 1, seed)
     else:
         starts = draws(problem, TUNING.followed_draws * (not form.under(mask).is_linear), seed)
 
@@ -111,7 +111,7 @@ def started(problem: Problem, products: Callable[[Columns], Tensor], seed: int) 
 
 
 def _for_hidden(problem: Stated, gram: Tensor, seed: int) -> list[Solution]:
-    """A hidden field leaves nothing to try the draws on. They are centred by how fast the measured fields change."""
+    """Starts for a problem with a hidden field. They cannot be tried, so they are centred by the measured rates."""
     form = problem.form
     assert form is not None
     assert problem.orders is not None
@@ -129,48 +129,53 @@ def _stem(name: str) -> str:
 
 
 def _promising(frozen: Frozen, count: int, crosses: bool, seed: int) -> list[Solution]:
-    """The first, and the draws whose inner unknowns leave least. If it `crosses`, the best are then tried again with
-    one unknown at a time drawn anew, since few draws have several right at once."""
+    """The first start, and the draws whose nonlinear parameters leave the least residual. If it `crosses`, the best are
+    then tried again with one unknown at a time drawn anew, since few draws have several right at once."""
     problem, form = frozen.problem, frozen.problem.form
     assert form is not None
     shown = problem.allowed & ~form.is_tangent & (problem.is_stated | problem.is_shown)
-    # Other ties would hold only near the right values of the outer unknowns.
+    # A nonlinear parameterisation would hold only near the right values of the outer unknowns.
     is_tied = problem.is_stated and form.under(problem.allowed).monomials.is_linear
     start, *drawn = draws(problem, count, seed)
     waves = tuple(name for name in form.unknowns.waves if name not in form.unknowns.guess)
     # The wave that is scanned first takes the highest peak, whether or not that is its own.
     orders = [waves, waves[::-1]][: 1 + (len({_stem(name) for name in waves}) > 1)]
     tuned = [_frequencies(frozen, start, order) for order in orders]
-    values = [np.where(np.isnan(own), draw.values, own) for draw, own in zip(drawn, cycle(tuned), strict=False)]
+    values = [
+        np.where(np.isnan(scanned), draw.values, scanned) for draw, scanned in zip(drawn, cycle(tuned), strict=False)
+    ]
 
     tried: dict[bytes, tuple[float, np.ndarray]] = {}
 
-    def note(own: np.ndarray) -> None:
-        if (key := own[form.is_inner].tobytes()) not in tried:
-            tried[key] = frozen.left(start._replace(values=own), shown, is_tied), own
+    def note(trial: np.ndarray) -> None:
+        if (key := trial[form.is_inner].tobytes()) not in tried:
+            tried[key] = frozen.left(start._replace(values=trial), shown, is_tied), trial
 
     def ranked() -> list[np.ndarray]:
-        return [own for _, own in sorted(tried.values(), key=itemgetter(0))]
+        return [trial for _, trial in sorted(tried.values(), key=itemgetter(0))]
 
-    for own in values[: (plain := count // (1 + crosses))]:
-        note(own)
+    for trial in values[: (plain := count // (1 + crosses))]:
+        note(trial)
     best, stems = _floors(form, ranked()), np.array([_stem(name) for name in form.names])
-    for stem, own in zip(cycle(dict.fromkeys(stems[form.is_inner & np.isnan(tuned[0])])), values[plain:], strict=False):
-        note(np.where(stems == stem, own, ranked()[0]))
+    for stem, trial in zip(
+        cycle(dict.fromkeys(stems[form.is_inner & np.isnan(tuned[0])])), values[plain:], strict=False
+    ):
+        note(np.where(stems == stem, trial, ranked()[0]))
     return [
-        start._replace(values=own) for own in (start.values, np.where(form.is_inner, ranked()[0], start.values), *best)
+        start._replace(values=trial)
+        for trial in (start.values, np.where(form.is_inner, ranked()[0], start.values), *best)
     ]
 
 
 def _floors(form: Form, ranked: list[np.ndarray]) -> list[np.ndarray]:
-    """Those of the draws, best first, that beat all their neighbours. The others would only slide down to them."""
+    """The draws, best first, that beat all their neighbours. The others would only slide down to them."""
     firsts = list({_stem(form.names[j]): j for j in np.flatnonzero(form.is_inner)[::-1]}.values())
     places = rankdata(np.array(ranked)[:, firsts], axis=0)
     nearest = cdist(places, places).argsort(1)[:, : 1 + 2 * TUNING.rivals_a_side * len(firsts)]
     floors = [i for i in range(len(ranked)) if nearest[i].min() >= i or len(ranked) <= nearest.shape[1]]
     # On a periodic record a lag has an equal valley every period, and the first is the likeliest.
     lags = [form.index[name] for name in sorted(form.unknowns.lags)]
-    shortest = sorted(floors, key=lambda i: ranked[i][lags].sum())[: TUNING.most_starts * bool(lags)]
+    shortest = sorted(floors, key=lambda i: ranked[i][lags].sum())[: TUNING.most_starts if lags else 0]
     return [ranked[i] for i in sorted({*floors[: TUNING.followed_draws - 1], *shortest})]
 
 
@@ -182,12 +187,12 @@ def _mirrored(form: Form, solution: Solution) -> list[Solution]:
     if not (is_flipped.any() or (np.abs(values[is_phase]) > math.pi).any()):
         return []
     turns = [values, values + math.pi, -values, math.pi - values][: 4 if is_phase.any() else 1]
-    wrapped = (np.where(is_phase, (own + math.pi) % (2 * math.pi) - math.pi, values) for own in turns)
-    return [solution._replace(values=own.clip(form.low, form.high)) for own in wrapped]
+    wrapped = (np.where(is_phase, (turned + math.pi) % (2 * math.pi) - math.pi, values) for turned in turns)
+    return [solution._replace(values=turned.clip(form.low, form.high)) for turned in wrapped]
 
 
 def swapped(form: Form, solution: Solution) -> list[Solution]:
-    """With two like numbers exchanged. The rates of a chain of hidden fields give the same record in any order."""
+    """Starts with two like numbers exchanged. A chain of hidden fields gives one record for any order of its rates."""
     decades, numbers = np.log10(form.typical), np.flatnonzero(np.isinf(solution.variances))
     alike = (pair for pair in combinations(numbers, 2) if np.ptp(decades[list(pair)]) < TUNING.draw_decades)
     pairs = islice(alike, TUNING.hidden_starts)
@@ -222,9 +227,9 @@ def _frequencies(frozen: Frozen, start: Solution, waves: Sequence[str]) -> np.nd
 
 
 def _rank(form: Form, fit: Evidence) -> float:
-    """Of mirror images, the one with positive values, small phases and short lags is first."""
+    """A fit's cost, with charges so that of mirror images the one with positive values and short lags is first."""
     values, known = fit.solution.values, form.unknowns
-    is_phase, is_lag = (np.isin(form.names, list(own)) for own in (known.phases, known.lags))
+    is_phase, is_lag = (np.isin(form.names, list(names)) for names in (known.phases, known.lags))
     is_odd = np.where(is_phase, np.abs(values) > math.pi, values < 0) & np.isinf(fit.solution.variances)
     octaves = np.log2(values[is_lag] / form.typical[is_lag] + 10**-TUNING.draw_decades).sum()
     return np.nan_to_num(fit.cost, nan=np.inf) + TUNING.mirror_price * (is_odd.sum() + octaves)
@@ -236,7 +241,7 @@ def distinct(form: Form, best: Evidence, others: Sequence[Evidence], share: floa
     for fit in others:
         margins = share * np.abs(fit.solution.values)
         if len(found) < TUNING.most_starts and all(
-            differences(form, fit.solution, own.solution, margins) for own in found
+            differences(form, fit.solution, kept.solution, margins) for kept in found
         ):
             found.append(fit)
     return found[1:]

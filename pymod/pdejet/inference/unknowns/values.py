@@ -38,7 +38,7 @@ def described(problem: Problem, result: Result, estimate: Estimate) -> Result:
         if name in known.copies:
             return tuple(map(list, zip(*map(named, known.copies[name]), strict=True)))  # type: ignore[return-value]
         if name in known.shapes:
-            return (own := curve(name)), own.band
+            return (function := curve(name)), function.band
         value, half = float(fitted.values[place[name]]), float(halves[place[name]])
         low, high = known.bounds.get(name, (-np.inf, np.inf))
         return value, (max(value - half, low), min(value + half, high))
@@ -56,14 +56,14 @@ def described(problem: Problem, result: Result, estimate: Estimate) -> Result:
         result,
         parameters={name: value for name, (value, _) in pairs.items()},
         parameter_intervals={name: interval for name, (_, interval) in pairs.items()},
-        profiles={side: own for side, own in profiles.items() if own},
+        profiles={side: curves for side, curves in profiles.items() if curves},
         uncertainty=Uncertainty(fitted.names, fitted.covariance),
     )
     return _stated(problem, result, fitted, factor) if isinstance(problem, Stated) else result
 
 
 def _stated(problem: Stated, result: Result, fitted: Fitted, factor: float) -> Result:
-    """With the coefficients of the equations as they were written, multiplied out."""
+    """The result with the coefficients of the equations as they were written, multiplied out."""
     entries = problem.public[1]
     cells = list(dict.fromkeys((entry.equation, entry.column) for entry in entries))
     listed = [(cells.index((entry.equation, entry.column)), entry.weight, entry.coefficient) for entry in entries]
@@ -81,7 +81,7 @@ def _stated(problem: Stated, result: Result, fitted: Fitted, factor: float) -> R
 def unknowns_of(
     problem: Problem, mask: Tensor, fit: Evidence | None
 ) -> tuple[dict[str, float], dict[str, dict[str, list[str]]]]:
-    """Of a runner-up: the values of the unknowns in its terms, and those terms whose coefficients vary."""
+    """For a runner-up, the values of the unknowns in its terms, and the terms whose coefficients vary."""
     if (form := problem.form) is None:
         return {}, {}
     varying: dict[str, dict[str, list[str]]] = {}

@@ -1,4 +1,4 @@
-"""Terms that only imitate others, and so make a fit look better or surer than it is."""
+"""Collinear terms, which imitate others and so make a fit look better or surer than it is."""
 
 from __future__ import annotations
 
@@ -32,10 +32,10 @@ def undelayed(problem: Problem, solution: Solution, fit: Evidence) -> Tensor:
 
 
 def trades(problem: Problem, basis: Tensor, fit: Evidence) -> np.ndarray:
-    """(unknowns, any): changes, by the ties' `basis`, that trade a derivative in space for terms that look the same.
+    """(unknowns, any): changes, in the parameterisation's `basis`, that trade a derivative for collinear terms.
 
-    On a single mode u_xx is a multiple of u. A fitted surface also follows some noise, on which they differ, and the
-    cost's curvature takes that for knowledge. Each change is as large as the left-hand side.
+    On a single mode in space, u_xx is a multiple of u. A fitted surface also follows some noise, on which they differ,
+    and the cost's curvature takes that for knowledge. Each change is as large as the left-hand side.
     """
     form, gram = problem.form, fit.gram
     assert form is not None
