@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from scipy import stats
-from scipy.optimize import curve_fit
+from scipy.optimize import curve_fit, minimize
+from scipy.special import exp1
 
 import pdejet
 from pdejet import Data
@@ -68,11 +69,18 @@ def test_proportional_errors_are_found_over_six_decades():
     assert (result.status, result.parameters) == ("found", {"k": pytest.approx(1, rel=0.01)})
 
 
-def test_clipped_readings_do_not_bend_a_record():
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_clipped_record_gets_the_values_of_tobins_likelihood(sign):
     t = np.linspace(0, 6, 60)
-    u = np.random.default_rng(0).normal(decay(t, 2, 0.6), 0.01).clip(max=1.2)
-    result = pdejet.fit(Data({"t": t}, {"u": u}), DECAY)
-    assert (result.status, result.parameters) == ("found", {"k": pytest.approx(0.6, rel=0.02)})
+    u = np.random.default_rng(0).normal(decay(t, 2, 0.6), 0.05).clip(max=1.2)
+
+    def deviance(values):
+        noise = stats.norm(decay(t, *values[:2]), np.exp(values[2]))
+        return -np.where(u < 1.2, noise.logpdf(u), noise.logsf(u)).sum()
+
+    result = pdejet.fit(Data({"t": t}, {"u": sign * u}), DECAY)
+    best, half_width = minimize(deviance, [2, 0.6, -3]).x[1], np.ptp(result.parameter_intervals["k"]) / 2
+    assert (result.status, result.parameters) == ("found", {"k": pytest.approx(best, abs=0.05 * half_width)})
 
 
 def scattered(sigma=None, limit=np.inf):
@@ -118,3 +126,11 @@ def test_a_grid_is_held_to_its_bars_and_may_have_uneven_ones():
 def test_a_noise_that_does_not_suit_is_refused(data, noise, words):
     with pytest.raises(ValueError, match=words):
         pdejet.fit(data, DECAY, noise=noise)
+
+
+def test_no_claim_rests_on_an_equation_that_the_crowded_samples_break():
+    """Theis's drawdown on a logarithmic clock: half the samples lie in the first hundredth of the time."""
+    t, r = np.geomspace(1e-4, 1, 30), np.array([5, 10, 20, 40, 80])
+    drawdown = np.random.default_rng(1).normal(exp1(r**2 / (4e5 * t[:, None])), 0.05)
+    result = pdejet.fit(Data({"t": t[:, None], "r": r}, {"s": drawdown}), "s_t = a*(s_rr + s_r/r)")
+    assert result.status == "unexplained" or result.parameters["a"] == pytest.approx(1e5, rel=0.2)

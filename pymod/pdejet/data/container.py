@@ -33,8 +33,8 @@ class Data:
 
     coords: one to four coordinates by name. Time is `t`, unless `time` names another.
     fields: the measured quantities. A complex field `u` becomes `re(u)` and `im(u)`.
-    sigma: for any field, the standard deviation of each sample. Only the ratios matter. The number 0 says that an
-        input is exact. A zero among others is taken as their median.
+    sigma: for any field, the standard deviation of each sample. It is an error bar, unless `noise` says otherwise.
+        The number 0 says that an input is exact. A zero among others is taken as their median.
     units: for any coordinate or field, its unit as text. They label the answer, and nothing is converted.
     name: what the run is called. `load` takes it from the run's group, sheet or struct, or from a column of runs.
     """

@@ -1,1 +1,1 @@
-"""The default search: fit small networks, try each candidate equation on them, and let the data judge."""
+"""The two jobs, `discover` and `fit`, and the plan by which they use the back ends."""

@@ -48,8 +48,8 @@ class Job:
             raise ValueError(f"time_limit must be a number of seconds above 0, or None, not {time_limit!r}.")
         self.deadline = None if time_limit is None else time.monotonic() + time_limit
         self.samples, self.seed, self.ranks = samples and int(samples), int(seed), Ranks.join(self.device)
-        if time_limit is not None and self.ranks.size > 1:
-            raise ValueError("time_limit needs a single process, since ranks must stop at the same step. Leave it out.")
+        if time_limit not in (None, math.inf) and self.ranks.size > 1:
+            raise ValueError("Ranks must stop at the same step, so time_limit can only be None or inf with several.")
         self.progress = False if self.ranks.rank else progress
         with Progress("Reading the data", self.progress, counted=False):
             self.summaries = [item.summary(self.ranks) for item in self.data]

@@ -78,7 +78,8 @@ def _of_fit(problem: Problem, estimate: Estimate) -> Iterator[Finding]:
     if not estimate.unenforced <= TUNING.unenforced:
         yield Finding(
             Reason.UNENFORCED,
-            f"No fit of the data obeys the best equation to better than {estimate.unenforced:.0%}. {_advice(problem)}",
+            f"No fit of the data obeys the best equation to better than {min(estimate.unenforced, 1):.0%}. If many "
+            f"samples crowd into a small part of the domain, crop to that part or leave it out. {_advice(problem)}",
         )
     if problem.is_first_order and not (problem.known.any() or problem.is_stated or mask.any() or estimate.leftover):
         yield Finding(

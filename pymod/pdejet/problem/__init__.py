@@ -1,1 +1,1 @@
-"""Candidate terms: how they are written, which ones a search may use, and how they are computed from jets."""
+"""What is asked: the domain, the terms that an equation may have, its unknowns, and the samples to fit."""

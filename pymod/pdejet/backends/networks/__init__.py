@@ -1,1 +1,1 @@
-"""One least-squares problem over patches and shared coefficients. Nothing here chooses terms."""
+"""Small networks on patches, fitted to the samples and the equation as one least-squares problem."""

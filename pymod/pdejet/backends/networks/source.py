@@ -43,7 +43,7 @@ from pdejet.quadratic import Quadratic
 from pdejet.results.surface import Piece
 from pdejet.tuning import TUNING
 
-MOST_ROWS = 20_000  # samples that a user's estimator sees
+MOST_ROWS = 20_000  # samples at which the terms are computed, for a user's estimator and the last check
 
 
 class NetworkFit(NamedTuple):
@@ -192,21 +192,38 @@ class Networks:
             max(self.count - evidence.edf - evidence.size, 1),
             covariance + self._passing(evidence, residuals),
         )
-        return Estimate(evidence, widened, dof, residuals, float(residuals.max()), is_tested=evidence.fit.is_tested)
+        unenforced = max(float(residuals.max()), self._residual_at_samples(evidence))
+        return Estimate(evidence, widened, dof, residuals, unenforced, is_tested=evidence.fit.is_tested)
 
     def _passing(self, evidence: Evidence, residuals: Tensor) -> Tensor:
         """The covariance from the part of these relative residuals that may pass for the terms."""
         biases, gram = TUNING.residual_bias * residuals.square() * self.enforcer.lhs_squares, evidence.fit.state.gram
         return aligned(gram, evidence.mask, self.choices, biases)
 
-    def rows(self, evidence: Evidence) -> list[Tensor]:
-        """The rows of the library at the samples; at an even share of them if there are many."""
-        state, objective, setup = evidence.fit.state, evidence.fit.state.objective, evidence.fit.state.objective.setup
+    def _residual_at_samples(self, evidence: Evidence) -> float:
+        """The relative residual that most samples stay within. The equation is enforced evenly over the domain, so it
+        can go untested where samples crowd into a corner, as they do on a logarithmic clock."""
+        state: State = evidence.fit.state
+        terms, jets = self._at_samples(state, state.objective.terms.used)
+        mix = terms.mix(self.problem.base - state.coefficients)
+        residuals = terms.residuals(terms.rows(jets), mix).abs().T.cpu().numpy()
+        most = np.quantile(np.concatenate(state.objective.setup.ranks.gather(residuals)), TUNING.explained, axis=0)
+        return float((most * (evidence.fit.volume / self.enforcer.lhs_squares.numpy()) ** 0.5).max())
+
+    def _at_samples(self, state: State, used: Tensor) -> tuple[Terms, Tensor]:
+        """These columns and the jets, at the samples; at an even share of them if there are many."""
+        objective, setup = state.objective, state.objective.setup
         share = MOST_ROWS * len(setup.columns.names.fields) / self.count
         points = [(p.region, p.region.inputs[: math.ceil(share * len(p.region.inputs))]) for p in objective.patches]
         quadrature = Quadrature([(region, inputs, np.ones(len(inputs))) for region, inputs in points], setup)
-        rows = Terms.every(quadrature).rows(objective.batch.jets(quadrature.points, state.weights))
-        return [torch.from_numpy(np.concatenate(setup.ranks.gather(rows.T.cpu().numpy())).T.copy())]
+        return Terms(quadrature, used), objective.batch.jets(quadrature.points, state.weights)
+
+    def rows(self, evidence: Evidence) -> list[Tensor]:
+        """The rows of the library at the samples."""
+        state: State = evidence.fit.state
+        terms, jets = self._at_samples(state, torch.ones_like(state.objective.terms.used))
+        rows = state.objective.setup.ranks.gather(terms.rows(jets).T.cpu().numpy())
+        return [torch.from_numpy(np.concatenate(rows).T.copy())]
 
 
 def _products(state: State, columns: Columns) -> Tensor:

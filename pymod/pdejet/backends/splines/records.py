@@ -12,11 +12,11 @@ from numpy.polynomial.legendre import legvander
 from scipy.interpolate import PPoly
 from scipy.ndimage import uniform_filter1d
 
-from pdejet.backends.weak.spectrum import CHI_SQUARE_MEDIAN
 from pdejet.data.between import DEGREE, curve_through, roughness, steps_of
 from pdejet.data.samples import Samples
 from pdejet.errors.limits import NONE, Limits
 from pdejet.errors.noise import Noise
+from pdejet.errors.variance import CHI_SQUARE_MEDIAN
 from pdejet.problem.columns import Frame
 from pdejet.tuning import TUNING
 

@@ -194,7 +194,9 @@ class Smoother:
             if not math.isfinite(after.score + promised):
                 return replace(fit, score=math.inf, is_settled=False, edfs=0 * self.counts)
             tolerance = TUNING.series_gain + TUNING.freedom_share * after.freedom
-            if max(change, promised / TUNING.hope) < tolerance and step.length < TUNING.settled_length:
+            is_level = max(change, promised / TUNING.hope) < tolerance and step.length < TUNING.settled_length
+            # At a term that jumps, as dry friction does, steps that no sample could see go to and fro for ever.
+            if is_level or (fit.is_pushed and after.score > last_score and step.length < TUNING.series_floor):
                 return replace(after, is_settled=True)
             unsettled, last_score = replace(fit, score=after.score + promised, is_settled=False), after.score
             if done and after.score - TUNING.hope * change > bound:

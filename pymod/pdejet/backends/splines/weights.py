@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from pdejet.backends.splines.records import Record, Records, normalised
-from pdejet.errors.limits import FAINT, NONE, Limits, hidden, limits_of
+from pdejet.errors.limits import FAINT, censored, limits_of
 from pdejet.errors.variance import Errors, inverse_sigmas
 from pdejet.tuning import TUNING
 
@@ -46,10 +46,11 @@ def weighted(given: Records, f: int, fitted: np.ndarray, edf: float) -> Record:
     record = record.thinned(limits := limits_of(record.values))
     unseen = (record.values <= limits[0]) | (record.values >= limits[1])
     weights = _estimated(given, f, record, fitted, edf, ~unseen)
-    if limits != NONE:
-        unseen = _hidden(fitted, weights, limits, edf, unseen)
-        weights = _estimated(given, f, record, fitted, edf, ~unseen)
-    return _without(replace(record, weights=weights), unseen)
+    values, shares = record.values.copy(), np.ones_like(weights)
+    for sign, limit in zip((-1, 1), limits, strict=True):
+        at = record.values == limit
+        values[at], shares[at] = censored(fitted[at], 1 / weights[at], limit, sign)
+    return _without(replace(record, values=values, weights=weights), unseen, shares)
 
 
 def change(old: Record, new: Record) -> float:
@@ -96,12 +97,7 @@ def _estimated(given: Records, f: int, record: Record, fitted: np.ndarray, edf: 
     return found if seen.all() else np.interp(record.clock, record.clock[seen], found)
 
 
-def _hidden(fitted: np.ndarray, weights: np.ndarray, limits: Limits, edf: float, clipped: np.ndarray) -> np.ndarray:
-    """The readings that a limit hides; only the clipped ones, if noise is so large that too few would be left."""
-    unseen = hidden(fitted, 1 / weights, limits)
-    return unseen if (~unseen).sum() > edf + TUNING.fewest_spare else clipped
-
-
-def _without(record: Record, unseen: np.ndarray) -> Record:
+def _without(record: Record, unseen: np.ndarray, shares: np.ndarray | float = FAINT) -> Record:
+    """The record with only these shares of their weights left to the clipped readings."""
     weights = record.weights / np.exp(np.log(record.weights[~unseen]).mean())
-    return replace(record, weights=np.where(unseen, FAINT, 1) * weights, unseen=int(unseen.sum()))
+    return replace(record, weights=np.where(unseen, shares, 1) * weights, unseen=int(unseen.sum()))

@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from scipy import fft
 
+from pdejet.errors.variance import CHI_SQUARE_MEDIAN
 from pdejet.tuning import TUNING
 
-CHI_SQUARE_MEDIAN = 0.4549  # with one degree of freedom
 EVEN = 1e-3  # of a step: how far rounding may have moved the points of an even axis
 STRETCHES = 16  # pieces of the smooth map that makes an uneven axis about even
 

@@ -15,8 +15,8 @@ from torch import Tensor
 from pdejet.backends.weak.axis import Axis, along
 from pdejet.backends.weak.covariance import Adjoint, Factor, Order, ResidualLayout
 from pdejet.backends.weak.integrands import Integrands, unbiased, values
-from pdejet.backends.weak.spectrum import CHI_SQUARE_MEDIAN
 from pdejet.backends.weak.variances import Noise
+from pdejet.errors.variance import CHI_SQUARE_MEDIAN
 from pdejet.tuning import TUNING
 
 
