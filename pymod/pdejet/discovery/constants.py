@@ -21,7 +21,7 @@ def constant_fields(data: Sequence[Data], summaries: Sequence[Mapping[str, Stati
     found = []
     for f, name in enumerate(data[0].fields):
         whole = reduce(add, (summary[name] for summary in summaries))
-        is_level = whole.std <= TUNING.twin * abs(whole.mean) and len(data[0].fields) > 1
+        is_level = whole.std <= TUNING.minor * abs(whole.mean) and len(data[0].fields) > 1
         if is_level and not re.search(rf"(?<!\w){re.escape(name)}(?![^\W_])", named):
             parts = (part for item in data for part in _looks(item))
             if whole.min == whole.max or not any(_has_signal(part, f, whole.mean) for part in parts):

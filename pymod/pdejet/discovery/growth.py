@@ -42,7 +42,7 @@ class Growth:
             return plain
         self.plan.best = plain
         # A library that does not remove much of the lack of fit is not worth another model of the errors.
-        task = replace(task, most_lack_of_fit=TUNING.pattern_left * plain.lack_of_fit or task.most_lack_of_fit)
+        task = replace(task, most_lack_of_fit=TUNING.confirming * plain.lack_of_fit or task.most_lack_of_fit)
         steps = [partial(self._widened, task, plain)] if _wanting(plain) else []
         if may_raise:
             steps.insert(0 if _is_hopeless(plain) else 1, partial(self._second_order, task, plain))

@@ -66,7 +66,7 @@ def _likeliest(
 ) -> np.ndarray:
     """The relative size of each reading's noise. Each part of the model pays what chance would seldom gain."""
     signal = signal / (np.sqrt(np.mean(signal**2)) or 1.0)
-    tested = slice(None, None, -(-len(sizes) // TUNING.growth_samples))
+    tested = slice(None, None, -(-len(sizes) // TUNING.tested_samples))
     widest = max(faintest, float(signal.min())) ** -2
     shares = np.geomspace(1 / 4, 4 * max(widest, 4), min(int(np.log2(max(widest, 4)) / 2) + 3, MOST_SHARES))
     forms = list(product(shares.tolist(), (1, 2)))

@@ -75,7 +75,7 @@ def _of_fit(problem: Problem, estimate: Estimate) -> Iterator[Finding]:
             f"{subject} leaves a pattern in the data, {estimate.pattern_size:.1%} of their spread, that is not "
             f"independent noise. It may still be a useful model. {_advice(problem)}",
         )
-    if not estimate.unenforced <= TUNING.unenforced:
+    if not estimate.unenforced <= TUNING.most_lacking:
         yield Finding(
             Reason.UNENFORCED,
             f"No fit of the data obeys the best equation to better than {min(estimate.unenforced, 1):.0%}. If many "
@@ -106,7 +106,7 @@ def _of_choice(problem: Problem, outcome: Outcome, estimate: Estimate, reported:
         )
     best = estimate.evidence
     off = (reported - best.coefficients)[best.mask]
-    if not float(off @ torch.linalg.solve(definite(estimate.covariance), off)) <= TUNING.other_values + len(off):
+    if not float(off @ torch.linalg.solve(definite(estimate.covariance), off)) <= TUNING.decisive + len(off):
         yield Finding(
             Reason.OTHER_VALUES,
             f"The terms fit the data, but clearly better as {_text(problem, best.coefficients, best.mask)}. Weaken the "
@@ -153,15 +153,15 @@ def _of_unknowns(estimate: Estimate) -> Iterator[Finding]:
 
 def _of_discrepancy(problem: Problem, leftover: Leftover) -> Iterator[Finding]:
     subject, advice = _subject(problem), _advice(problem)
-    if not leftover.explained >= TUNING.explained:
+    if not leftover.explained >= TUNING.most:
         yield Finding(Reason.MINOR, f"{subject} accounts for only {leftover.explained:.0%} of the change. {advice}")
-    if not leftover.unfollowed <= 1 - TUNING.explained:
+    if not leftover.unfollowed <= 1 - TUNING.most:
         yield Finding(
             Reason.UNFOLLOWED,
             f"{subject} holds from moment to moment, but its nearest solution leaves {min(leftover.unfollowed, 1):.0%} "
             f"of the data's variance. {advice}",
         )
-    if leftover.freedom < TUNING.rough_dof:
+    if leftover.freedom < TUNING.discrepancy_dof:
         yield Finding(
             Reason.LACK_OF_FIT,
             f"{subject} leaves more than noise, and the samples are too few to tell a random push from a term that it "
@@ -194,7 +194,7 @@ def is_evident(addition: Addition, count: int) -> bool:
 
 def _is_all(addition: Addition, leftover: Leftover) -> bool:
     """Whether the term takes most of the process noise, and leaves too little of it to call random."""
-    return leftover.freedom - addition.gain < min(addition.gain, TUNING.fewest_stretches)
+    return leftover.freedom - addition.gain < min(addition.gain, TUNING.pooled)
 
 
 def _lacking(problem: Problem, addition: Addition) -> Finding:
@@ -209,7 +209,7 @@ def of_nearest(problem: Problem, nearest: Nearest, addition: Addition | None, co
     """Errors that one further term would turn into independent noise are the equation's, and not random."""
     if addition and is_evident(addition, count) and addition.gain > TUNING.confirming * nearest.excess:
         left = nearest.excess - addition.gain
-        if left < max((1 - TUNING.explained) * nearest.excess, TUNING.chance * math.sqrt(count)):
+        if left < max((1 - TUNING.most) * nearest.excess, TUNING.chance * math.sqrt(count)):
             yield _lacking(problem, addition)
 
 

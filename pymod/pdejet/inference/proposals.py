@@ -98,7 +98,7 @@ def shorter_than(choices: Choices, evidence: Evidence) -> list[Tensor]:
     at = equation.solve(evidence.gram)
     proposed = propose(choices, choices.allowed, at, equation.quadratic(evidence.gram, at, choices.allowed))
     for excess, mask in sorted(proposed, key=lambda item: item[0]):
-        if excess < TUNING.lookalike**2 and mask.sum() < evidence.size:
+        if excess < TUNING.nearly_obeyed**2 and mask.sum() < evidence.size:
             best.setdefault(int(mask.sum()), mask)
     return [best[size] for size in sorted(best)]
 
@@ -116,6 +116,8 @@ def lookalikes(choices: Choices, evidence: Evidence) -> list[Tensor]:
     at = equation.solve(gram)
     found = sorted(propose(choices, mask, at, equation.quadratic(gram, at, choices.allowed)), key=lambda item: item[0])
     pruned = [m for excess, m in found if excess < TUNING.minor**2 and (m <= mask).all() and not m.equal(mask)]
-    others = [m for excess, m in found if excess < TUNING.lookalike**2 and m.sum() <= mask.sum() and (m & ~mask).any()]
+    others = [
+        m for excess, m in found if excess < TUNING.nearly_obeyed**2 and m.sum() <= mask.sum() and (m & ~mask).any()
+    ]
     shorter = [m for excess, m in found if excess < TUNING.minor**2 and m.sum() < mask.sum() and (m & ~mask).any()]
     return [*(min(masks, key=lambda m: int(m.sum())) for masks in (pruned, shorter) if masks), *others[:2]]

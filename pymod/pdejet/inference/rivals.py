@@ -20,8 +20,10 @@ def rivals(outcome: Outcome) -> list[Evidence]:
     def is_close(other: Evidence) -> bool:
         # What the networks could not enforce is their own shortcoming, and blurs the comparison. Between terms that
         # are all but proportional, it is the only difference.
-        strain = winner.violation + min(other.violation, TUNING.strain_cap * winner.violation + TUNING.strain_floor)
-        slack = strain if are_twins(winner, other) else TUNING.strain_noise * strain**0.5
+        strain = winner.violation + min(
+            other.violation, TUNING.forgiven_penalty * winner.violation + TUNING.small_penalty
+        )
+        slack = strain if are_twins(winner, other) else TUNING.penalty_noise * strain**0.5
         gap = (
             other.cost + winner.violation - strain - winner.misfit - winner.extra + min(2 * (other.edf - winner.edf), 0)
         )
@@ -30,7 +32,7 @@ def rivals(outcome: Outcome) -> list[Evidence]:
             # Under independent noise, equations that differ only in minor terms weigh their residuals alike.
             share = 1 if outcome.pattern else max(_share(winner, other), _share(other, winner)) / TUNING.most_lacking
             slack += other.blur * min(share, 1)
-        return gap < TUNING.tie + slack + TUNING.pattern_blur * outcome.pattern
+        return gap < TUNING.tie + slack + TUNING.lack_of_fit_blur * outcome.pattern
 
     def only_adds(other: Evidence) -> bool:
         """To its terms, or to others that they are sums of."""
@@ -50,7 +52,7 @@ def _share(one: Evidence, other: Evidence) -> float:
     return float((part / whole.clamp(min=1e-300)).max().clamp(min=0).sqrt())
 
 
-def are_twins(one: Evidence, other: Evidence, within: float = TUNING.twin) -> bool:
+def are_twins(one: Evidence, other: Evidence, within: float = TUNING.minor) -> bool:
     """Whether, on either surface, the other's terms reproduce each term of the one that it lacks."""
     equations, lacking = (one.mask & ~other.mask).nonzero().T.contiguous()
     return any(

@@ -80,7 +80,7 @@ class Search(Solve):
         else:
             self._gauge(self._try(Lead(start.mask, replace(start, quadratic=None), start.cost)))
         unfinished = not self._explore() and self._is_promising()
-        for other in rivals(self._judged(self.best))[: TUNING.most_choices]:
+        for other in rivals(self._judged(self.best))[: TUNING.few_rounds]:
             if not other.quadratic:  # It was abandoned, so its cost is only a bound.
                 self._try(Lead(other.mask, other, other.cost))
         winner = self._simplest(self._judged(self.best)) if choose is None else self._chosen(choose)
@@ -91,7 +91,7 @@ class Search(Solve):
         """The first longer equation that fits as well because the data obey an identity, as one soliton does."""
         for mask in identities(self.choices, winner):
             other = self.tried.get(self._key(mask)) or self._try(Lead(mask, winner, winner.cost))
-            margin = TUNING.tie + other.blur + TUNING.strain_noise * (winner.violation + other.violation) ** 0.5
+            margin = TUNING.tie + other.blur + TUNING.penalty_noise * (winner.violation + other.violation) ** 0.5
             if other.misfit + other.extra < winner.misfit + winner.extra + margin:
                 return (other,)
         return ()
@@ -103,7 +103,7 @@ class Search(Solve):
 
     def _chosen(self, choose: Callable[[Evidence], Tensor]) -> Evidence:
         now = self.best
-        for _ in range(TUNING.most_choices):
+        for _ in range(TUNING.few_rounds):
             known = self.tried.get(self._key(mask := choose(now)))
             if known and known.quadratic:
                 return known
@@ -113,7 +113,7 @@ class Search(Solve):
     def _explore(self) -> bool:
         """Whether it ran out of leads before it ran out of refits."""
         patterns: list[float] = []
-        scouts = round(TUNING.scout_work / self.source.effort) * (TUNING.scout_work > 3 * self.source.effort)
+        scouts = round(TUNING.trial_work / self.source.effort) * (TUNING.trial_work > 3 * self.source.effort)
         for _ in range(max(TUNING.fewest_refits, round(TUNING.work / self.source.effort))):
             self._gauge(best := self.best)
             patterns.append(self._pattern(best) if self.source.patience < math.inf else 0)
@@ -121,10 +121,10 @@ class Search(Solve):
                 return False
             score = self._score(self._key(best.mask))
             for key, evidence in self.tried.items():
-                if self._score(key) < score + TUNING.follow * self.price:
+                if self._score(key) < score + TUNING.contention * self.price:
                     self._follow(evidence)
             if lead := self._next(best):
-                self._try(lead, score - best.edf + TUNING.abandon * self.price - self._charge(self._key(lead.mask)))
+                self._try(lead, score - best.edf + TUNING.contention * self.price - self._charge(self._key(lead.mask)))
             elif self.prunes and (lead := self._pruning(best)):
                 self._try(lead)
             elif scouts and (lead := self._scout(best)):
@@ -208,7 +208,7 @@ class Search(Solve):
             if (
                 is_new
                 and (best.mask != mask).sum() == best.size - key.bit_count() == 1
-                and change < TUNING.scout * self.price
+                and change < TUNING.trial_reach * self.price
             ):
                 self._pruned.add(key)
                 return Lead(mask, best, best.cost + change)
@@ -218,14 +218,14 @@ class Search(Solve):
         """With much noise, a long wrong equation can hide a short right one that lies in another valley of the cost.
         Where no equation is exact, a user wants to see short ones and rivals, above all the best less a term."""
         own = self._key(best.mask)
-        inexact, reach = bool(self._pattern(best)), self._reached(own) + TUNING.scout * self.price
+        inexact, reach = bool(self._pattern(best)), self._reached(own) + TUNING.trial_reach * self.price
 
         def is_open(key: int) -> bool:
             size, expected = key.bit_count(), self._expected(key)
             if key in self.tried or not 0 < size <= best.size - (not inexact):
                 return False
             peers = [self._reached(other) for other in self.tried if other.bit_count() == size]
-            is_crowded = len(peers) >= TUNING.scouts_a_size and not (inexact and (own ^ key).bit_count() == 1)
+            is_crowded = len(peers) >= TUNING.from_each_size and not (inexact and (own ^ key).bit_count() == 1)
             if is_crowded or max(expected, min(peers, default=expected)) > reach:
                 return False
             return inexact or expected < min(peers, default=math.inf) + self.price

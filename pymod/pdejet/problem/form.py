@@ -23,7 +23,6 @@ from pdejet.expressions.tree import Factor, Sum, Term, Unknown, alone, length, u
 from pdejet.problem.columns import Columns
 from pdejet.problem.terms import Names
 from pdejet.quadratic import Ties
-from pdejet.tuning import TUNING
 
 Span = tuple[float, float]
 MOST_IN_TANGENTS = 100_000  # factors, of one column: half again those of d(f(u)^k, x)
@@ -238,10 +237,10 @@ class MaskedForm:
         return np.minimum(values - self.low, self.high - values) < AT_BOUND * np.maximum(self.typical, abs(values))
 
     def damping(self, values: np.ndarray) -> np.ndarray:
-        """The χ² of a step by each unknown's typical size. A hidden field can make up for any change in some direction,
-        and an undamped step would run off along it."""
+        """A χ² of 1 for a step by an unknown's size, which is felt only where the data say nothing. A hidden field
+        can make up for any change in some direction, and an undamped step would run off along it."""
         sizes = np.maximum(np.abs(values) / self.typical, 1)
-        return TUNING.hidden_damping * self.form.unknowns.has_hidden * sizes**-2
+        return self.form.unknowns.has_hidden * sizes**-2
 
     def ties(self, solution: Solution, holds_inner: bool) -> Ties:
         """The parameterisation to first order around a solution. Changes count in multiples of `typical`."""

@@ -261,7 +261,7 @@ class Problem:
         but a stated equation does not, and gets one more along each axis."""
         orders, highest = list(self.columns.orders), np.max(self.columns.orders, axis=0)
         for axis in range(1, len(highest)):
-            if highest[axis] < (TUNING.highest_probe if self.is_stated else 2):
+            if highest[axis] < (TUNING.highest_order if self.is_stated else 2):
                 orders.append(tuple(int(highest[axis] + 1) if k == axis else 0 for k in range(len(highest))))
         return orders
 

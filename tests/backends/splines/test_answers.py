@@ -44,7 +44,7 @@ def test_a_tight_fit_is_least_squares_around_a_solver():
     result = fit(Data({"t": T}, {"a": angle}), "a_tt = -g*sin(a) - c*a_t")
     assert result.status == "found"
     apart = np.array(list(result.parameters.values())) - oracle.x[:2]
-    assert apart @ np.linalg.solve(covariance, apart) < TUNING.series_gain  # the χ² at which the steps end
+    assert apart @ np.linalg.solve(covariance, apart) < TUNING.fine_gain  # the χ² at which the steps end
     np.testing.assert_allclose(result.covariance, covariance, rtol=0.05)
 
 

@@ -89,7 +89,7 @@ class Joint:
 
     def best(self, active: Tensor) -> Posterior:
         """The posterior under the most likely sizes of the random effects."""
-        sizes = torch.full((self.count,), TUNING.first_fault, dtype=torch.float64)
+        sizes = torch.full((self.count,), (TUNING.largest_fault * TUNING.least_calibration) ** 0.5, dtype=torch.float64)
         for _ in range(TUNING.size_rounds):
             found, determined = self.posterior(active, sizes)
             rows = torch.stack([found.amplitudes.square(), determined]).flatten(1)
@@ -125,7 +125,7 @@ def calibrated(state: State, edf: float, lacks_fit: bool = False) -> State:
         state = state.with_noise([weights / np.sqrt(fast, dtype=np.float32)[:, None] for weights in sigmas])
     joint, active = Joint.at(state, mask), mask[mask]
     found = joint.best(active)
-    is_evident = joint.without_faults(active).deviance - found.deviance > TUNING.evident_faults
+    is_evident = joint.without_faults(active).deviance - found.deviance > TUNING.chance**2
     if not (lacks_fit or is_correlated or (is_evident and spread(joint, found).sum() > TUNING.visible**2)):
         return plain.with_faults(None)
     least = TUNING.least_calibration * (torch.arange(joint.count) % KINDS <= GAIN)

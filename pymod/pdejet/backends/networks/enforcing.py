@@ -41,7 +41,7 @@ class Enforcer:
     def calibrated(problem: Problem, solver: Solver, state: State, penalty_weight: float) -> Enforcer:
         """Scale the penalty by the size of the left-hand sides, and by what the samples know of their fields."""
         squares = state.whole_gram.diagonal()
-        lhs_squares = squares[problem.targets].clamp(min=TUNING.least_change)
+        lhs_squares = squares[problem.targets].clamp(min=TUNING.negligible)
         stiffness = _information(state)[problem.lhs_fields] / lhs_squares
         shrinkage = TUNING.shrinkage * squares / lhs_squares[:, None]
         return Enforcer(solver, problem.base, lhs_squares, stiffness, shrinkage, penalty_weight, problem.ties)
@@ -60,21 +60,21 @@ class Enforcer:
         It gives up once `State.evidence` cannot get below `bound`, since a higher weight would only raise that.
         """
         state = origin.under(self.equation(mask))
-        distance = state.violation / (TUNING.far * state.objective.count + TUNING.strain_cap * origin.violation)
+        distance = state.violation / (TUNING.far * state.objective.count + TUNING.forgiven_penalty * origin.violation)
         decades = sum(distance > 10**decade for decade in range(TUNING.most_decades))
         state = replace(state, damping=state.damping.clamp(min=TUNING.steady_damping * 10**decades))
         for decade in range(decades, 0, -1):
             looser = replace(self, penalty_weight=self.penalty_weight / 10**decade).equation(mask)
-            solution = self._settle(state.under(looser), TUNING.settle_steps - 1, TUNING.loose_gain)
+            solution = self._settle(state.under(looser), TUNING.settle_steps - 1, TUNING.coarse_gain)
             if _is_hopeless(solution, bound):
                 return solution.state
             state = solution.state
-        return self.converge(state, mask, TUNING.refit_rounds, TUNING.refit_gain, bound).state
+        return self.converge(state, mask, TUNING.alternations, TUNING.refit_gain, bound).state
 
     def matured(self, state: State, mask: Tensor) -> Minimisation:
         """Train until the networks have little more to give."""
-        rounds = min(max(round(TUNING.polish_work / effort(state)), TUNING.refit_rounds), TUNING.polish_rounds)
-        return self.converge(state, mask, rounds, TUNING.polish_gain, share=TUNING.polish_share)
+        rounds = min(max(round(TUNING.work / effort(state)), TUNING.alternations), TUNING.polish_rounds)
+        return self.converge(state, mask, rounds, TUNING.fine_gain, share=TUNING.polish_creep)
 
     def recalibrated(self, state: State, edf: float, lacks_fit: bool) -> State:
         """Estimate the noise; again after a refit if the random effects are new, since the surface had bent to them."""
@@ -105,17 +105,17 @@ class Enforcer:
 
     def _settle(self, state: State, steps: int, gain: float, share: float | None = None) -> Minimisation:
         """Step until the cost falls by less than `gain` for each patch plus `share` of the equation's residual."""
-        share, count = share or TUNING.violation_share, state.objective.count
+        share, count = share or TUNING.creep, state.objective.count
         return self.solver.minimise(state, steps, lambda now: gain * count + share * now.violation)
 
 
 def effort(state: State) -> float:
-    """The cost of a step, where that of one patch of 500 weights is 1."""
-    return state.objective.count * (state.moved_count / 500) ** 2
+    """The cost of a step, where that of one patch of the usual size is 1."""
+    return state.objective.count * (state.moved_count / TUNING.usual_weights) ** 2
 
 
 def is_strained(state: State) -> bool:
-    return state.violation > TUNING.strain * state.objective.count
+    return state.violation > TUNING.large_penalty * state.objective.count
 
 
 def has_records(state: State) -> bool:
@@ -136,7 +136,7 @@ def absorbed(state: State) -> float:
 def is_tested(state: State) -> bool:
     """Whether the sampling could have refuted the equation. Some sensors or frames must be left over from its boundary
     conditions, and the fewer there are, the less detail the surface may need between them."""
-    ripple = (state.roughness / TUNING.rough_cost / state.objective.count) ** 0.5
+    ripple = (state.roughness / TUNING.ripple_cost / state.objective.count) ** 0.5
     return ripple < TUNING.most_ripple * (1 - absorbed(state))
 
 
@@ -147,14 +147,14 @@ def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enfor
         0,
         has_records(state) and state.objective.samples >= TUNING.fewest_for_faults,
     )
-    near = TUNING.near_factor * noise.mean_square(state) + TUNING.near**2
-    for penalty_weight in TUNING.tightnesses:
-        last = penalty_weight == TUNING.tightnesses[-1]
+    near = TUNING.near_factor * noise.mean_square(state) + TUNING.precise**2
+    for penalty_weight in TUNING.penalty_weights:
+        last = penalty_weight == TUNING.penalty_weights[-1]
         while True:
             enforcer = Enforcer.calibrated(problem, solver, state, penalty_weight)
-            solution = enforcer.converge(state, mask, 1, TUNING.loose_gain)
+            solution = enforcer.converge(state, mask, 1, TUNING.coarse_gain)
             if is_strained(solution.state):
-                solution = enforcer.converge(solution.state, mask, 1 + last, TUNING.loose_gain)
+                solution = enforcer.converge(solution.state, mask, 1 + last, TUNING.coarse_gain)
             state, edf = solution.state, solution.last.normal().edf
             state = calibrated(state, edf) if may_err else state.with_noise(noise.pooled(state, edf))
             if state.faults and not solution.state.faults:  # Random effects may have caused the residual.
@@ -162,25 +162,29 @@ def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enfor
             close = bool(enforcer.residuals(state).max() < TUNING.close)
             most = TUNING.most_splits + TUNING.extra_splits * (last and noise.mean_square(state) < near)
             # Random effects show only under a higher penalty weight.
-            most *= not (may_err and penalty_weight == TUNING.tightnesses[0])
-            if close or splits >= most or not (finer := _split(state, TUNING.strain if last else TUNING.loose_strain)):
+            most *= not (may_err and penalty_weight == TUNING.penalty_weights[0])
+            if (
+                close
+                or splits >= most
+                or not (finer := _split(state, TUNING.large_penalty if last else TUNING.early_large_penalty))
+            ):
                 break
             state, splits = finer, splits + 1
-        if close and is_strained(state) and penalty_weight > TUNING.tightnesses[0]:
+        if close and is_strained(state) and penalty_weight > TUNING.penalty_weights[0]:
             break
     enforcer = Enforcer.calibrated(problem, solver, state, penalty_weight)
     state = state.under(enforcer.equation(mask))
     return state, replace(
-        enforcer, penalty_weight=TUNING.tightest
-    ) if state.violation < TUNING.opening_room else enforcer
+        enforcer, penalty_weight=TUNING.heaviest_weight
+    ) if state.violation < TUNING.full_small_penalty else enforcer
 
 
 def _is_steady(before: State, solution: Minimisation, redrawn: State) -> bool:
     """Whether a round left both the coefficients and the cost on fresh points about where they were."""
     assert redrawn.objective.equation is not None
     change = (redrawn.coefficients - before.coefficients)[redrawn.objective.equation.mask]
-    is_level = abs(before.evidence - redrawn.evidence) < TUNING.steady_cost * redrawn.objective.count
-    return is_level and float(change @ solution.last.normal().reduced.hessian @ change) < TUNING.steady_step
+    is_level = abs(before.evidence - redrawn.evidence) < TUNING.coarse_gain * redrawn.objective.count
+    return is_level and float(change @ solution.last.normal().reduced.hessian @ change) < TUNING.fine_gain
 
 
 def _is_hopeless(solution: Minimisation, bound: float) -> bool:
@@ -195,9 +199,9 @@ def _split(state: State, strain: float) -> State | None:
     split = threaded(lambda job: halves(job[0]) if job[1] else [], zip(parts, wanted, strict=True))
     counts = np.concatenate(setup.ranks.gather(np.array([sum(map(bool, split))])))
     is_enough = effort(state) > TUNING.dear_effort and noise.mean_square(state) < TUNING.precise**2
-    if not counts.any() or objective.count >= TUNING.most_patches or is_enough:
+    if not counts.any() or objective.count >= TUNING.most_parts or is_enough:
         return None
-    room, finer = TUNING.most_patches - objective.count - counts[: setup.ranks.rank].sum(), []
+    room, finer = TUNING.most_parts - objective.count - counts[: setup.ranks.rank].sum(), []
     for part, both in zip(parts, split, strict=True):
         room -= bool(both)
         restarted = [half._replace(damping=max(half.damping, TUNING.restart_damping)) for half in both]

@@ -59,7 +59,7 @@ class Inquiry:
         """Whether its terms are worth their price, beside any fewer terms with random effects fitted to them."""
         size, price = int(self.active.sum()), TUNING.term_price * math.log(self.state.objective.samples)
         keep, now = self._among(self.choices.keep).numpy(), self.active.numpy()
-        for more in (0, TUNING.generous):
+        for more in (0, TUNING.largest_fault):
             sizes = self.best.sizes + more * (torch.arange(self.joint.count) % KINDS <= GAIN)
             hessian, descent = self.joint.posterior(self.active, sizes)[0].quadratic
             hessian = definite(hessian)
@@ -74,14 +74,14 @@ class Inquiry:
     def doubts(self) -> Doubts:
         listed, places, hopes = self._among(self.choices.allowed), torch.arange(len(self.active)), set()
         complexity = self._among(self.choices.complexity.expand_as(self.choices.base))
-        chance = (TUNING.tie + TUNING.doubt_per_factor * complexity).where(listed, TUNING.evident_term)
+        chance = (TUNING.tie + TUNING.doubt_per_factor * complexity).where(listed, TUNING.chance**2)
         for quadratic, among in pairs([self.best.quadratic, self.joint.shared], [listed, ~listed]):
             promised = proposals.gains(quadratic, self.active) * among / chance
             hopes |= {int(promised.argmax())} if promised.any() else set()
         tried = {k: self.joint.best(self.active | (places == k)) for k in sorted(hopes)}
         gains = {k: self.best.deviance - other.deviance for k, other in tried.items()}
         addition = max((gains[k] / float(chance[k]) for k in gains if listed[k]), default=0.0)
-        if max(gains.values(), default=0) <= TUNING.evident_term:
+        if max(gains.values(), default=0) <= TUNING.chance**2:
             return Doubts(addition, 0.0, 0 * self.best.coefficients[self.active])
         other, gram, base = tried[max(gains, key=gains.__getitem__)], self.state.whole_gram, self.equation.base
         change = other.coefficients - self.best.coefficients
@@ -131,7 +131,7 @@ class Inquiry:
         )
         found = apart.best(self.active)
         (first, second), (number, _) = found.sizes[joint.count :].topk(2)
-        if not first > max(TUNING.odd_sensor * float(second), TUNING.least_calibration):
+        if not first > max(TUNING.standing_out * float(second), TUNING.least_calibration):
             return ""
         amplitudes = found.amplitudes[is_kind & (numbers == number)]
         total, count = joint.ranks.add(np.array([float(amplitudes.sum()), len(amplitudes)]))
@@ -153,7 +153,7 @@ def _probes(columns: Columns, base: Tensor, mask: Tensor) -> list[Term]:
     slower = [alone(replace(leaf, axes=leaf.axes[1:])) for leaf in changing if len(set(leaf.axes)) == 1]
     slopes, *bends = (
         [alone(Derivative(leaf.field, (axis,) * order)) for leaf, axis in pairs(changing, names.axes[1:])]
-        for order in range(1, TUNING.highest_probe + 1)
+        for order in range(1, TUNING.highest_order + 1)
     )
     centred = [
         alone(Sum(((alone(Coordinate(axis)), 1), (ONE, -float(centre))), f"({axis} - {centre})"))

@@ -39,7 +39,7 @@ def spaced_neighbours(inputs: np.ndarray, measured: np.ndarray) -> np.ndarray:
     A logger that samples faster than its sensors respond has errors that are correlated from one sample to the next. At
     this spacing they no longer are, while detail that the fit has missed still is.
     """
-    groups = np.array_split(np.arange(len(inputs), dtype=np.int32), max(len(inputs) // TUNING.spaced_samples, 1))
+    groups = np.array_split(np.arange(len(inputs), dtype=np.int32), max(len(inputs) // TUNING.tested_samples, 1))
     return np.concatenate([group[neighbours(inputs[group], measured[:, group])] for group in groups], axis=1)
 
 
@@ -106,7 +106,7 @@ def coherences(state: State) -> np.ndarray:
         zip(state.objective.patches, state.objective.measurements.points.runs, strict=True)
     ):
         if (axes := fixed_axes(patch.region)).any():
-            where, which = (array[: TUNING.spaced_samples] for array in places(patch.region, axes))
+            where, which = (array[: TUNING.tested_samples] for array in places(patch.region, axes))
             inputs, errors = patch.region.inputs[: len(which)], every[:, run][:, : len(which)]
             beside = inputs.copy()
             beside[:, axes] = where[KDTree(where).query(where, k=[min(2, len(where))])[1][which, 0]]
@@ -151,7 +151,7 @@ def _at(values: np.ndarray, indices: np.ndarray) -> np.ndarray:
 
 
 def _inflation(given: np.ndarray, edf: float) -> float:
-    return max(1 - edf / np.count_nonzero(given), TUNING.least_noise_share) ** -0.5
+    return max(1 - edf / np.count_nonzero(given), TUNING.least_share) ** -0.5
 
 
 def _chosen(errors: Errors, inflation: float, where: np.ndarray, limits: Limits) -> np.ndarray:

@@ -110,7 +110,7 @@ class Elimination:
         # Halfway, in logarithms, between damping all weights alike and each by its own curvature.
         diagonal = linear.curvature.diagonal(dim1=1, dim2=2)
         mean = diagonal.mean(1, keepdim=True)
-        size = (mean * (diagonal + TUNING.least_curvature * mean)).sqrt()
+        size = (mean * (diagonal + TUNING.negligible * mean)).sqrt()
         self.added = size * self.damping.to(size)[:, None]
         self.factors = ops.cholesky(linear.curvature, self.added + objective.prior.decay)
         for _ in range(MOST_FACTORISATIONS):

@@ -45,16 +45,16 @@ class Roughness:
         """The roughness penalty of these regions, or None if no region has a coarse axis."""
         if not any(region.coarse.any() for region in regions):
             return None
-        highest = TUNING.rough_order * np.eye(len(regions[0].coarse), dtype=int)
+        highest = TUNING.ripple_order * np.eye(len(regions[0].coarse), dtype=int)
         orders = ops.closure(highest[np.any([region.coarse for region in regions], axis=0)].tolist())
         inputs, slopes = [], []
         for region in regions:
             axes, fields = np.flatnonzero(region.coarse), len(region.values)
-            points = region.pool[0][: TUNING.rough_points * fields * len(axes)]
+            points = region.pool[0][: TUNING.usual_weights * fields * len(axes)]
             slope = np.zeros((fields, len(orders), len(points)), np.float32)
             if len(axes):
-                cost = TUNING.rough_cost + setup.is_survey * TUNING.free_rough_cost * len(region.inputs)
-                sizes = (_gaps(region.inputs[:, axes], points[:, axes]) / np.pi) ** TUNING.rough_order
+                cost = TUNING.ripple_cost + setup.is_survey * TUNING.free_ripple_cost * len(region.inputs)
+                sizes = (_gaps(region.inputs[:, axes], points[:, axes]) / np.pi) ** TUNING.ripple_order
                 # Successive points of the pool are evenly spread, and every other one is not.
                 for k, run in enumerate(np.array_split(np.arange(len(points)), fields * len(axes))):
                     field, which = divmod(k, len(axes))

@@ -73,7 +73,7 @@ class Solver:
         if self.journal and (last := _recalled(self.journal, state)):
             return last
         first = last = step(state)
-        for _ in range(TUNING.retries):
+        for _ in range(TUNING.few_rounds):
             if last.gain or first.promised < tolerance:
                 break
             last = step(last.state, last.normal().linear)
@@ -113,7 +113,7 @@ def step(state: State, linear: Linearisation | None = None) -> DampedStep:
     if trial.cost < state.cost:
         return DampedStep(trial, state.cost - trial.cost, promised, lambda: normal)
     return DampedStep(
-        replace(state, damping=damping.maximum(TUNING.retry_damping * normal.damping)), 0.0, promised, lambda: normal
+        replace(state, damping=damping.maximum(TUNING.backoff * normal.damping)), 0.0, promised, lambda: normal
     )
 
 
@@ -130,12 +130,12 @@ def _move(normal: Elimination, change: Tensor, mix: Tensor | None) -> tuple[Tens
     unmoved = objective.costs(state.values, objective.residuals(state.values, mix))
     expected = unmoved - whitened.square().sum(1) - (normal.added * first.square()).sum(1)
     promised = ((unmoved if mix is None else objective.costs(state.values, state.residuals)) - expected).abs() + 1e-9
-    enough = expected + TUNING.shortfalls[0] * promised
+    enough = expected + TUNING.usual_shortfall / TUNING.backoff * promised
 
     now = objective.values(best := linear.shifted(start, first))
     least = objective.costs(now, residuals := objective.residuals(now, mix))
     active, gradients, targets = least < math.inf, [], []
-    for done in range(TUNING.corrections):
+    for done in range(TUNING.few_rounds):
         active = active & (least > enough)
         if done in LOOKS and not active.any():
             break
@@ -147,10 +147,8 @@ def _move(normal: Elimination, change: Tensor, mix: Tensor | None) -> tuple[Tens
         better = active & (cost < least)
         best, least = now.weights.where(better[:, None], best), cost.where(better, least)
         active = better if done else active
-    bounds, factors = (
-        objective.setup.sent(change.new_tensor(table)) for table in (TUNING.shortfalls, TUNING.damping_factors)
-    )
-    factor = factors[torch.bucketize(((least - expected) / promised).nan_to_num(math.inf), bounds)]
+    shortfall = ((least - expected) / promised).nan_to_num(math.inf)
+    factor = (shortfall / TUNING.usual_shortfall).clamp(1 / TUNING.backoff, TUNING.backoff).to(normal.damping)
     return best.where((least < unmoved)[:, None], start), (normal.damping * factor).clamp(min=TUNING.least_damping)
 
 

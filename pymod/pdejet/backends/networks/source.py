@@ -113,7 +113,7 @@ class Networks:
         gain, edf = laplace.released(state)
         loose = max(edf - evidence.edf, 0)
         freed = max(gain - loose - TUNING.chance * math.sqrt(2 * loose + 1), 0)
-        return freed + TUNING.faulty_pattern if state.faults else max(freed, _shared(state))
+        return freed + TUNING.modelled_lack_of_fit if state.faults else max(freed, _shared(state))
 
     def estimate(self, winner: Evidence) -> Estimate:
         """Polish the winner under its estimate of the noise, and at a higher penalty weight if the networks can."""
@@ -130,7 +130,7 @@ class Networks:
         state = estimate.evidence.fit.state
         if not (estimate.is_tested and (is_recorded or state.faults)):
             return estimate
-        looser = replace(self.enforcer, penalty_weight=min(self.enforcer.penalty_weight, TUNING.inquiry_tightness))
+        looser = replace(self.enforcer, penalty_weight=min(self.enforcer.penalty_weight, TUNING.inquiry_weight))
         inquiry = Inquiry(state, looser.equation(winner.mask), self.choices)
         estimate = self._with_discrepancy(estimate, inquiry) if state.faults else estimate
         return replace(estimate, is_tested=not is_recorded or estimate.pattern_size > 0 or inquiry.is_shortest())
@@ -149,11 +149,13 @@ class Networks:
             explained, replace(estimate, covariance=covariance).uncertainty, inquiry.causes(), addition
         )
         discrepancy = discrepancy._replace(unfollowed=noise.mean_square(evidence.fit.state))
-        return replace(estimate, covariance=covariance, dof=TUNING.rough_dof, pattern_size=0.0, leftover=discrepancy)
+        return replace(
+            estimate, covariance=covariance, dof=TUNING.discrepancy_dof, pattern_size=0.0, leftover=discrepancy
+        )
 
     def _polished(self, state: State, winner: Evidence) -> Estimate:
         enforcer = self.enforcer
-        if state.violation < TUNING.room and enforcer.penalty_weight < TUNING.tightest:
+        if state.violation < TUNING.small_penalty and enforcer.penalty_weight < TUNING.heaviest_weight:
             enforcer = replace(enforcer, penalty_weight=10 * enforcer.penalty_weight)
         if absorbed(state) < 1:
             solution = enforcer.matured(state, winner.mask)
@@ -161,7 +163,7 @@ class Networks:
             solution = enforcer.converge(state, winner.mask, 1, TUNING.refit_gain)
         state = solution.state
         polished, (covariance, bias) = replace(_evidence(state), edf=winner.edf), laplace.posterior(state)
-        lack_of_fit = self.pattern(polished) - TUNING.faulty_pattern * bool(state.faults)
+        lack_of_fit = self.pattern(polished) - TUNING.modelled_lack_of_fit * bool(state.faults)
         unbiased = state.coefficients - enforcer.equation(winner.mask).placed(bias)
         covariance = (
             covariance * (1 + lack_of_fit / max(winner.edf + winner.size, 1))
@@ -197,7 +199,7 @@ class Networks:
 
     def _passing(self, evidence: Evidence, residuals: Tensor) -> Tensor:
         """The covariance from the part of these relative residuals that may pass for the terms."""
-        biases, gram = TUNING.residual_bias * residuals.square() * self.enforcer.lhs_squares, evidence.fit.state.gram
+        biases, gram = TUNING.bias_error**2 * residuals.square() * self.enforcer.lhs_squares, evidence.fit.state.gram
         return aligned(gram, evidence.mask, self.choices, biases)
 
     def _residual_at_samples(self, evidence: Evidence) -> float:
@@ -207,7 +209,7 @@ class Networks:
         terms, jets = self._at_samples(state, state.objective.terms.used)
         mix = terms.mix(self.problem.base - state.coefficients)
         residuals = terms.residuals(terms.rows(jets), mix).abs().T.cpu().numpy()
-        most = np.quantile(np.concatenate(state.objective.setup.ranks.gather(residuals)), TUNING.explained, axis=0)
+        most = np.quantile(np.concatenate(state.objective.setup.ranks.gather(residuals)), TUNING.most, axis=0)
         return float((most * (evidence.fit.volume / self.enforcer.lhs_squares.numpy()) ** 0.5).max())
 
     def _at_samples(self, state: State, used: Tensor) -> tuple[Terms, Tensor]:

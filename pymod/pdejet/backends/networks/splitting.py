@@ -26,7 +26,7 @@ def halves(whole: FittedPatch) -> list[FittedPatch]:
     bends = jets[:, [orders.index(order) for order in wanted]].abs().mean((0, 2))
     # Each half of a coarse axis gives up sensors to boundary conditions of its own, so few are not parted.
     fewest = np.where(
-        patch.region.coarse, np.minimum(levels(inputs[:LOOKED_AT]), TUNING.fewest_sensors), TUNING.fewest_levels
+        patch.region.coarse, np.minimum(levels(inputs[:LOOKED_AT]), 2 * TUNING.highest_order), TUNING.highest_order
     )
     for axis in bends.argsort(descending=True).tolist():
         for middle in (lambda _: 0.0, np.median):

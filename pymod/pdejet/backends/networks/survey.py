@@ -67,7 +67,7 @@ class Survey:
             return [fit for fit in quick if not fit.is_hard] + self._fit(hard, TUNING.rounds * TUNING.round_steps)
         most = max(map(len, experiments.values()), default=0)
         pairs = [
-            self._random_starts(region, len(experiments) > TUNING.many_runs and most < TUNING.small_run)
+            self._random_starts(region, len(experiments) > TUNING.many_runs and most < TUNING.usual_weights)
             for region in regions
         ]
         level, done = self._fit([tanh for tanh, _ in pairs]), []
@@ -130,7 +130,7 @@ class Survey:
 
     def _region(self, experiment: int, samples: Samples) -> Region:
         frame = frame_of([*map(Statistics.of, samples.points.T)], [*map(Statistics.of, samples.values.T)])
-        frame = replace(frame, spread=np.maximum(frame.spread, TUNING.least_spread * self.setup.columns.scale.spread))
+        frame = replace(frame, spread=np.maximum(frame.spread, TUNING.least_share * self.setup.columns.scale.spread))
         given = np.ascontiguousarray(samples.relative().inverse_sigma.T, np.float32)
         inputs, values = frame.inputs(samples.points).numpy(), frame.outputs(samples.values).nan_to_num().numpy()
         coarse = coarse_axes(inputs)
@@ -175,5 +175,5 @@ def _surveyed(state: State, edfs: list[float]) -> list[Surveyed]:
 def _is_done(rounds: Sequence[Surveyed]) -> bool:
     """The first round's noise is a guess. A fit that has learned nothing yet may be on a plateau, so it goes on."""
     last, fields = rounds[-1], len(rounds[-1].explained)
-    is_level = len(rounds) > 2 and last.score > rounds[-2].score - TUNING.round_gain
+    is_level = len(rounds) > 2 and last.score > rounds[-2].score - TUNING.tie
     return is_level and not last.has_missed and len(silent_fields([last], fields)) < fields

@@ -83,7 +83,7 @@ def _searched(task: Task, records: Records) -> tuple[Solve, Solve, Outcome, Evid
     source = source.under(problem.at(problem.solution, terms) if problem.solution else problem)
     search = _begun(task, problem, source if problem.is_stated else source.opened(terms))
     outcome = search.run(search.source.opening if problem.is_stated or problem.seed is not None else None)
-    for _ in range(TUNING.calibrations):
+    for _ in range(TUNING.alternations):
         source, has_changed = search.source_at(outcome.winner).calibrated(outcome.winner)
         last, winner = _begun(task, problem, source), source.opening
         if not has_changed:
@@ -117,7 +117,7 @@ def _estimate(last: Solve, outcome: Outcome, winner: Evidence) -> Estimate:
         return estimate
     winner = outcome.winner
     longer = [other for other in outcome.others if other.size == winner.size + 1 and (other.mask >= winner.mask).all()]
-    chance = max(TUNING.doubtful, TUNING.variance_error * winner.fit.freedom)
+    chance = max(TUNING.decisive, TUNING.variance_error * winner.fit.freedom)
     gain = max((winner.cost - other.cost for other in longer), default=0)
     return replace(estimate, leftover=estimate.leftover._replace(addition=gain / chance))
 

@@ -29,7 +29,7 @@ def smoothed(system: System, targets: Tensor) -> tuple[Smoother, SplineFit]:
     start = replace(start, unknowns=start.unknowns - smoother.solved(linear, start).steps[:, 0])
     fit = smoother.fitted(start, none)
     # A smooth curve takes an oscillation with few samples a cycle for noise, and would leave a search no start.
-    if max(system.orders.values()) > 1 and fit.noise.max() > TUNING.explained:
+    if max(system.orders.values()) > 1 and fit.noise.max() > TUNING.most:
         return smoother, replace(start, score=fit.score, edfs=smoother.counts)
     return smoother, fit
 
@@ -39,7 +39,7 @@ def shrinkage(system: System, unknowns: Tensor, targets: Tensor) -> Tensor:
     integrals = system.columns_at(unknowns)
     squares, means = integrals.square().sum((1, 2)), integrals[..., 0] @ system.mesh.roots[:, 0]
     variations = (squares - 2 * means.square() / system.length).clamp(min=0)
-    return TUNING.shrinkage * variations / squares[targets, None].clamp(min=TUNING.least_change)
+    return TUNING.shrinkage * variations / squares[targets, None].clamp(min=TUNING.negligible)
 
 
 def reweighted(given: Records, system: System, fit: SplineFit) -> Records:
@@ -112,7 +112,7 @@ def is_resolved(system: System, fit: SplineFit) -> bool:
         clock = system.records.fields[f].clock
         steps = np.abs(np.diff(system.mesh.evaluated(fit.unknowns, state, clock)))
         steps = steps[np.diff(system.records.experiment(clock)) == 0]
-        if steps.max(initial=0) > TUNING.explained * steps.sum() + TUNING.noise_floor:
+        if steps.max(initial=0) > TUNING.most * steps.sum() + TUNING.noise_floor:
             return False
     return True
 
@@ -130,16 +130,14 @@ def correlated(system: System, fit: SplineFit, may_echo: bool) -> Tensor | None:
         reach = int(np.argmax(np.r_[correlation[1:], 0] < TUNING.least_correlation)) + 1
         time, near = 1 + 2 * correlation[1:reach].sum(), 1 + 2 * np.square(correlation[1:reach]).sum()
         is_short = np.mean(np.square(correlation[reach : TUNING.echo_reach * reach])) < TUNING.echo * near / count
-        if not (
-            (is_short or may_echo) and time * TUNING.fewest_stretches < count and errors.var() < 1 - TUNING.explained
-        ):
+        if not ((is_short or may_echo) and time * TUNING.pooled < count and errors.var() < 1 - TUNING.most):
             return None
         levels[i] = time * square
     return levels
 
 
 def refined(smoother: Smoother, fit: SplineFit) -> np.ndarray:
-    """The knots, with those pieces cut whose error the samples could see.
+    """The knots, with those pieces cut whose error the samples could see: a χ² of 1 in all.
 
     An oscillation that has sunk into the noise leaves no error to see, and yet its phase must be carried on.
     """
@@ -149,8 +147,8 @@ def refined(smoother: Smoother, fit: SplineFit) -> np.ndarray:
     each = information.amax(0).expand(len(mix), -1).clone()  # A hidden state counts as the best measured one.
     each[~system.is_hidden] = information
     seen = (system.errors(fit.unknowns, mix).square() * each).amax(0)
-    is_worth = seen.sum() > TUNING.mesh_error + TUNING.freedom_share * fit.freedom
-    parts = 1 + (is_worth & (seen > TUNING.mesh_error / len(seen))).numpy()
+    is_worth = seen.sum() > 1 + TUNING.creep * fit.freedom
+    parts = 1 + (is_worth & (seen > 1 / len(seen))).numpy()
     turned = np.maximum(parts, np.ceil(system.turns(fit.unknowns, mix) / TUNING.turn))
     parts = turned.astype(int) if turned.sum() < smoother.counts.max() + parts.sum() else parts
     if parts.sum() > TUNING.most_pieces_in_time:

@@ -75,7 +75,7 @@ class Record:
         is_new = (np.diff(self.values) != 0) | np.isin(self.values[1:], limits)
         runs = np.diff(np.flatnonzero(np.r_[True, is_new, True]))
         nearby = np.repeat(runs, runs) * 1.0
-        return replace(self, weights=self.weights / np.sqrt(uniform_filter1d(nearby, TUNING.run_reach)))
+        return replace(self, weights=self.weights / np.sqrt(uniform_filter1d(nearby, TUNING.pooled)))
 
     def merged(self) -> Record:
         """The record with one mean for each time, as an interpolating curve needs."""
@@ -98,7 +98,7 @@ class Record:
         most, order = TUNING.constancy_samples, min(2 * DEGREE, len(self.clock) // TUNING.neighbours + 1)
         squares = roughness(self.clock[:most], self.values[:most], order) ** 2
         usual = np.median(squares) / CHI_SQUARE_MEDIAN
-        return float(np.mean(np.minimum(squares, TUNING.step_variance * usual)) * np.median(np.diff(self.clock)))
+        return float(np.mean(np.minimum(squares, TUNING.decisive * usual)) * np.median(np.diff(self.clock)))
 
     @cached_property
     def is_hurried(self) -> bool:
@@ -205,9 +205,7 @@ def _lacks_fit(record: Record, knots: np.ndarray) -> np.ndarray:
         np.bincount(piece, summands, len(knots) - 1)
         for summands in (None, errors**2, np.r_[errors[1:] * errors[:-1] * (piece[1:] == piece[:-1]), 0])
     )
-    correlated = (
-        products * np.sqrt(counts) > (TUNING.pattern_sigmas - TUNING.tests_a_piece / np.sqrt(counts + 1)) * squares
-    )
+    correlated = products * np.sqrt(counts) > (TUNING.suspect - TUNING.tests_a_piece / np.sqrt(counts + 1)) * squares
     if record.is_hurried:
         return counts >= TUNING.tests_a_piece
-    return correlated & (counts >= TUNING.fewest_to_halve) & (squares > counts * TUNING.series_floor**2)
+    return correlated & (counts >= 3 * TUNING.tests_a_piece) & (squares > counts * TUNING.series_floor**2)

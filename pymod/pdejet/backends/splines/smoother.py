@@ -180,21 +180,21 @@ class Smoother:
         """
         linear, last_score = self.linearised(fit, mask), math.inf
         visited = [self._point(fit, linear)]
-        for done in range(TUNING.series_steps):
+        for done in range(TUNING.most_steps):
             ceiling = linear.scatter + (math.inf if fit.is_pushed else 0)
             fit = replace(fit, process_noise=fit.process_noise.minimum(ceiling))
-            for _ in range(TUNING.level_tries):  # Too little process noise would drag the states off the samples.
+            for _ in range(TUNING.few_rounds):  # Too little process noise would drag the states off the samples.
                 step = self._step(linear, fit, mask)
                 after = replace(step.after, process_noise=step.after.process_noise.minimum(ceiling))
-                if not (after.process_noise > TUNING.level_jump * fit.process_noise).any():
+                if not (after.process_noise > TUNING.backoff * fit.process_noise).any():
                     break
                 fit = replace(fit, process_noise=after.process_noise, noise=after.noise)
             merits = [step.merit(point) for point in visited]
             promised, change = max(merits[-1] - step.expected, 0), abs(last_score - after.score)
             if not math.isfinite(after.score + promised):
                 return replace(fit, score=math.inf, is_settled=False, edfs=0 * self.counts)
-            tolerance = TUNING.series_gain + TUNING.freedom_share * after.freedom
-            is_level = max(change, promised / TUNING.hope) < tolerance and step.length < TUNING.settled_length
+            tolerance = TUNING.fine_gain + TUNING.creep * after.freedom
+            is_level = max(change, promised / TUNING.hope) < tolerance and step.length < TUNING.settled_share
             # At a term that jumps, as dry friction does, steps that no sample could see go to and fro for ever.
             if is_level or (fit.is_pushed and after.score > last_score and step.length < TUNING.series_floor):
                 return replace(after, is_settled=True)
@@ -203,8 +203,8 @@ class Smoother:
                 return replace(after, is_settled=False)
             # The merit may rise for one step, as it does along a curved valley. The first step is taken on trust,
             # since the start need not obey the parameterisation.
-            share = min(1, TUNING.longest_step / (step.length + 1e-300))
-            for _ in range(TUNING.retries):
+            share = 1 / max(step.length, 1)  # A linearisation says nothing beyond the size of a state.
+            for _ in range(TUNING.few_rounds):
                 trial = replace(
                     after,
                     unknowns=fit.unknowns.lerp(after.unknowns, share),
@@ -213,7 +213,7 @@ class Smoother:
                 point = self._point(trial, linear := self.linearised(trial, mask))
                 if not done or step.merit(point) < max(merits) + tolerance:
                     break
-                share /= TUNING.retry_damping
+                share /= TUNING.backoff
             else:
                 break
             fit, visited = trial, [visited[-1], point]
@@ -257,7 +257,7 @@ class Smoother:
         charges = 2 * (edf + by_terms) * self.counts / spare - 2 * by_terms
         if self.system.records.noise == "given":
             noise, charges = self.bar_levels, 2 * edf
-        freedom = (self.tests - leverages[states:]).clamp(min=TUNING.least_freedom)
+        freedom = (self.tests - leverages[states:]).clamp(min=TUNING.negligible)
         ratio = (squares[states:] / freedom).clamp(min=1 / TUNING.level_fall)
         prior = self._prior(coefficients)
         score = (self.counts * noise.log() + charges + misfits / noise).sum() + squares[states:].sum() + prior

@@ -44,7 +44,7 @@ class Series:
         self.smoother, fit = calibration.smoothed(system, problem.targets)
         self.smooth = system, fit.unknowns
         self.count = int(self.smoother.counts.sum())
-        self.charge = TUNING.force_price * TUNING.term_price * math.log(self.count)
+        self.charge = TUNING.term_price * math.log(self.count)  # The level of process noise is one more unknown.
         records = calibration.reweighted(given, system, fit)
         self.smoother = Smoother(System(problem.columns, records, orders, system.mesh.knots), problem.base)
         self.opening = self._evidence(fit, problem.keep)
@@ -111,7 +111,7 @@ class Series:
         process_share = float(self._left(self._evidence(fit, mask)).max()) if fit.is_pushed else math.inf
         is_smaller = strict.is_settled and (self.smoother.correlated_noise.any() or strict.noise.max() < process_share)
         correlated_noise = (
-            calibration.correlated(self.system, strict, process_share > 1 - TUNING.explained) if is_smaller else None
+            calibration.correlated(self.system, strict, process_share > 1 - TUNING.most) if is_smaller else None
         )
         if correlated_noise is None or not (correlated_noise.any() or self.smoother.correlated_noise.any()):
             return self, fit
@@ -128,9 +128,9 @@ class Series:
             fit = min(fit, self._better_fit(self._with_process_noise(fit), winner.mask), key=self._cost)
         source, fit = self._with_correlated_errors(fit, winner.mask)
         shift = math.inf
-        for done in range(TUNING.refinements):
+        for done in range(TUNING.few_rounds):
             knots = calibration.refined(source.smoother, fit)
-            if done and len(knots) == len(source.system.mesh.knots) and shift < TUNING.settled_length:
+            if done and len(knots) == len(source.system.mesh.knots) and shift < TUNING.settled_share:
                 break
             before, (source, fit) = source, source._moved(fit, knots)
             shift = calibration.reweighting(before.system.records, source.system.records)
@@ -146,7 +146,7 @@ class Series:
             float(noise_ratios.log().abs().max()) / 2,
         )
         drop = abs(float(self.smoother.counts @ (winner.fit.noise / fit.noise).log()))
-        is_finer = source.system.mesh.count > self.system.mesh.count and drop > self.charge / TUNING.force_price
+        is_finer = source.system.mesh.count > self.system.mesh.count and drop > self.charge
         return source, bool(change > TUNING.reweighted or is_finer or fit.is_pushed != winner.fit.is_pushed)
 
     def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence:
@@ -258,8 +258,8 @@ class Series:
         return self._expanded(self.smoother.fitted(evidence.fit, evidence.mask), evidence.mask)
 
     def pattern(self, evidence: Evidence) -> float:
-        process_noise = TUNING.force_pattern * evidence.fit.freedom * evidence.fit.is_pushed
-        return process_noise + TUNING.colour_pattern * bool(self.smoother.correlated_noise.any())
+        process_noise = TUNING.process_lack_of_fit * evidence.fit.freedom * evidence.fit.is_pushed
+        return process_noise + TUNING.modelled_lack_of_fit * bool(self.smoother.correlated_noise.any())
 
     def _left(self, evidence: Evidence) -> Tensor:
         """For each equation, the share of its left-hand side's mean square that is process noise."""
@@ -315,4 +315,4 @@ class Series:
                 unfollowed=float((solution.noise - fit.noise).max()), freedom=fit.freedom
             )
             estimate = replace(estimate, spare=dof + fit.freedom)
-        return replace(estimate, covariance=covariance, dof=min(dof, TUNING.rough_dof), leftover=discrepancy)
+        return replace(estimate, covariance=covariance, dof=min(dof, TUNING.discrepancy_dof), leftover=discrepancy)

@@ -90,7 +90,7 @@ def _estimated(given: Records, f: int, record: Record, fitted: np.ndarray, edf: 
         np.abs(fitted + given.frame.shift[f] / given.frame.spread[f]), np.minimum(np.r_[0, steps], np.r_[steps, 0])
     )
     errors = Errors(residuals, nearby, signal[seen], record.weights[seen])
-    inflation = max(1 - edf / len(residuals), TUNING.least_noise_share) ** -0.5
+    inflation = max(1 - edf / len(residuals), TUNING.least_share) ** -0.5
     if np.mean(np.square(record.values - fitted)[seen]) < TUNING.series_floor**2:  # These are the splines' own errors.
         return record.weights / TUNING.series_floor
     found = inverse_sigmas(errors, inflation, FAINTEST, FAINTEST, given.experiment(record.clock[seen]))

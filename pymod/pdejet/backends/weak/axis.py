@@ -79,16 +79,14 @@ class Axis:
 
         last, self.order, self.degree = len(x) - 1, order, order + TUNING.test_smoothness
         degree = min(max(TUNING.spline_degree, order + 1), last)
-        inner, clear = (
-            np.linspace(0, last, min(pieces, last) + 1),
-            degree * (TUNING.end_piece if is_steady else 0.5),
-        )
-        clear = max(clear, END_PIECES * inner[1])
+        inner = np.linspace(0, last, min(pieces, last) + 1)
+        # An end piece with less than a sample for each degree would amplify their noise.
+        clear = max(degree if is_steady else degree / 2, END_PIECES * inner[1])
         knots = at(np.r_[0, inner[(inner > clear) & (inner < last - clear)], last])
         self.edges = np.linspace(0, last, cells + 1)  # in samples
         edges, wanted = (
             at(self.edges),
-            max(TUNING.points_per_piece * (len(inner) + degree) / cells, TUNING.fewest_points),
+            max(TUNING.points_per_unknown * (len(inner) + degree) / cells, TUNING.fewest_points),
         )
         parts = math.ceil(wanted / MOST_GAUSS)
         self.each = parts * math.ceil(wanted / parts)

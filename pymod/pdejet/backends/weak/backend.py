@@ -107,7 +107,7 @@ def _is_explained(attempt: Attempt, outcome: Outcome, estimate: Estimate) -> boo
     if addition is None or all(finding.reason is not Reason.LACKING for finding in attempt.findings):
         return False
     is_large = attempt.problem.is_stated and addition.share > TUNING.most_lacking
-    return is_large or addition.gain + outcome.allowance > TUNING.explained * estimate.pattern
+    return is_large or addition.gain + outcome.allowance > TUNING.most * estimate.pattern
 
 
 def _is_sharp(estimate: Estimate, base: Tensor) -> bool:
@@ -122,7 +122,7 @@ def _is_sharp(estimate: Estimate, base: Tensor) -> bool:
 
 def _source(kind: type[Form], task: Task, problem: Problem, needs: Needs) -> tuple[Problem, Form]:
     """And the problem at the values that its unknowns start from."""
-    most, lattices = TUNING.rough_windows if needs.is_rough else TUNING.most_windows, task.readings.lattices
+    most, lattices = TUNING.correlated_windows if needs.is_rough else TUNING.most_parts, task.readings.lattices
     tiled = [windows(lattice, needs, max(most // len(lattices), 1)) for lattice in lattices]
     if not all(tiled):
         raise DeclinedError("Some axis has too few samples for integrals.")
@@ -173,7 +173,7 @@ def _independent(attempt: Attempt, search: Solve, outcome: Outcome, estimate: Es
     if (attempt.stands or outcome.collinear) and _is_sharp(estimate, search.choices.base):
         return replace(attempt, stands=True)
     terms, mask = search.choices.allowed, outcome.winner.mask
-    if attempt.reason.status != "unexplained" and not estimate.stalled and estimate.uncertainty < TUNING.seeding:
+    if attempt.reason.status != "unexplained" and not estimate.stalled and estimate.uncertainty < TUNING.unstable:
         near = [m for change, m in search.proposals(outcome.winner) if m.sum() <= mask.sum() + 1 and change < 0]
         terms = torch.stack([mask, *near, *(other.mask for other in rivals(outcome))]).any(0)
     return replace(attempt, problem=attempt.problem.narrowed(terms), stands=False)
@@ -186,12 +186,10 @@ def _correlated(task: Task, problem: Problem, needs: Needs) -> Searched:
     search = search_of(problem, source)
     winner = source.plain(search.first_choice())
     # The errors are first taken from an equation with terms to spare, so that they cannot pass for a missing one.
-    longer = [
-        item for item in search.proposals(search.source.opening) if item[1].sum() <= winner.size + TUNING.spare_terms
-    ]
+    longer = [item for item in search.proposals(search.source.opening) if item[1].sum() <= winner.size + TUNING.growth]
     source, fit = source.started(min(longer, key=lambda item: item[0])[1] | winner.mask)
     winner = replace(winner, fit=fit.fit._replace(factors=()))
-    for _ in range(TUNING.calibrations):
+    for _ in range(TUNING.alternations):
         source = source.calibrated(fit, errors)
         search, before = _begun(task, problem, source), winner.mask
         outcome, completed = search.run(winner), cache(source.completed)

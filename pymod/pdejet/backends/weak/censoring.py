@@ -25,11 +25,11 @@ def uncensored(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """
     low, high = limits_of(values)
     inside = (values > low) & (values < high)
-    side = 2 * round(TUNING.censored_box ** (1 / values.ndim) / 2) + 1
+    side = 2 * round(TUNING.pooled ** (1 / values.ndim) / 2) + 1
     if inside.all() or (sigma := _noise(np.where(inside, values, np.nan))) < TUNING.noise_floor * values.std():
         return values, np.zeros_like(inside)  # With no noise, a plateau is the field's own.
     readings = values
-    for _ in range(TUNING.censoring_rounds):
+    for _ in range(TUNING.few_rounds):
         level = uniform_filter(readings, side)
         below, above = (np.clip(z, -FAR, FAR) for z in ((low - level) / sigma, (level - high) / sigma))
         scores = np.where(inside, (values - level) / sigma, np.where(values <= low, -_mills(below), _mills(above)))

@@ -62,7 +62,7 @@ class RoughForm(WeakForm):
         """The source whose signal is the field that obeys these terms, and the fit that gave that field."""
         other, fit = copy(self), self._solution(mask, 1)
         other.windows = [window.with_signal(field) for window, field in zip(self.windows, fit.fit.fields, strict=True)]
-        other.rounds, other.patience, other.is_clean = TUNING.rough_rounds, math.inf, False
+        other.rounds, other.patience, other.is_clean = TUNING.correlated_rounds, math.inf, False
         return other, fit
 
     def _solution(self, mask: Tensor, rounds: int) -> Evidence:
@@ -78,7 +78,7 @@ class RoughForm(WeakForm):
         shares, process_shares = torch.stack([levels.shares for levels in self.levels]).mean(0).tolist(), [0.0, 0.0]
         for component, share in zip(self.components, shares, strict=True):
             process_shares[component.source.factor is not None] += share * component.source.is_process_noise
-        return process_shares[1] > max(process_shares[0], TUNING.named)
+        return process_shares[1] > max(process_shares[0], 1 - TUNING.most)
 
     def completed(self, evidence: Evidence) -> Tensor:
         """The evidence's mask, with a further term that both the fit and the equation's best solution call for.
@@ -113,15 +113,17 @@ class RoughForm(WeakForm):
         """The errors are only roughly as modelled, and a false term can absorb a share of the difference."""
         if not evidence.fit.factors:
             return super().pattern(evidence)
-        return TUNING.rough_pattern + super().pattern(evidence)
+        return TUNING.correlated_lack_of_fit + super().pattern(evidence)
 
     def estimate(self, winner: Evidence) -> Estimate:
         """The covariance is the model's, or where it is larger, that from the differences between parts of the data."""
         estimate = super().estimate(winner)
         winner, left = estimate.evidence, self._process_share(estimate.evidence)
         covariance = widened(estimate.covariance, self._slabs(winner), winner, self.choices)
-        estimate = replace(estimate, covariance=covariance + leaked(winner, self.choices, left), dof=TUNING.rough_dof)
-        addition = float(self._gains(winner).max()) / max(TUNING.doubtful, TUNING.variance_error * self.residual_count)
+        estimate = replace(
+            estimate, covariance=covariance + leaked(winner, self.choices, left), dof=TUNING.discrepancy_dof
+        )
+        addition = float(self._gains(winner).max()) / max(TUNING.decisive, TUNING.variance_error * self.residual_count)
         discrepancy = Leftover(1 - float(left.max()), estimate.uncertainty, self._causes(), addition)
         if left.max() > TUNING.visible:
             solution = zip(self.windows, self._solution(winner.mask, 1).fit.fields, strict=True)
@@ -145,7 +147,7 @@ class RoughForm(WeakForm):
             )
             totals[str(component)] += share * reach * (not component.is_independent)
         first, *others = sorted(totals, key=lambda name: -totals[name])
-        if not totals[first] > TUNING.named:
+        if not totals[first] > 1 - TUNING.most:
             return []
         return [first, *(name for name in others if totals[name] > TUNING.also_named)]
 

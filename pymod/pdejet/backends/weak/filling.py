@@ -53,19 +53,19 @@ def filled(lattice: Lattice, values: np.ndarray, empty: np.ndarray, modes: Modes
     room = 1 / np.square(gains).mean(cells)  # the share of the modes that the samples could determine
     guess = np.zeros_like(values) + np.nanmean(values, cells)[spread]
     values, before = np.nan_to_num(values), np.inf
-    for _ in range(TUNING.filling_rounds):
+    for _ in range(TUNING.most_steps):
         expected = guess
         for axis, offsets in enumerate(() if lattice.offsets is None else lattice.offsets):
             expected = expected + offsets * np.gradient(guess, lattice.axes[axis], axis=axis + 1)
         whole = guess + gains * (values - expected)
         coefficients = modes(whole)
         power = np.square(coefficients, dtype=np.float32)
-        noise = np.maximum(noise_variances(power), TUNING.resolved**2)
-        if (noise > (1 - TUNING.filling_gain) * before).all():
+        noise = np.maximum(noise_variances(power), TUNING.noise_floor**2)
+        if (noise > (1 - TUNING.settled_share) * before).all():
             return whole
         before, smooth = (
             noise,
-            uniform_filter(power, (1, *[round(TUNING.pooled_modes ** (1 / len(cells)))] * len(cells))),
+            uniform_filter(power, (1, *[round(TUNING.pooled ** (1 / len(cells)))] * len(cells))),
         )
         passed = np.where(smooth > TUNING.passed_power * noise[spread], 1 - noise[spread] / (smooth + 1e-30), 0)
         leverage = passed.mean(cells)

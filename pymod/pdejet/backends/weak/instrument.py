@@ -199,7 +199,7 @@ def estimated(covariances: Sequence[Tensor], rows: Sequence[Tensor], seen: Seque
         rows = [block[:, kept] for block, kept in zip(rows, seen, strict=True)]
     sizes = torch.stack([stack.diagonal(dim1=1, dim2=2).sum(1) for stack in covariances]).sum(0)
     levels = (sum(block[0] @ block[0] for block in rows) / sizes / len(sizes)).nan_to_num(0.0, 0.0)
-    for _ in range(TUNING.level_rounds):
+    for _ in range(TUNING.most_steps):
         inverses = [_inverse(torch.tensordot(levels, stack, 1)) for stack in covariances]
         solved = [block @ inverse for block, inverse in zip(rows, inverses, strict=True)]
         normal = torch.stack([weighted @ other.T for weighted, other in zip(solved, rows, strict=True)]).sum(0)
@@ -213,9 +213,9 @@ def estimated(covariances: Sequence[Tensor], rows: Sequence[Tensor], seen: Seque
             shown, due = shown + sums[0], due + sums[1]
         shares, ratios = levels * due / (levels @ due), (shown / due).nan_to_num(0.0, 0.0).clamp(min=0)
         levels = levels * ratios
-        if shares @ (ratios - 1).abs() < TUNING.level_change:
+        if shares @ (ratios - 1).abs() < TUNING.settled_share:
             break
-    return Levels(levels * (shares > TUNING.least_level), shares)
+    return Levels(levels * (shares > TUNING.negligible), shares)
 
 
 def _inverse(lower: Tensor) -> Tensor:

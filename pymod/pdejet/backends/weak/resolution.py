@@ -38,7 +38,7 @@ class Needs:
 
     def cuts(self, shape: np.ndarray, spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
         """The samples to bin into one, and the tiles. Each tile's tests must be able to follow its typical mode."""
-        visible = np.minimum(spectrum.visible, TUNING.rough_band * spectrum.typical if self.is_rough else np.inf)
+        visible = np.minimum(spectrum.visible, TUNING.correlated_band * spectrum.typical if self.is_rough else np.inf)
         factors = np.clip(shape // (TUNING.oversampling * visible), 1, -(-shape // TUNING.longest_axis)).astype(int)
         tiles = np.ceil(np.maximum(shape // factors / TUNING.longest_axis, visible / TUNING.most_pieces)).astype(int)
         while True:
@@ -65,7 +65,7 @@ class Needs:
         least = np.minimum(TUNING.pieces_per_cell[len(shape) > 2 or self.is_rough] * cells, finest)
         largest = TUNING.largest_spline
         if self.is_rough:
-            finest, largest = np.minimum(finest, 2 * least), TUNING.rough_spline
+            finest, largest = np.minimum(finest, 2 * least), TUNING.correlated_spline
         pieces = np.clip(TUNING.pieces_per_mode * spectrum.visible, least, finest)
         while pieces.prod() > largest and (pieces > least).any():
             pieces = np.maximum(COARSENING * pieces, least)
@@ -75,5 +75,5 @@ class Needs:
         orders = np.array(self.orders)
         tests = np.maximum(cells + TUNING.test_smoothness - orders, 1)
         if self.is_rough:
-            return self.equations * tests.prod() > min(TUNING.rough_tests, TUNING.rough_total / self.windows)
+            return self.equations * tests.prod() > min(TUNING.correlated_tests, TUNING.correlated_total / self.windows)
         return work(tests, orders + TUNING.test_smoothness, self.equations) > budget

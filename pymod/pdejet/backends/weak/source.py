@@ -48,8 +48,8 @@ class WeakForm:
         self, choices: Choices, windows: Sequence[Window], integrands: Integrands, count: int, tick: Callable[[], None]
     ) -> None:
         self.choices, self.windows, self.integrands, self.tick = choices, windows, integrands, tick
-        self.count, self.effort = count, TUNING.scout_work  # Its linearisations serve as well as trial fits.
-        self.patience, self.rounds = TUNING.weak_patience, TUNING.weak_rounds
+        self.count, self.effort = count, TUNING.trial_work  # Its linearisations serve as well as trial fits.
+        self.patience, self.rounds = TUNING.weak_patience, TUNING.few_rounds
         self.most_probes = PROBED_VALUES // sum(math.prod(window.shape) for window in windows)
         self.residual_count = sum(window.layout.total for window in windows)
         # What an equation leaves of samples that have no noise is the integrals' own error.
@@ -82,7 +82,7 @@ class WeakForm:
         mix = choices.base - (coefficients := equation.solve(self.gram))
         left = (mix @ self.gram * mix).sum(1) + TUNING.noise_floor**2 / equation.stiffness
         quadratic = replace(equation, stiffness=share / left).quadratic(self.gram, coefficients, choices.allowed)
-        cost, fit = TUNING.opening_cost * self.residual_count, WeakFit([window.measured for window in self.windows])
+        cost, fit = TUNING.poor_cost * self.residual_count, WeakFit([window.measured for window in self.windows])
         return Evidence(choices.allowed, coefficients, cost, gram=self.gram, quadratic=quadratic, fit=fit)
 
     def plain(self, mask: Tensor) -> Evidence:
@@ -200,7 +200,7 @@ class WeakForm:
             )
             if misfit > bound + self.blur + min(TUNING.hope * moved, misfit / 2) * (not done):
                 return evidence
-            settled = done > 0 and moved < TUNING.settled_step
+            settled = done > 0 and moved < TUNING.coarse_gain
             if settled or (done and _beyond_chance(misfit / 2, self.residual_count)):
                 break
         offered = self.choices.allowed.any(0) | (self.choices.base != 0).any(0)

@@ -59,7 +59,7 @@ class Spectrum:
         """The spectrum of these modes, of fields that are about 1 in size."""
         power = np.square(coefficients)
         variances = noise_variances(power)
-        floors = np.maximum(variances, TUNING.resolved**2)
+        floors = np.maximum(variances, TUNING.noise_floor**2)
         excess = np.einsum("f,f...->...", 1 / floors, power) - (variances / floors).sum()
         excess.flat[0] = 0
         visible = _band(excess, np.array(excess.shape), TUNING.visible_power)

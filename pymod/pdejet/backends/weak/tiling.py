@@ -49,7 +49,7 @@ def windows(lattice: Lattice, needs: Needs, most: int) -> list[Window]:
     # With one resolution for all, tiles of one size can share their axes.
     bands = np.max([(tile.spectrum.visible, tile.spectrum.strong, tile.spectrum.typical) for _, tile in parts], axis=0)
     common, axes = Spectrum(whole.spectrum.variances, *bands), Axes(replace(needs, windows=len(parts)))
-    kind, modes, found = RoughWindow if needs.is_rough else Window, TUNING.smoothing_mode * common.typical, []
+    kind, modes, found = RoughWindow if needs.is_rough else Window, TUNING.cells_per_typical * common.typical, []
     for part, tile in parts:
         along, samples = axes.of(part, common), torch.from_numpy(tile.values).to(needs.device)
         found.append(kind(along, samples, Noise.of(part, tile, along, needs.is_even), modes, needs.equations))
@@ -81,7 +81,7 @@ class Axes:
 def _stretches(x: np.ndarray) -> list[slice]:
     """The stretches between the gaps of an otherwise even axis. A spline would swing freely across a gap."""
     steps = np.diff(x)
-    usual, high = np.quantile(steps, [0.5, TUNING.ungapped]) if len(steps) else (1, 1)
+    usual, high = np.quantile(steps, [0.5, TUNING.most]) if len(steps) else (1, 1)
     gaps = np.flatnonzero((steps > TUNING.gap * usual) & (high < TUNING.gap * usual / 2)) + 1
     return [slice(*ends) for ends in pairwise([0, *gaps, len(x)])]
 

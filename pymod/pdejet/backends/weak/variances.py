@@ -47,7 +47,7 @@ class Noise(NamedTuple):
 def _local(whole: Whole, axes: Sequence[Axis], density: float) -> np.ndarray:
     """The noise's variance in each cell. All share one, except where the fastest wiggles are clearly different."""
     overall, cells = whole.spectrum.variances, tuple(range(1, len(axes) + 1))
-    wiggles = whole.values.astype(np.float32) if overall.min() > TUNING.resolved**2 else whole.values
+    wiggles = whole.values.astype(np.float32) if overall.min() > TUNING.noise_floor**2 else whole.values
     for dim in cells:
         wiggles = np.diff(wiggles, DIFFERENCES, dim)
     gain = math.comb(2 * DIFFERENCES, DIFFERENCES) ** len(axes)
@@ -57,7 +57,7 @@ def _local(whole: Whole, axes: Sequence[Axis], density: float) -> np.ndarray:
     differs = np.abs(np.cbrt(ratios) - 1) > TUNING.chance * chance / 3  # The cube root of χ² is all but normal.
     shared = (local * ~differs).sum(cells) / (~differs).sum(cells).clip(1)
     # The spectrum's estimate is the more precise, unless a sharp feature has raised it.
-    shared = np.where(differs.mean(cells) < TUNING.uneven_cells, np.minimum(overall, TUNING.raised * shared), shared)
+    shared = np.where(differs.mean(cells) < 1 - TUNING.most, np.minimum(overall, TUNING.raised * shared), shared)
     return np.where(differs, local, np.expand_dims(shared, cells))
 
 

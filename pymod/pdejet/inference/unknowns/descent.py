@@ -41,9 +41,9 @@ def settled(
     """Fit the unknowns. The quadratic is by the masked coefficients alone, and None if `bound` was out of reach."""
     assert problem.form is not None
     form, problem = problem.form.under(mask), problem.narrowed(mask)
-    best, trial, reach, tolerance = None, start, TUNING.first_reach, TUNING.unknown_gain
+    best, trial, reach, tolerance = None, start, TUNING.first_reach, TUNING.fine_gain
     is_guess = False  # whether the best's cost was extrapolated far from its fit, so that the next fit replaces it
-    for _ in range(TUNING.unknown_steps):
+    for _ in range(TUNING.most_steps):
         limit = best.cost + TUNING.tie + best.blur if best and not is_guess else math.inf
         fit = refitted(source, problem, best or origin, trial, mask, limit).checked()
         if fit.quadratic:
@@ -60,9 +60,9 @@ def settled(
             gain = abs(best.cost - fit.cost) if best else math.inf
             best, local, extra, reach = fit, near_fit, price, min(2 * reach, TUNING.first_reach)
             distance = local.distance(solution)
-            is_off, is_guess = distance > tolerance, distance > TUNING.doubtful and change < 0
+            is_off, is_guess = distance > tolerance, distance > TUNING.decisive and change < 0
         elif form.is_inner.any():
-            reach, is_off = reach / TUNING.reach_fall, False
+            reach, is_off = reach / TUNING.backoff, False
         else:
             return best
         trial, change = (

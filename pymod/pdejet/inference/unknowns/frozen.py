@@ -35,7 +35,7 @@ class Frozen:
         gram, choices = self.products(self.problem.columns), Choices.of(self.problem)
         is_sane = gram.diagonal() < HUGE
         gram = gram.where(is_sane & is_sane[:, None], 0)
-        equation, scale = regression(choices, gram, mask), TUNING.rough_cost_scale
+        equation, scale = regression(choices, gram, mask), TUNING.quick_cost_scale
         coefficients = replace(equation, stiffness=scale * equation.stiffness / TUNING.minor).solve(gram)
         left, whole = ((mix @ gram * mix).sum(1) for mix in (choices.base - coefficients, choices.base))
         left = left.abs() + TUNING.noise_floor**2 * whole + 1e-100
@@ -57,4 +57,4 @@ class Frozen:
 
 def imitation(problem: Problem, solution: Solution, fit: Evidence) -> float:
     """What the cost owes to lags that only imitate the left-hand sides, twice over, so that an imitation ranks last."""
-    return -2 * TUNING.rough_cost_scale * float(undelayed(problem, solution, fit).log().sum())
+    return -2 * TUNING.quick_cost_scale * float(undelayed(problem, solution, fit).log().sum())

@@ -90,7 +90,7 @@ class Local:
         if reach and (braked := form.is_inner & (prior == 0)).any():
             _, gradient, hessian = at(scaled)
             gain = abs(gradient @ ridged(hessian, gradient))
-            brakes[braked] = gain**0.5 / reach / np.maximum(abs(start_at[braked]), TUNING.least_size)
+            brakes[braked] = gain**0.5 / reach / np.maximum(abs(start_at[braked]), TUNING.least_share)
         scaled, cost = descended(at, scaled, low, high, (form.monomials.is_divisor & ~form.is_inner)[moving])
         values[moving] = scaled * typical[moving]
         whole = start.values.copy()
@@ -111,11 +111,11 @@ def descended(
     for _ in range(TUNING.local_steps):
         free, step = np.where(gradient > 0, x > low, x < high), np.zeros(len(x))
         step[free] = -ridged(hessian[free][:, free], gradient[free], damping)
-        if not -gradient @ step > TUNING.local_gain:
+        if not -gradient @ step > TUNING.negligible:
             break
         there = at(trial := np.where(is_divisor, x * x / (x - step), x + step).clip(low, high))
         if there[0] < cost:
-            x, (cost, gradient, hessian), damping = trial, there, damping / TUNING.reach_fall
+            x, (cost, gradient, hessian), damping = trial, there, damping / TUNING.backoff
         else:
-            damping = max(damping * TUNING.reach_fall**2, TUNING.local_damping)
+            damping = max(damping * TUNING.backoff**2, TUNING.steady_damping)
     return x, cost

@@ -84,7 +84,7 @@ def _shares(form: MaskedForm, values: np.ndarray, covariance: np.ndarray, matter
     """Each standard error over the unknown's value, or, if that is small, over one at which it would matter."""
     known, errors = form.form.unknowns, np.sqrt(np.abs(covariance.diagonal()))
     is_nonlinear = form.is_inner | form.monomials.is_bent
-    least = np.where(is_nonlinear, np.minimum(matters, TUNING.least_size * form.typical), matters / TUNING.changes)
+    least = np.where(is_nonlinear, np.minimum(matters, TUNING.least_share * form.typical), matters / TUNING.changes)
     has_no_zero = np.isin(np.array(form.form.names)[form.free], [*known.places, *known.phases])
     shares = errors / np.where(has_no_zero, np.minimum(matters, form.typical), np.maximum(np.abs(values), least))
     for basis, weights in form.shapes:  # A function is judged where it is known fairly well, as its ends seldom are.

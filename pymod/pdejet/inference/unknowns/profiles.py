@@ -49,7 +49,7 @@ def profiled(problem: Problem, evidence: Evidence, price: float) -> list[tuple[f
     active = [g for g, (e, _, columns) in enumerate(form.groups) if evidence.mask[e, columns[0]]]
     level: list[tuple[float, Priors]] = [(without({}, free, free[:0])[2], {})]
     sets = list(level)
-    for _ in range(TUNING.most_profiles):
+    for _ in range(TUNING.most_varied):
         grown = [joined(priors, g, free) for _, priors in level for g in offered if g not in priors]
         unique = {frozenset(priors): (cost, priors) for cost, priors in sorted(grown, key=lambda item: -item[0])}
         level = sorted(unique.values(), key=lambda item: item[0])[: 2 * TUNING.profile_beam]
@@ -59,7 +59,7 @@ def profiled(problem: Problem, evidence: Evidence, price: float) -> list[tuple[f
             break
         sets, level = sets + level, level[: TUNING.profile_beam]
     current: Priors = {}
-    if len(active) <= TUNING.most_profiles:
+    if len(active) <= TUNING.most_varied:
         for group in active * 2:
             current = joined(current, group, free)[1]
     found, choices = [], Choices.of(problem)._replace(allowed=allowed & ~is_mode)

@@ -37,7 +37,7 @@ class ShapedSearch(Search):
         if not self.shaped.form.groups or self._pattern(opening):  # With a lack of fit, its costs are only a guide.
             return best
         scores = [(change + self._charge(self._key(mask)), mask) for change, mask in self.proposals(opening)]
-        near = min(score for score, _ in scores) + TUNING.scout * self.price
+        near = min(score for score, _ in scores) + TUNING.trial_reach * self.price
         plain = [(score, mask) for score, mask in scores if score < near and not (mask & ~self.problem.is_shown).any()]
         return min(plain, key=lambda item: item[0])[1] if plain else best
 

@@ -56,8 +56,8 @@ class Shaped:
 
         def starts() -> Iterator[Solution]:
             """Yield other starts in rounds, until the best fit has been found twice and leaves only noise."""
-            for first in range(0, len(before.others), TUNING.hidden_starts):
-                yield from (start for _, start in before.others[first : first + TUNING.hidden_starts])
+            for first in range(0, len(before.others), TUNING.many_starts):
+                yield from (start for _, start in before.others[first : first + TUNING.many_starts])
                 repeats = sum(fit.cost < best.cost + TUNING.tie for fit in fits if fit.quadratic)
                 if self.form.unknowns.has_hidden:
                     yield from swapped(self.form, best.solution)
@@ -72,11 +72,11 @@ class Shaped:
                     self.opening if origin.fit is self.opening.fit else best,
                     start,
                     mask,
-                    best.cost + TUNING.doubtful,
+                    best.cost + TUNING.decisive,
                 )
             )
-            best = fits[-1] if fits[-1].quadratic and fits[-1].cost < best.cost - 2 * TUNING.unknown_gain else best
-        close = [fit for fit in fits if fit.quadratic and fit.cost < best.cost + TUNING.doubtful]
+            best = fits[-1] if fits[-1].quadratic and fits[-1].cost < best.cost - 2 * TUNING.fine_gain else best
+        close = [fit for fit in fits if fit.quadratic and fit.cost < best.cost + TUNING.decisive]
         close = distinct(self.form, best, sorted(close, key=lambda fit: fit.cost), TUNING.sharp)
         others = tuple((fit.cost - best.cost, fit.solution._replace(others=())) for fit in close)
         best = replace(best, solution=best.solution._replace(others=others))

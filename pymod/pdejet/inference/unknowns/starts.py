@@ -31,7 +31,7 @@ def first(problem: Problem) -> Solution:
     assert form is not None
     values, variances = form.typical.copy(), np.full(len(form.names), np.inf)
     for basis, (_, *modes) in form.shapes:
-        values[modes], variances[modes] = 0, form.typical[modes] ** 2 * basis.variances(TUNING.first_modes)
+        values[modes], variances[modes] = 0, form.typical[modes] ** 2 * basis.variances(TUNING.changes)
     for name, (low, high) in form.unknowns.places.items():
         values[form.index[name]] = (low + high) / 2
     values = _within(form, values, 0.5)
@@ -87,9 +87,9 @@ def started(problem: Problem, products: Callable[[Columns], Tensor], seed: int) 
     if not problem.is_stated and (not nonlinear or form.unknowns.guess):
         return problem.at(screened(problem, products, first(problem)) if nonlinear else first(problem), mask)
     if nonlinear:
-        starts = _promising(frozen, min(TUNING.draws * nonlinear, TUNING.most_draws), nonlinear > 1, seed)
+        starts = _promising(frozen, TUNING.draws * min(nonlinear, TUNING.most_varied), nonlinear > 1, seed)
     else:
-        starts = draws(problem, TUNING.followed_draws * (not form.under(mask).is_linear), seed)
+        starts = draws(problem, TUNING.many_starts * (not form.under(mask).is_linear), seed)
 
     def followed(start: Solution) -> Evidence:
         fit = settled(frozen, problem, origin, start, mask)
@@ -102,7 +102,7 @@ def started(problem: Problem, products: Callable[[Columns], Tensor], seed: int) 
             f"The term {problem.terms[int(huge.int().argmax())]} overflows on these data. Divide its argument by a "
             "number or an unknown."
         )
-    close = [fit for fit in fits if fit.cost < fits[0].cost + TUNING.rough_cost_scale]
+    close = [fit for fit in fits if fit.cost < fits[0].cost + TUNING.quick_cost_scale]
     if not problem.is_stated:  # A whole library imitates any values about as well, so start from the plainest.
         fits = [min(close or fits, key=lambda fit: (fit.solution.values[form.is_inner] < 0).sum())]
     close = close[1:] if problem.is_stated else []
@@ -119,7 +119,7 @@ def _for_hidden(problem: Stated, gram: Tensor, seed: int) -> list[Solution]:
     factors = problem.quickened(max(float(rates.max()) / TUNING.changes, 1))
     is_kept = np.isin(form.names, [*form.unknowns.guess, *form.unknowns.places, *form.unknowns.phases])
     scales = np.where(is_kept, 1, [factors[_stem(name)] for name in form.names])
-    starts = draws(problem, TUNING.hidden_starts * TUNING.most_starts, seed, 0)
+    starts = draws(problem, TUNING.many_starts * TUNING.most_starts, seed, 0)
     return [start._replace(values=_within(form, start.values * scales, 0.5)) for start in starts]
 
 
@@ -176,7 +176,7 @@ def _floors(form: Form, ranked: list[np.ndarray]) -> list[np.ndarray]:
     # On a periodic record a lag has an equal valley every period, and the first is the likeliest.
     lags = [form.index[name] for name in sorted(form.unknowns.lags)]
     shortest = sorted(floors, key=lambda i: ranked[i][lags].sum())[: TUNING.most_starts if lags else 0]
-    return [ranked[i] for i in sorted({*floors[: TUNING.followed_draws - 1], *shortest})]
+    return [ranked[i] for i in sorted({*floors[: TUNING.many_starts - 1], *shortest})]
 
 
 def _mirrored(form: Form, solution: Solution) -> list[Solution]:
@@ -195,7 +195,7 @@ def swapped(form: Form, solution: Solution) -> list[Solution]:
     """Starts with two like numbers exchanged. A chain of hidden fields gives one record for any order of its rates."""
     decades, numbers = np.log10(form.typical), np.flatnonzero(np.isinf(solution.variances))
     alike = (pair for pair in combinations(numbers, 2) if np.ptp(decades[list(pair)]) < TUNING.draw_decades)
-    pairs = islice(alike, TUNING.hidden_starts)
+    pairs = islice(alike, TUNING.many_starts)
     found = []
     for one, other in pairs:
         values = solution.values.copy()
@@ -219,7 +219,7 @@ def _frequencies(frozen: Frozen, start: Solution, waves: Sequence[str]) -> np.nd
             if form.low[j] <= values[j] <= form.high[j]:
                 costs[values[j]] = frozen.left(start._replace(values=values), mask)
             if costs and halves >= 2 * TUNING.first_cycles and halves.bit_count() == 1:
-                gain = (np.median(list(costs.values())) - min(costs.values())) / TUNING.rough_cost_scale
+                gain = (np.median(list(costs.values())) - min(costs.values())) / TUNING.quick_cost_scale
                 if gain > -math.log1p(-TUNING.peak) and min(costs, key=costs.__getitem__) != values[j]:
                     break
         values[j] = tuned[j] = min(costs, key=costs.__getitem__, default=start.values[j])
