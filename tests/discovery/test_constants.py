@@ -11,7 +11,7 @@ DECAY = 2 * np.exp(-T) + NOISE[0]
 
 def constants(*rooms, named=""):
     data = [Data({"t": T}, {"u": DECAY, "room": room + 0 * T}) for room in rooms]
-    return constant_fields(data, [own.statistics for own in data], named)
+    return constant_fields(data, [run.statistics for run in data], named)
 
 
 @pytest.mark.parametrize("room", [0, 20, 20 + NOISE[1]], ids=["zero", "exact", "noisy"])

@@ -88,8 +88,8 @@ def test_the_smoothness_evidence_is_the_gaussian_likelihood():
     design, samples = basis(x)[:, 1:] / 0.1, np.random.default_rng(0).normal(np.sin(x), 0.1) / 0.1
     variances, cost, _ = smoothest(basis, design.T @ design, design.T @ samples)
 
-    def dense(own):
-        return -2 * multivariate_normal(cov=np.eye(len(x)) + design * own @ design.T).logpdf(samples)
+    def dense(variances):
+        return -2 * multivariate_normal(cov=np.eye(len(x)) + design * variances @ design.T).logpdf(samples)
 
     assert cost == pytest.approx(dense(variances) - dense(0 * variances), rel=1e-6)
     assert dense(variances) < min(dense(10 * variances), dense(variances / 10))

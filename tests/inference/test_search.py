@@ -10,7 +10,7 @@ import torch
 from pdejet.inference.equation import Equation
 from pdejet.inference.evidence import Choices, Evidence
 from pdejet.inference.rivals import rivals
-from pdejet.inference.search import Lead, Search
+from pdejet.inference.search import Proposal, Search
 
 
 class Regression:
@@ -21,12 +21,12 @@ class Regression:
         self.count, self.gram, self.calls = len(target), rows @ rows.T, []
         base, kept = torch.eye(size + 1).double()[-1:], torch.tensor([[k in keep for k in range(size + 1)]])
         self.choices = Choices(base, base == 0, kept, torch.linspace(0, 1, size + 1).double())
-        self.opening = self.fitted(self.choices.allowed)
+        self.full_fit = self.fitted(self.choices.allowed)
 
     def fitted(self, mask, bound=math.inf):
         equation = Equation(self.choices.base, mask, torch.ones(1).double(), 0 * self.choices.base)
         at = equation.solve(self.gram)
-        cost, quadratic = equation.violation(self.gram, at), equation.quadratic(self.gram, at, self.choices.allowed)
+        cost, quadratic = equation.penalty(self.gram, at), equation.quadratic(self.gram, at, self.choices.allowed)
         return Evidence(mask, at, cost, gram=self.gram, quadratic=quadratic if cost <= bound else None)
 
     def refit(self, origin, mask, bound=math.inf):
@@ -36,7 +36,7 @@ class Regression:
     def matured(self, evidence):
         return evidence
 
-    def pattern(self, evidence):
+    def lack_of_fit(self, evidence):
         return 0.0
 
 
@@ -62,7 +62,7 @@ def test_it_finds_the_best_of_all_subsets_in_few_refits(seed):
 
 def test_an_opening_that_promises_too_much_does_not_use_up_the_refits():
     source = Regression(*drawn(0))
-    source.opening = replace(source.opening, misfit=source.opening.misfit - 200)
+    source.full_fit = replace(source.full_fit, misfit=source.full_fit.misfit - 200)
     outcome = Search(source, source.choices).run()
     assert terms(outcome.winner.mask) == [1, 4, 6]
     assert not [mask for mask in source.calls if len(mask) > 4 and {1, 4, 6} < set(mask)]
@@ -87,9 +87,9 @@ def test_of_two_proportional_terms_the_simpler_wins_and_the_other_is_a_rival():
 def test_a_scout_far_from_the_best_does_not_overrule_a_better_lead():
     source = Regression(*drawn(0))
     search, truth = Search(source, source.choices), torch.tensor([[k in (1, 4, 6) for k in range(9)]])
-    search._try(Lead(truth | (torch.arange(9) == 0), source.opening, 0))
-    search._gauge(search.best)
+    search._try(Proposal(truth | (torch.arange(9) == 0), source.full_fit, 0))
+    search._update_systematic(search.best)
     search._follow(search.best)
     poor = source.fitted(torch.arange(9)[None] == 1)
     search._follow(replace(poor, misfit=poor.misfit + 500), is_far=True)
-    assert search._leads[search._key(truth)].cost == pytest.approx(source.fitted(truth).cost)
+    assert search._proposed_next[search._key(truth)].cost == pytest.approx(source.fitted(truth).cost)

@@ -5,7 +5,7 @@ import torch
 
 from pdejet import Data, Library
 from pdejet.inference.checks import checked
-from pdejet.inference.evidence import Estimate, Evidence, Leftover, Outcome, Prices
+from pdejet.inference.evidence import Discrepancy, Estimate, Evidence, Outcome, Prices
 from pdejet.inference.verdict import Finding, Reason, remark
 from pdejet.inference.verdict import verdict as gravest
 from pdejet.problem.problem import Problem
@@ -42,9 +42,9 @@ def test_found(case):
     assert verdict(**case) == ("found", Reason.SOUND)
 
 
-@pytest.mark.parametrize("leftover", [Leftover(1.0, 0.0, []), Leftover(0.95, 0.1, ["flicker"])])
-def test_approximate(leftover):
-    assert verdict(leftover=leftover) == ("approximate", Reason.DISCREPANCY)
+@pytest.mark.parametrize("discrepancy", [Discrepancy(1.0, 0.0, []), Discrepancy(0.95, 0.1, ["flicker"])])
+def test_approximate(discrepancy):
+    assert verdict(discrepancy=discrepancy) == ("approximate", Reason.DISCREPANCY)
 
 
 @pytest.mark.parametrize(
@@ -54,16 +54,16 @@ def test_approximate(leftover):
         ({"others": [evidence([0], 1015)]}, Reason.RIVALS),
         ({"others": [evidence([0, 1, 2], 989)]}, Reason.RIVALS),
         ({"others": [evidence([0, 2], 1005, abandoned=True)]}, Reason.RIVALS),
-        ({"others": [evidence([0, 2], 1000, violation=15.0)]}, Reason.RIVALS),
+        ({"others": [evidence([0, 2], 1000, penalty=15.0)]}, Reason.RIVALS),
         ({"off": 0.05}, Reason.OTHER_VALUES),
         ({"off": torch.nan}, Reason.OTHER_VALUES),
         ({"unfinished": True}, Reason.UNEXPLORED),
         ({"stalled": True}, Reason.STALLED),
         ({"is_tested": False}, Reason.UNTESTED),
-        ({"leftover": Leftover(0.99, 0.01, [], addition=1.5)}, Reason.DOUBTFUL),
-        ({"leftover": Leftover(0.99, 0.4, [])}, Reason.UNSTABLE),
-        ({"leftover": Leftover(0.99, torch.nan, [])}, Reason.UNSTABLE),
-        ({"leftover": Leftover(0.99, 0.01, []), "others": [evidence([0, 2], 1005)]}, Reason.RIVALS),
+        ({"discrepancy": Discrepancy(0.99, 0.01, [], addition=1.5)}, Reason.DOUBTFUL),
+        ({"discrepancy": Discrepancy(0.99, 0.4, [])}, Reason.UNSTABLE),
+        ({"discrepancy": Discrepancy(0.99, torch.nan, [])}, Reason.UNSTABLE),
+        ({"discrepancy": Discrepancy(0.99, 0.01, []), "others": [evidence([0, 2], 1005)]}, Reason.RIVALS),
     ],
 )
 def test_ambiguous(case, reason):
@@ -73,15 +73,15 @@ def test_ambiguous(case, reason):
 @pytest.mark.parametrize(
     ("case", "reason"),
     [
-        ({"pattern_size": 0.01, "others": [evidence([0, 2], 1005)]}, Reason.LACK_OF_FIT),
+        ({"lack_of_fit_size": 0.01, "others": [evidence([0, 2], 1005)]}, Reason.LACK_OF_FIT),
         ({"unenforced": 0.2}, Reason.UNENFORCED),
         ({"unenforced": torch.nan}, Reason.UNENFORCED),
         ({"terms": ()}, Reason.STILL),
         ({"undefined": {1: 0.2}}, Reason.UNDEFINED),
-        ({"leftover": Leftover(0.7, 0.4, []), "others": [evidence([0, 2], 1005)]}, Reason.MINOR),
-        ({"leftover": Leftover(0.99, 0.01, [], unfollowed=0.8)}, Reason.UNFOLLOWED),
-        ({"leftover": Leftover(0.99, 0.01, [], freedom=4)}, Reason.LACK_OF_FIT),
-        ({"leftover": Leftover(torch.nan, 0.01, [])}, Reason.MINOR),
+        ({"discrepancy": Discrepancy(0.7, 0.4, []), "others": [evidence([0, 2], 1005)]}, Reason.MINOR),
+        ({"discrepancy": Discrepancy(0.99, 0.01, [], unfollowed=0.8)}, Reason.UNFOLLOWED),
+        ({"discrepancy": Discrepancy(0.99, 0.01, [], freedom=4)}, Reason.LACK_OF_FIT),
+        ({"discrepancy": Discrepancy(torch.nan, 0.01, [])}, Reason.MINOR),
     ],
 )
 def test_unexplained(case, reason):

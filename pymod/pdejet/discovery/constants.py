@@ -1,4 +1,4 @@
-"""Fields that never change. Each term that held one would have a twin without it, so they are left out."""
+"""Fields that never change. Each term that held one would be collinear with one without it, so they are left out."""
 
 from __future__ import annotations
 
@@ -31,7 +31,9 @@ def constant_fields(data: Sequence[Data], summaries: Sequence[Mapping[str, Stati
 
 def without(data: Data, names: Sequence[str]) -> Data:
     other = copy(data)
-    other.fields, other.sigma = ({k: v for k, v in own.items() if k not in names} for own in (data.fields, data.sigma))
+    other.fields, other.sigma = (
+        {k: v for k, v in arrays.items() if k not in names} for arrays in (data.fields, data.sigma)
+    )
     other.lattices = {}
     return other
 

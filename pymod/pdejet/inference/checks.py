@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 from torch import Tensor
 
 from pdejet.inference.challenge import Addition, Challenge
-from pdejet.inference.evidence import Estimate, Leftover, Nearest, Outcome
+from pdejet.inference.evidence import Discrepancy, Estimate, Nearest, Outcome
 from pdejet.inference.rivals import rivals
 from pdejet.inference.verdict import Finding, Reason, remark
 from pdejet.problem.probes import HIGHEST_DEGREE
@@ -25,8 +25,8 @@ from pdejet.tuning import TUNING
 def checked(problem: Problem, outcome: Outcome, estimate: Estimate, reported: Tensor) -> list[Finding]:
     """`reported` are the coefficients that the user gets, which a constraint or a training may have set."""
     findings = [*_of_fit(problem, estimate), *_of_choice(problem, outcome, estimate, reported), *_of_unknowns(estimate)]
-    if estimate.leftover:
-        findings += _of_discrepancy(problem, estimate.leftover)
+    if estimate.discrepancy:
+        findings += _of_discrepancy(problem, estimate.discrepancy)
     if estimate.remark:
         findings.append(remark(estimate.remark))
     if unused := [k for k in estimate.undefined if not outcome.winner.mask[:, k].any()]:
@@ -69,10 +69,10 @@ def _of_fit(problem: Problem, estimate: Estimate) -> Iterator[Finding]:
             "The sensors, frames or samples are too few, or too far apart, to test the best equation: others would fit "
             "them as well. Add some in between, or lower the library's order.",
         )
-    if estimate.pattern_size > 0:
+    if estimate.lack_of_fit_size > 0:
         yield Finding(
             Reason.LACK_OF_FIT,
-            f"{subject} leaves a pattern in the data, {estimate.pattern_size:.1%} of their spread, that is not "
+            f"{subject} leaves a pattern in the data, {estimate.lack_of_fit_size:.1%} of their spread, that is not "
             f"independent noise. It may still be a useful model. {_advice(problem)}",
         )
     if not estimate.unenforced <= TUNING.most_lacking:
@@ -81,7 +81,7 @@ def _of_fit(problem: Problem, estimate: Estimate) -> Iterator[Finding]:
             f"No fit of the data obeys the best equation to better than {min(estimate.unenforced, 1):.0%}. If many "
             f"samples crowd into a small part of the domain, crop to that part or leave it out. {_advice(problem)}",
         )
-    if problem.is_first_order and not (problem.known.any() or problem.is_stated or mask.any() or estimate.leftover):
+    if problem.is_first_order and not (problem.known.any() or problem.is_stated or mask.any() or estimate.discrepancy):
         yield Finding(
             Reason.STILL, "Nothing changes in time by more than the noise. Measure for longer, or away from rest."
         )
@@ -151,39 +151,41 @@ def _of_unknowns(estimate: Estimate) -> Iterator[Finding]:
         yield remark(f"At its bound: {', '.join(unknowns.at_bound)}.")
 
 
-def _of_discrepancy(problem: Problem, leftover: Leftover) -> Iterator[Finding]:
+def _of_discrepancy(problem: Problem, discrepancy: Discrepancy) -> Iterator[Finding]:
     subject, advice = _subject(problem), _advice(problem)
-    if not leftover.explained >= TUNING.most:
-        yield Finding(Reason.MINOR, f"{subject} accounts for only {leftover.explained:.0%} of the change. {advice}")
-    if not leftover.unfollowed <= 1 - TUNING.most:
+    if not discrepancy.explained >= TUNING.most:
+        yield Finding(Reason.MINOR, f"{subject} accounts for only {discrepancy.explained:.0%} of the change. {advice}")
+    if not discrepancy.unfollowed <= 1 - TUNING.most:
         yield Finding(
             Reason.UNFOLLOWED,
-            f"{subject} holds from moment to moment, but its nearest solution leaves {min(leftover.unfollowed, 1):.0%} "
-            f"of the data's variance. {advice}",
+            f"{subject} holds from moment to moment, but its nearest solution leaves "
+            f"{min(discrepancy.unfollowed, 1):.0%} of the data's variance. {advice}",
         )
-    if leftover.freedom < TUNING.discrepancy_dof:
+    if discrepancy.freedom < TUNING.discrepancy_dof:
         yield Finding(
             Reason.LACK_OF_FIT,
             f"{subject} leaves more than noise, and the samples are too few to tell a random push from a term that it "
             f"lacks. {advice}",
         )
-    if not leftover.instability <= TUNING.unstable:
+    if not discrepancy.instability <= TUNING.unstable:
         yield Finding(
             Reason.UNSTABLE,
-            f"Different parts of the data give quite different values: one is uncertain by {leftover.instability:.0%}. "
-            "Crop to where the conditions are steady, or add the term that changes.",
+            "Different parts of the data give quite different values: one is uncertain by "
+            f"{discrepancy.instability:.0%}. Crop to where the conditions are steady, or add the term that changes.",
         )
-    if not leftover.addition <= 1:
+    if not discrepancy.addition <= 1:
         yield Finding(
             Reason.DOUBTFUL,
             "One more term would fit better, but by so little that the instrument's errors could account for it. See "
             "the runners-up, and take terms that you can rule out from the library.",
         )
-    cause = f", but looks like {' and '.join(leftover.causes)}" if leftover.causes else ", so it may lack something"
+    cause = (
+        f", but looks like {' and '.join(discrepancy.causes)}" if discrepancy.causes else ", so it may lack something"
+    )
     yield Finding(
         Reason.DISCREPANCY,
-        f"This equation accounts for {min(leftover.explained, 0.999):.1%} of the change, and comes back from different "
-        f"parts of the data. What it leaves is not independent noise{cause}. The intervals allow for that.",
+        f"This equation accounts for {min(discrepancy.explained, 0.999):.1%} of the change, and comes back from "
+        f"different parts of the data. What it leaves is not independent noise{cause}. The intervals allow for that.",
     )
 
 
@@ -192,9 +194,9 @@ def is_evident(addition: Addition, count: int) -> bool:
     return addition.chance < TUNING.doubt and addition.gain > TUNING.term_price * math.log(count)
 
 
-def _is_all(addition: Addition, leftover: Leftover) -> bool:
+def _is_all(addition: Addition, discrepancy: Discrepancy) -> bool:
     """Whether the term takes most of the process noise, and leaves too little of it to call random."""
-    return leftover.freedom - addition.gain < min(addition.gain, TUNING.pooled)
+    return discrepancy.freedom - addition.gain < min(addition.gain, TUNING.pooled)
 
 
 def _lacking(problem: Problem, addition: Addition) -> Finding:
@@ -215,10 +217,10 @@ def of_nearest(problem: Problem, nearest: Nearest, addition: Addition | None, co
 
 def of_challenge(problem: Problem, outcome: Outcome, estimate: Estimate, challenge: Challenge) -> Iterator[Finding]:
     """Where the errors have a model of their own, a term counts only if it is large or is most of the discrepancy."""
-    (addition, rival), leftover = challenge, estimate.leftover
+    (addition, rival), discrepancy = challenge, estimate.discrepancy
     if addition and is_evident(addition, sum(problem.counts)) and addition.share > TUNING.visible:
         term = f"a term such as {addition.term} in {addition.side}"
-        if leftover and addition.share < TUNING.most_lacking and not _is_all(addition, leftover):
+        if discrepancy and addition.share < TUNING.most_lacking and not _is_all(addition, discrepancy):
             yield remark(f"It would fit better with {term}, of {addition.share:.1%} of the change.")
         elif addition.chance < TUNING.doubt**2:
             yield _lacking(problem, addition)

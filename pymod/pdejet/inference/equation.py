@@ -27,7 +27,7 @@ class Equation:
         """What takes the columns to the residuals."""
         return (self.base - coefficients) * self.stiffness.sqrt()[:, None]
 
-    def violation(self, gram: Tensor, coefficients: Tensor) -> float:
+    def penalty(self, gram: Tensor, coefficients: Tensor) -> float:
         mix = self.mix(coefficients)
         return float((mix @ gram * mix).sum())
 

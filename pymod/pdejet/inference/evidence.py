@@ -43,13 +43,13 @@ class Evidence:
     mask: Tensor
     coefficients: Tensor
     misfit: float
-    violation: float = 0.0  # what is left of the equation
+    penalty: float = 0.0  # on what is left of the equation
     edf: float = 0.0  # effective degrees of freedom of the surface
     gram: Tensor | None = None  # mean products of all columns
     # The cost by all allowed coefficients. None if the refit was abandoned; its cost is then a lower bound.
     quadratic: Quadratic | None = None
     blur: float = 0.0  # how far the cost may be off beside that of an equation whose terms are neither more nor fewer
-    strained: bool = False  # whether more training could still lower the violation by much
+    is_undertrained: bool = False  # whether more training could still lower the penalty by much
     lacks_fit: bool = False  # whether it is known to leave more than noise, so that other starts are worth trying
     fit: Any = field(default=None, repr=False)  # the source's own, to go on from
     solution: Any = field(default=None, repr=False)  # a `Solution`, if there are unknowns ...
@@ -58,7 +58,7 @@ class Evidence:
 
     @property
     def cost(self) -> float:
-        return self.misfit + self.violation + self.extra
+        return self.misfit + self.penalty + self.extra
 
     @cached_property
     def size(self) -> int:
@@ -69,7 +69,7 @@ class Evidence:
         numbers = (self.coefficients, *(self.quadratic or ()))
         if math.isfinite(self.cost) and all(array.isfinite().all() for array in numbers):
             return self
-        return replace(self, misfit=math.inf, violation=0.0, extra=0.0, quadratic=None)
+        return replace(self, misfit=math.inf, penalty=0.0, extra=0.0, quadratic=None)
 
 
 class Source(Protocol):
@@ -77,8 +77,8 @@ class Source(Protocol):
 
     count: int  # of the measured values
     most_probes: int  # that it can afford
-    patience: float  # refits in a row that may fail to halve the pattern that the best leaves
-    opening: Evidence  # with all allowed terms
+    patience: float  # refits in a row that may fail to halve the lack of fit that the best leaves
+    full_fit: Evidence  # with all allowed terms
 
     @property
     def effort(self) -> float:
@@ -95,14 +95,14 @@ class Source(Protocol):
     def matured(self, evidence: Evidence) -> Evidence:
         """The same equation, with all the training that pays."""
 
-    def pattern(self, evidence: Evidence) -> float:
+    def lack_of_fit(self, evidence: Evidence) -> float:
         """The part of the misfit that is not noise."""
 
     def scores(self, evidence: Evidence, probes: Probes) -> tuple[Quadratic, Tensor]:
         """The cost near a fit by the free coefficients of the probes, and the mean products of their columns."""
 
 
-class Leftover(NamedTuple):
+class Discrepancy(NamedTuple):
     """Of a fit whose errors are not independent noise."""
 
     explained: float  # the least share of a left-hand side's mean square that its terms account for
@@ -141,12 +141,12 @@ class Estimate:
     dof: float  # for Student's t
     residuals: Tensor  # of each equation, as a share of its left-hand side
     unenforced: float = 0.0  # the largest of those that the cost all but ignores
-    pattern: float = 0.0
-    pattern_size: float = 0.0  # its root mean square as a share of the fields' spread; 0 if it is the surface's own
+    lack_of_fit: float = 0.0
+    lack_of_fit_size: float = 0.0  # its root mean square as a share of the fields' spread; 0 if it is the surface's own
     undefined: dict[int, float] = field(default_factory=dict)  # columns, and the share of the domain where they are
     stalled: bool = False
     is_tested: bool = True  # whether the sensors or frames could have refuted the equation
-    leftover: Leftover | None = None
+    discrepancy: Discrepancy | None = None
     is_alike: bool = False  # whether neighbours' errors are very alike, among too few samples to be sure of it
     nearest: Nearest | None = None
     unknowns: Fitted | None = None
@@ -184,7 +184,7 @@ class Outcome(NamedTuple):
     winner: Evidence
     others: list[Evidence]
     prices: Prices
-    pattern: float = 0.0  # the winner's
+    lack_of_fit: float = 0.0  # the winner's
     unfinished: bool = False  # whether the refits ran out while an untried equation still promised to win
     collinear: tuple[Evidence, ...] = ()  # longer equations that fit as well, since the data obey an identity
     allowance: float = 0.0  # the gain of a term that may be only the back end's own error

@@ -36,7 +36,7 @@ def propose(choices: Choices, mask: Tensor, coefficients: Tensor, quadratic: Qua
     values, subsets = zip(*(item for items in ranked.values() for item in items[:each]), strict=True)
     masks = torch.zeros(len(subsets), *allowed.shape, dtype=torch.bool)
     masks[:, allowed] = torch.from_numpy(np.array(subsets))
-    return [(value - offset, own) for value, own in zip(values, masks, strict=True)]
+    return [(value - offset, subset) for value, subset in zip(values, masks, strict=True)]
 
 
 def restricted(origin: Evidence, mask: Tensor, allowed: Tensor) -> tuple[Tensor, Tensor]:
@@ -103,7 +103,7 @@ def shorter_than(choices: Choices, evidence: Evidence) -> list[Tensor]:
     return [best[size] for size in sorted(best)]
 
 
-def lookalikes(choices: Choices, evidence: Evidence) -> list[Tensor]:
+def nearly_obeyed(choices: Choices, evidence: Evidence) -> list[Tensor]:
     """Other masks that the fitted surface nearly obeys as it is.
 
     One is its own without all the minor terms. Those can cancel each other, or prop up a network that is not fully

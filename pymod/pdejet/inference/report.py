@@ -14,7 +14,7 @@ from pdejet.inference import checks
 from pdejet.inference.challenge import Addition, Challenge, challenged
 from pdejet.inference.evidence import Estimate, Evidence, Outcome, Source
 from pdejet.inference.proposals import regression
-from pdejet.inference.rivals import are_twins
+from pdejet.inference.rivals import are_collinear
 from pdejet.inference.solve import Solve
 from pdejet.inference.unknowns.precision import refitted_unknowns
 from pdejet.inference.unknowns.values import described, unknowns_of
@@ -108,14 +108,17 @@ def _challenged(
 
 def _doubted(problem: Problem, estimate: Estimate, addition: Addition) -> Estimate:
     """The values that a further term would give stay within two standard errors, and no instrument gets the blame."""
-    half, leftover = torch.from_numpy(addition.shifts / 2), estimate.leftover and estimate.leftover._replace(causes=[])
-    widened = replace(estimate, covariance=estimate.covariance + torch.outer(half, half), leftover=leftover)
+    half, discrepancy = (
+        torch.from_numpy(addition.shifts / 2),
+        estimate.discrepancy and estimate.discrepancy._replace(causes=[]),
+    )
+    widened = replace(estimate, covariance=estimate.covariance + torch.outer(half, half), discrepancy=discrepancy)
     return refitted_unknowns(problem, widened)
 
 
 def so_far(problem: Problem, solve: Solve) -> Attempt:
     """The best equation of an unfinished solve or search, with no findings."""
-    estimate = solve.sketch(solve.best)
+    estimate = solve.quick_estimate(solve.best)
     result = described(problem, _result(problem, estimate, estimate.evidence.coefficients), estimate)
     result.alternatives = _alternatives(problem, solve, solve.outcome(estimate.evidence))
     return Attempt(result, (), problem)
@@ -142,14 +145,14 @@ def _without_padding(ranked: list[Ranked], winner: Tensor) -> list[Ranked]:
     """One that only adds terms to a better one says nothing new, but for the best that adds them to the winner."""
     kept: list[Ranked] = []
     for item in ranked:
-        adds = [(own <= item[1]).all() for _, own, _ in kept]
-        if not any(adds) and not ((winner <= item[1]).all() and any((winner <= own).all() for _, own, _ in kept)):
+        adds = [(better <= item[1]).all() for _, better, _ in kept]
+        if not any(adds) and not ((winner <= item[1]).all() and any((winner <= better).all() for _, better, _ in kept)):
             kept.append(item)
     return kept
 
 
 def _alternatives(problem: Problem, search: Solve, outcome: Outcome) -> list[Alternative]:
-    """The closest few, and the best of each smaller size with its simpler twins. Some have only a linearisation."""
+    """The closest few, and the best of each smaller size with simpler collinear ones. Not all were refitted."""
     winner, others, prices = outcome[:3]
     assert winner.gram is not None
     ranked: list[Ranked] = [(prices.score(e) - prices.score(winner), e.mask, e) for e in others]
@@ -162,20 +165,20 @@ def _alternatives(problem: Problem, search: Solve, outcome: Outcome) -> list[Alt
     sizes = [int(mask.sum()) for _, mask, _ in ranked]
     leaders = [min((e for e in others if e.size == size), key=prices.score) for size in refitted]
     simpler = [
-        twin.mask
+        other.mask
         for leader in leaders
-        for twin in others
-        if twin.size == leader.size
-        and prices.charge(twin.mask) < prices.charge(leader.mask)
-        and are_twins(leader, twin)
+        for other in others
+        if other.size == leader.size
+        and prices.charge(other.mask) < prices.charge(leader.mask)
+        and are_collinear(leader, other)
     ]
     found = []
-    for place, (size, (gap, mask, own)) in enumerate(zip(sizes, ranked, strict=True)):
+    for place, (size, (gap, mask, fit)) in enumerate(zip(sizes, ranked, strict=True)):
         if place < MOST_RUNNERS_UP or (
             size < winner.size and (sizes.index(size) == place or any(map(mask.equal, simpler)))
         ):
-            values = own.coefficients if own else regression(search.choices, winner.gram, mask).solve(winner.gram)
+            values = fit.coefficients if fit else regression(search.choices, winner.gram, mask).solve(winner.gram)
             found.append(
-                Alternative(problem.equations(values, mask), max(gap, 0.0), bool(own), *unknowns_of(problem, mask, own))
+                Alternative(problem.equations(values, mask), max(gap, 0.0), bool(fit), *unknowns_of(problem, mask, fit))
             )
     return found

@@ -20,24 +20,24 @@ def rivals(outcome: Outcome) -> list[Evidence]:
     def is_close(other: Evidence) -> bool:
         # What the networks could not enforce is their own shortcoming, and blurs the comparison. Between terms that
         # are all but proportional, it is the only difference.
-        strain = winner.violation + min(
-            other.violation, TUNING.forgiven_penalty * winner.violation + TUNING.small_penalty
-        )
-        slack = strain if are_twins(winner, other) else TUNING.penalty_noise * strain**0.5
+        forgiven = winner.penalty + min(other.penalty, TUNING.forgiven_penalty * winner.penalty + TUNING.small_penalty)
+        slack = forgiven if are_collinear(winner, other) else TUNING.penalty_noise * forgiven**0.5
         gap = (
-            other.cost + winner.violation - strain - winner.misfit - winner.extra + min(2 * (other.edf - winner.edf), 0)
+            other.cost + winner.penalty - forgiven - winner.misfit - winner.extra + min(2 * (other.edf - winner.edf), 0)
         )
         gap += prices.charge(other.mask) - prices.charge(winner.mask)
         if (winner.mask & ~other.mask).any() and (other.mask & ~winner.mask).any():
             # Under independent noise, equations that differ only in minor terms weigh their residuals alike.
-            share = 1 if outcome.pattern else max(_share(winner, other), _share(other, winner)) / TUNING.most_lacking
+            share = (
+                1 if outcome.lack_of_fit else max(_share(winner, other), _share(other, winner)) / TUNING.most_lacking
+            )
             slack += other.blur * min(share, 1)
-        return gap < TUNING.tie + slack + TUNING.lack_of_fit_blur * outcome.pattern
+        return gap < TUNING.tie + slack + TUNING.lack_of_fit_blur * outcome.lack_of_fit
 
     def only_adds(other: Evidence) -> bool:
         """To its terms, or to others that they are sums of."""
         return not (winner.mask & ~other.mask).any() or (
-            other.size > winner.size and are_twins(winner, other, IDENTITY)
+            other.size > winner.size and are_collinear(winner, other, IDENTITY)
         )
 
     others = [e for e in outcome.others if is_close(e) and (not only_adds(e) or prices.score(e) < prices.score(winner))]
@@ -52,7 +52,7 @@ def _share(one: Evidence, other: Evidence) -> float:
     return float((part / whole.clamp(min=1e-300)).max().clamp(min=0).sqrt())
 
 
-def are_twins(one: Evidence, other: Evidence, within: float = TUNING.minor) -> bool:
+def are_collinear(one: Evidence, other: Evidence, within: float = TUNING.minor) -> bool:
     """Whether, on either surface, the other's terms reproduce each term of the one that it lacks."""
     equations, lacking = (one.mask & ~other.mask).nonzero().T.contiguous()
     return any(

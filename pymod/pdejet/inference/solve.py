@@ -22,19 +22,19 @@ class Solve:
         self.source, self.choices = source, choices
         self.tried: dict[int, Evidence] = {}
         self._systematic = math.inf  # the least cost of any best fit that noise did not account for
-        self._pattern = cache(source.pattern)
+        self._lack_of_fit = cache(source.lack_of_fit)
 
     def run(self, start: Evidence | None = None) -> Outcome:
-        """Fit all allowed terms, from the opening or from an earlier fit."""
-        origin = self.source.opening if start is None else replace(start, quadratic=None)
+        """Fit all allowed terms, from the full-model fit or from an earlier fit."""
+        origin = self.source.full_fit if start is None else replace(start, quadratic=None)
         self.tried[0] = self.source.refit(origin, self.choices.allowed).checked()
-        if self.best.strained:
+        if self.best.is_undertrained:
             self.tried[0] = self.source.matured(self.best).checked()
-        self._gauge(self.best)
+        self._update_systematic(self.best)
         return self._judged(self.best)
 
     def first_choice(self) -> Tensor:
-        """The most promising terms, by the opening alone."""
+        """The most promising terms, by the full-model fit alone."""
         return self.choices.allowed
 
     def proposals(self, evidence: Evidence) -> list[tuple[float, Tensor]]:
@@ -61,11 +61,11 @@ class Solve:
         """The back end's source, with the values that this fit gives the unknowns."""
         return self.source.at(evidence) if isinstance(self.source, Shaped) else self.source
 
-    def sketch(self, evidence: Evidence) -> Estimate:
+    def quick_estimate(self, evidence: Evidence) -> Estimate:
         """An estimate from the fit's own quadratic, with no more work."""
         assert evidence.quadratic is not None
         assert evidence.gram is not None
-        self._gauge(evidence)
+        self._update_systematic(evidence)
         choices = self.source_at(evidence).choices
         active = evidence.mask[choices.allowed]
         covariance = choices.ties.inverse(evidence.quadratic.hessian[active][:, active], evidence.mask)
@@ -80,8 +80,8 @@ class Solve:
         return self.tried[key].cost
 
     def _judged(self, winner: Evidence) -> Outcome:
-        return self.outcome(winner)._replace(pattern=self._pattern(winner))
+        return self.outcome(winner)._replace(lack_of_fit=self._lack_of_fit(winner))
 
-    def _gauge(self, evidence: Evidence) -> None:
-        if evidence.violation < self._systematic:
-            self._systematic = min(self._systematic, self._pattern(evidence) + evidence.violation)
+    def _update_systematic(self, evidence: Evidence) -> None:
+        if evidence.penalty < self._systematic:
+            self._systematic = min(self._systematic, self._lack_of_fit(evidence) + evidence.penalty)

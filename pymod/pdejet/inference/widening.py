@@ -18,7 +18,10 @@ def widened(covariance: Tensor, grams: Tensor, evidence: Evidence, choices: Choi
         return covariance
     rests = (grams.sum(1, keepdim=True) - grams).flatten(0, 1)
     steps = torch.stack(
-        [choices.ties.solve(Quadratic(own[1:, 1:], own[0, 1:]), evidence.coefficients, evidence.mask) for own in rests]
+        [
+            choices.ties.solve(Quadratic(rest[1:, 1:], rest[0, 1:]), evidence.coefficients, evidence.mask)
+            for rest in rests
+        ]
     )
     variances = steps.view(*grams.shape[:2], -1).var(1, correction=0).amax(0) * (grams.shape[1] - 1)
     widening = (variances / covariance.diagonal()).nan_to_num(0.0, 0.0).sqrt().clamp(min=1)
@@ -36,9 +39,9 @@ def aligned(gram: Tensor, mask: Tensor, choices: Choices, squares: Tensor) -> Te
 
 
 def leaked(evidence: Evidence, choices: Choices, left: Tensor) -> Tensor:
-    """The same for a push. A field responds to it, so a part of it lies along the terms and passes for them.
+    """The same for process noise. A field responds to it, so a part of it lies along the terms and passes for them.
 
-    `left` is each equation's share of its left-hand side's mean square that is put down to the push.
+    `left` is each equation's share of its left-hand side's mean square that is put down to process noise.
     """
     assert evidence.gram is not None
     sizes = (choices.base @ evidence.gram * choices.base).sum(1)

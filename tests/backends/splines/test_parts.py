@@ -47,9 +47,9 @@ def test_integrals_are_those_with_orthonormal_polynomials():
 def test_a_reduced_record_keeps_the_misfit_even_with_few_samples_in_a_piece():
     rng = np.random.default_rng(0)
     clock = np.r_[np.linspace(0, 0.29, 30), 0.4, np.linspace(0.95, 2, 50)]
-    own, coefficients = Record(clock, np.sin(5 * clock), rng.uniform(0.5, 2, len(clock))), rng.normal(size=(5, 4))
-    (roots, targets, errors), (piece, place) = own.reduced(KNOTS, 4), located(KNOTS, clock)
-    direct = (legval(place, coefficients[piece].T, tensor=False) - own.values) * own.weights
+    record, coefficients = Record(clock, np.sin(5 * clock), rng.uniform(0.5, 2, len(clock))), rng.normal(size=(5, 4))
+    (roots, targets, errors), (piece, place) = record.reduced(KNOTS, 4), located(KNOTS, clock)
+    direct = (legval(place, coefficients[piece].T, tensor=False) - record.values) * record.weights
     reduced = np.einsum("pij,pj->pi", roots, coefficients) - targets
     assert np.sum(reduced**2) + errors @ errors == pytest.approx(direct @ direct)
 

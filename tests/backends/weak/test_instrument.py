@@ -54,7 +54,7 @@ def linearised():
     """A window, the adjoint of an equation that is not linear, and how errors in the samples move its residuals."""
     data = observed("white")
     problem = Problem([data], Library(terms=["u*u_x", "u_xx"]), None, summaries=[data.summary(ALONE)])
-    (window,) = windows(lattice_of(data, ALONE), Needs(problem.columns.scale, [1, 2], 1, CPU, is_rough=True), 1)
+    (window,) = windows(lattice_of(data, ALONE), Needs(problem.columns.scale, [1, 2], 1, CPU, is_correlated=True), 1)
     integrands, mix = Integrands(problem.columns, CPU), problem.base.double() - 0.1 * problem.allowed
     fits = [axis.fit for axis in window.axes]
     field = along(fits, torch.from_numpy(np.sin(X - T))[None])

@@ -46,7 +46,7 @@ def test_saved_and_pickled_copies_answer_alike(result, tmp_path):
 
 
 def test_the_command_writes_its_report(result, tmp_path):
-    np.savez(file := tmp_path / "u.npz", **{name: own.ravel() for name, own in DATA.coords.items()}, **DATA.fields)
+    np.savez(file := tmp_path / "u.npz", **{name: axis.ravel() for name, axis in DATA.coords.items()}, **DATA.fields)
     assert main(["discover", str(file), "--degree", "2", "--order", "3", "--out", str(out := tmp_path / "out")]) == 0
     assert json.loads((out / "result.json").read_text())["path"] == "weak"
     assert (out / "report.png").stat().st_size > 10_000

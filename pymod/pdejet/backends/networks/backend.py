@@ -100,7 +100,7 @@ def surfaces(
     """Networks under the problem's terms, fitted by this rank alone."""
     setup, solver = Setup(problem.columns, len(drawn), seed, device, ALONE), Solver()
     source = Networks.of(problem, setup, solver, Survey(setup, solver).cover(dict(enumerate(drawn))))
-    return list(map(Surface, source.opening.fit.pieces, kept, problem.frames))
+    return list(map(Surface, source.full_fit.fit.pieces, kept, problem.frames))
 
 
 def _survey(task: Task, setup: Setup, solver: Solver) -> tuple[Setup, list[Surveyed]]:

@@ -60,7 +60,7 @@ class Enforcer:
         It gives up once `State.evidence` cannot get below `bound`, since a higher weight would only raise that.
         """
         state = origin.under(self.equation(mask))
-        distance = state.violation / (TUNING.far * state.objective.count + TUNING.forgiven_penalty * origin.violation)
+        distance = state.penalty / (TUNING.far * state.objective.count + TUNING.forgiven_penalty * origin.penalty)
         decades = sum(distance > 10**decade for decade in range(TUNING.most_decades))
         state = replace(state, damping=state.damping.clamp(min=TUNING.steady_damping * 10**decades))
         for decade in range(decades, 0, -1):
@@ -98,7 +98,7 @@ class Enforcer:
                 state = replace(state, damping=state.damping.clamp(max=TUNING.restart_damping))
             elif _is_steady(before, solution, state) or (
                 solution.stop is Stop.CONVERGED
-                and state.violation < TUNING.dodged * solution.state.violation + state.objective.count
+                and state.penalty < TUNING.dodged * solution.state.penalty + state.objective.count
             ):
                 break
         return Minimisation(solution.last._replace(state=state), solution.stop)
@@ -106,7 +106,7 @@ class Enforcer:
     def _settle(self, state: State, steps: int, gain: float, share: float | None = None) -> Minimisation:
         """Step until the cost falls by less than `gain` for each patch plus `share` of the equation's residual."""
         share, count = share or TUNING.creep, state.objective.count
-        return self.solver.minimise(state, steps, lambda now: gain * count + share * now.violation)
+        return self.solver.minimise(state, steps, lambda now: gain * count + share * now.penalty)
 
 
 def effort(state: State) -> float:
@@ -114,8 +114,8 @@ def effort(state: State) -> float:
     return state.objective.count * (state.moved_count / TUNING.usual_weights) ** 2
 
 
-def is_strained(state: State) -> bool:
-    return state.violation > TUNING.large_penalty * state.objective.count
+def has_large_penalty(state: State) -> bool:
+    return state.penalty > TUNING.large_penalty * state.objective.count
 
 
 def has_records(state: State) -> bool:
@@ -153,7 +153,7 @@ def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enfor
         while True:
             enforcer = Enforcer.calibrated(problem, solver, state, penalty_weight)
             solution = enforcer.converge(state, mask, 1, TUNING.coarse_gain)
-            if is_strained(solution.state):
+            if has_large_penalty(solution.state):
                 solution = enforcer.converge(solution.state, mask, 1 + last, TUNING.coarse_gain)
             state, edf = solution.state, solution.last.normal().edf
             state = calibrated(state, edf) if may_err else state.with_noise(noise.pooled(state, edf))
@@ -170,13 +170,13 @@ def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enfor
             ):
                 break
             state, splits = finer, splits + 1
-        if close and is_strained(state) and penalty_weight > TUNING.penalty_weights[0]:
+        if close and has_large_penalty(state) and penalty_weight > TUNING.penalty_weights[0]:
             break
     enforcer = Enforcer.calibrated(problem, solver, state, penalty_weight)
     state = state.under(enforcer.equation(mask))
     return state, replace(
         enforcer, penalty_weight=TUNING.heaviest_weight
-    ) if state.violation < TUNING.full_small_penalty else enforcer
+    ) if state.penalty < TUNING.full_small_penalty else enforcer
 
 
 def _is_steady(before: State, solution: Minimisation, redrawn: State) -> bool:
@@ -191,11 +191,11 @@ def _is_hopeless(solution: Minimisation, bound: float) -> bool:
     return solution.state.evidence - TUNING.hope * solution.last.gain > bound
 
 
-def _split(state: State, strain: float) -> State | None:
+def _split(state: State, limit: float) -> State | None:
     """The state with the patches that are at their limit halved, or None if there are none."""
     objective, setup, parts = state.objective, state.objective.setup, state.parts()
     assert state.residuals is not None
-    wanted = (objective.quadrature.points.squares(state.residuals) > strain).cpu().numpy() & (not setup.surrogate)
+    wanted = (objective.quadrature.points.squares(state.residuals) > limit).cpu().numpy() & (not setup.surrogate)
     split = threaded(lambda job: halves(job[0]) if job[1] else [], zip(parts, wanted, strict=True))
     counts = np.concatenate(setup.ranks.gather(np.array([sum(map(bool, split))])))
     is_enough = effort(state) > TUNING.dear_effort and noise.mean_square(state) < TUNING.precise**2

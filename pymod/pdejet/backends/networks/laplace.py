@@ -48,7 +48,7 @@ def posterior(state: State) -> tuple[Tensor, Tensor]:
     draws = range(TUNING.bias_draws)
     noise, noisy = _attenuation(normal, torch.stack([by_noise() for _ in draws], dim=1))
     unresolved, residual = _attenuation(normal, torch.stack([draw(normal.added) for _ in draws], dim=1))
-    return covariance, covariance @ (noise + unresolved * max(state.violation - noisy, 0) / max(residual, 1e-9))
+    return covariance, covariance @ (noise + unresolved * max(state.penalty - noisy, 0) / max(residual, 1e-9))
 
 
 def _attenuation(normal: Elimination, whitened: Tensor) -> tuple[Tensor, float]:
@@ -66,7 +66,7 @@ def _attenuation(normal: Elimination, whitened: Tensor) -> tuple[Tensor, float]:
     errors = torch.cat([columns(step) - columns(-step) for step in steps], dim=1) / (2 * NUDGE)
     gram = terms.widened(objective.setup.ranks.sum(errors @ errors.T).cpu()) / len(steps)
     descent = equation.stiffness[:, None] * ((equation.base - state.coefficients) @ gram)
-    return descent[equation.mask], equation.violation(gram, state.coefficients)
+    return descent[equation.mask], equation.penalty(gram, state.coefficients)
 
 
 def released(state: State) -> tuple[float, float]:

@@ -1,6 +1,6 @@
 """The least-squares problem, and its immutable states.
 
-    cost = misfit + violation + prior = |(û − values) / σ|² + |mix · columns|² + decay · |weights|² + shrinkage · ξ²
+    cost = misfit + penalty + prior = |(û − values) / σ|² + |mix · columns|² + decay · |weights|² + shrinkage · ξ²
 
 Where an axis is coarsely sampled, the cost also holds a roughness penalty along it. Where the instrument has random
 effects, the misfit is of the errors without them, plus their prior.
@@ -95,8 +95,8 @@ class Objective:
         if equation is None:
             return State(self, values, damping, misfits, gram, gram, misfit, roughness, 0.0, prior)
         coefficients = equation.solve(gram := self.terms.widened(gram))
-        violation, prior = equation.violation(gram, coefficients), prior + equation.prior(coefficients)
-        return State(self, values, damping, misfits, gram, coefficients, misfit, roughness, violation, prior)
+        penalty, prior = equation.penalty(gram, coefficients), prior + equation.prior(coefficients)
+        return State(self, values, damping, misfits, gram, coefficients, misfit, roughness, penalty, prior)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +109,7 @@ class State:
     coefficients: Tensor
     misfit: float
     roughness: float
-    violation: float
+    penalty: float
     prior: float
 
     @staticmethod
@@ -144,7 +144,7 @@ class State:
     @property
     def evidence(self) -> float:
         """The part of the cost by which equations are compared."""
-        return self.misfit + self.roughness + self.violation
+        return self.misfit + self.roughness + self.penalty
 
     @property
     def moved_count(self) -> int:

@@ -21,8 +21,8 @@ from pdejet.backends.networks.enforcing import (
     Enforcer,
     absorbed,
     effort,
+    has_large_penalty,
     has_records,
-    is_strained,
     is_tested,
     opened,
 )
@@ -33,7 +33,7 @@ from pdejet.backends.networks.patches import Setup, balanced, pieces
 from pdejet.backends.networks.solver import Solver, Stop
 from pdejet.backends.networks.survey import Surveyed
 from pdejet.inference.equation import Equation
-from pdejet.inference.evidence import Choices, Estimate, Evidence, Leftover
+from pdejet.inference.evidence import Choices, Discrepancy, Estimate, Evidence
 from pdejet.inference.unknowns.starts import started
 from pdejet.inference.widening import aligned
 from pdejet.problem.columns import Columns
@@ -63,7 +63,7 @@ class Networks:
     enforcer: Enforcer
     count: int
     effort: float
-    opening: Evidence
+    full_fit: Evidence
     patience: float = math.inf
     most_probes: int = TUNING.most_probes
 
@@ -78,17 +78,17 @@ class Networks:
             state = _rebound(state, problem.columns)
         problem.columns.require_finite(torch.where(state.undefined() > 0, torch.nan, state.whole_gram))
         state, enforcer = opened(problem, solver, state)
-        opening, work = _expanded(state, problem), effort(state)
+        full_fit, work = _expanded(state, problem), effort(state)
         if (
             not state.faults
             and state.objective.samples >= TUNING.fewest_for_faults
             and _may_be_faults(state, _shared(state))
         ):
-            state = enforcer.recalibrated(state, opening.edf + opening.size, lacks_fit=True)
-            opening = _expanded(state, problem)
+            state = enforcer.recalibrated(state, full_fit.edf + full_fit.size, lacks_fit=True)
+            full_fit = _expanded(state, problem)
         if absorbed(state) > 1:  # Many equations then fit any data, and there is little point in choosing among them.
             work = max(work, TUNING.work / TUNING.fewest_refits)
-        return Networks(problem, enforcer, state.objective.samples, work, opening)
+        return Networks(problem, enforcer, state.objective.samples, work, full_fit)
 
     @property
     def choices(self) -> Choices:
@@ -107,7 +107,7 @@ class Networks:
     def matured(self, evidence: Evidence) -> Evidence:
         return _expanded(self.enforcer.matured(self._state(evidence), evidence.mask).state, self.problem)
 
-    def pattern(self, evidence: Evidence) -> float:
+    def lack_of_fit(self, evidence: Evidence) -> float:
         """The lack of fit: what freed networks would remove from the misfit, or its correlated part, beyond chance."""
         state: State = evidence.fit.state
         gain, edf = laplace.released(state)
@@ -125,7 +125,7 @@ class Networks:
         else:
             state = state.with_noise(noise.pooled(state, edf))
         estimate = self._polished(state, winner)
-        if not state.faults and _may_be_faults(state := estimate.evidence.fit.state, estimate.pattern):
+        if not state.faults and _may_be_faults(state := estimate.evidence.fit.state, estimate.lack_of_fit):
             estimate = self._polished(self.enforcer.recalibrated(state, edf, lacks_fit=True), winner)
         state = estimate.evidence.fit.state
         if not (estimate.is_tested and (is_recorded or state.faults)):
@@ -133,29 +133,29 @@ class Networks:
         looser = replace(self.enforcer, penalty_weight=min(self.enforcer.penalty_weight, TUNING.inquiry_weight))
         inquiry = Inquiry(state, looser.equation(winner.mask), self.choices)
         estimate = self._with_discrepancy(estimate, inquiry) if state.faults else estimate
-        return replace(estimate, is_tested=not is_recorded or estimate.pattern_size > 0 or inquiry.is_shortest())
+        return replace(estimate, is_tested=not is_recorded or estimate.lack_of_fit_size > 0 or inquiry.is_shortest())
 
     def _with_discrepancy(self, estimate: Estimate, inquiry: Inquiry) -> Estimate:
         """Add the doubt that the random effects leave. If they hide an error of the equation, they are lack of fit."""
         evidence, (addition, lacking, shifts) = estimate.evidence, inquiry.doubts()
-        drift = float(spread(inquiry.joint, inquiry.best)[DRIFT]) + estimate.pattern_size**2
+        drift = float(spread(inquiry.joint, inquiry.best)[DRIFT]) + estimate.lack_of_fit_size**2
         if drift > TUNING.largest_drift**2 or lacking > TUNING.most_lacking**2:
-            return replace(estimate, pattern_size=drift**0.5)
+            return replace(estimate, lack_of_fit_size=drift**0.5)
         # The slowest drift may be the field's response to process noise, of which a part lies along the terms.
         slowest = inquiry.best.sizes[DRIFT::KINDS].max().expand(len(evidence.mask))
         covariance = estimate.covariance + shifts.square().diag() + self._passing(evidence, slowest)
         explained = 1 - drift - lacking - estimate.unenforced**2
-        discrepancy = Leftover(
+        discrepancy = Discrepancy(
             explained, replace(estimate, covariance=covariance).uncertainty, inquiry.causes(), addition
         )
         discrepancy = discrepancy._replace(unfollowed=noise.mean_square(evidence.fit.state))
         return replace(
-            estimate, covariance=covariance, dof=TUNING.discrepancy_dof, pattern_size=0.0, leftover=discrepancy
+            estimate, covariance=covariance, dof=TUNING.discrepancy_dof, lack_of_fit_size=0.0, discrepancy=discrepancy
         )
 
     def _polished(self, state: State, winner: Evidence) -> Estimate:
         enforcer = self.enforcer
-        if state.violation < TUNING.small_penalty and enforcer.penalty_weight < TUNING.heaviest_weight:
+        if state.penalty < TUNING.small_penalty and enforcer.penalty_weight < TUNING.heaviest_weight:
             enforcer = replace(enforcer, penalty_weight=10 * enforcer.penalty_weight)
         if absorbed(state) < 1:
             solution = enforcer.matured(state, winner.mask)
@@ -163,7 +163,7 @@ class Networks:
             solution = enforcer.converge(state, winner.mask, 1, TUNING.refit_gain)
         state = solution.state
         polished, (covariance, bias) = replace(_evidence(state), edf=winner.edf), laplace.posterior(state)
-        lack_of_fit = self.pattern(polished) - TUNING.modelled_lack_of_fit * bool(state.faults)
+        lack_of_fit = self.lack_of_fit(polished) - TUNING.modelled_lack_of_fit * bool(state.faults)
         unbiased = state.coefficients - enforcer.equation(winner.mask).placed(bias)
         covariance = (
             covariance * (1 + lack_of_fit / max(winner.edf + winner.size, 1))
@@ -171,8 +171,8 @@ class Networks:
         )
         return replace(
             self._estimate(replace(polished, coefficients=unbiased), covariance),
-            pattern=lack_of_fit,
-            pattern_size=_size(state, lack_of_fit),
+            lack_of_fit=lack_of_fit,
+            lack_of_fit_size=_size(state, lack_of_fit),
             undefined={column: share for column, share in enumerate(state.undefined().tolist()) if share},
             stalled=solution.stop is Stop.STALLED,
         )
@@ -252,7 +252,7 @@ def _shared(state: State) -> float:
 def _size(state: State, lack_of_fit: float) -> float:
     """The root mean square of the lack of fit, as a share of the fields' spread; 0 if it is negligible."""
     size = (noise.mean_square(state) * min(lack_of_fit / max(state.misfit, 1e-9), 1)) ** 0.5
-    return size if lack_of_fit > state.violation and size > TUNING.visible else 0.0
+    return size if lack_of_fit > state.penalty and size > TUNING.visible else 0.0
 
 
 def _may_be_faults(state: State, lack_of_fit: float) -> bool:
@@ -265,9 +265,9 @@ def _evidence(state: State) -> Evidence:
     volume = float(setup.ranks.sum(state.objective.quadrature.roots.square().sum()))
     fit = NetworkFit(state, pieces(state.parts(), setup), volume, is_tested(state))
     # Neither the roughness penalty nor the equation's residual is noise: a false term can absorb some of either.
-    numbers = state.objective.equation.mask, state.coefficients, state.misfit, state.violation + state.roughness
+    numbers = state.objective.equation.mask, state.coefficients, state.misfit, state.penalty + state.roughness
     blur = TUNING.faulty_blur * bool(state.faults)
-    return Evidence(*numbers, gram=state.whole_gram, blur=blur, strained=is_strained(state), fit=fit)
+    return Evidence(*numbers, gram=state.whole_gram, blur=blur, is_undertrained=has_large_penalty(state), fit=fit)
 
 
 def _expanded(state: State, problem: Problem) -> Evidence:

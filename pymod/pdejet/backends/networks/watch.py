@@ -24,13 +24,13 @@ class Watch:
         self.budget.spend(effort(state) if state.objective.equation else 0)
         if equation := state.objective.equation:
             count = state.objective.samples
-            self._steps.append((state.misfit / count, state.violation / count, state.coefficients, equation.mask))
+            self._steps.append((state.misfit / count, state.penalty / count, state.coefficients, equation.mask))
 
     def records(self) -> dict[str, np.ndarray]:
         """The steps under an equation. Their losses are χ² a sample."""
         if not self._steps:
             return {}
-        misfits, violations, coefficients, masks = zip(*self._steps, strict=True)
-        losses = {"data_loss": np.array(misfits), "equation_loss": np.array(violations)}
+        misfits, penalties, coefficients, masks = zip(*self._steps, strict=True)
+        losses = {"data_loss": np.array(misfits), "equation_loss": np.array(penalties)}
         terms = self.problem.record(torch.stack(coefficients), torch.stack(masks))
         return {"step": np.arange(len(masks)) + 1, **losses, **terms}

@@ -82,17 +82,21 @@ def _searched(task: Task, records: Records) -> tuple[Solve, Solve, Outcome, Evid
     terms = problem.allowed if problem.seed is None else problem.seed
     source = source.under(problem.at(problem.solution, terms) if problem.solution else problem)
     search = _begun(task, problem, source if problem.is_stated else source.opened(terms))
-    outcome = search.run(search.source.opening if problem.is_stated or problem.seed is not None else None)
+    outcome = search.run(search.source.full_fit if problem.is_stated or problem.seed is not None else None)
     for _ in range(TUNING.alternations):
         source, has_changed = search.source_at(outcome.winner).calibrated(outcome.winner)
-        last, winner = _begun(task, problem, source), source.opening
+        last, winner = _begun(task, problem, source), source.full_fit
         if not has_changed:
             has_unknowns = problem.is_stated or (winner.mask & ~problem.is_shown).any()
             winner = last.source.refit(replace(winner, quadratic=None), winner.mask) if has_unknowns else winner
             break
         search, outcome = last, last.run(winner)
         before, winner = winner, outcome.winner
-        if winner.mask.equal(before.mask) and winner.fit.is_pushed == before.fit.is_pushed and not problem.is_stated:
+        if (
+            winner.mask.equal(before.mask)
+            and winner.fit.has_process_noise == before.fit.has_process_noise
+            and not problem.is_stated
+        ):
             break
     else:
         outcome = outcome._replace(unfinished=not winner.mask.equal(before.mask))
@@ -113,13 +117,13 @@ def _draft(task: Task, search: Solve) -> Attempt:
 def _estimate(last: Solve, outcome: Outcome, winner: Evidence) -> Estimate:
     """The refits know better than the linearisation what one more of the library's terms would gain."""
     estimate = last.source.estimate(winner)
-    if not estimate.leftover:
+    if not estimate.discrepancy:
         return estimate
     winner = outcome.winner
     longer = [other for other in outcome.others if other.size == winner.size + 1 and (other.mask >= winner.mask).all()]
     chance = max(TUNING.decisive, TUNING.variance_error * winner.fit.freedom)
     gain = max((winner.cost - other.cost for other in longer), default=0)
-    return replace(estimate, leftover=estimate.leftover._replace(addition=gain / chance))
+    return replace(estimate, discrepancy=estimate.discrepancy._replace(addition=gain / chance))
 
 
 def _is_silent(record: Record, misfit: float, edf: float) -> bool:

@@ -46,7 +46,9 @@ def reweighted(given: Records, system: System, fit: SplineFit) -> Records:
     """The records with the weights that the errors of this fit suggest."""
     fields = list(system.records.fields)
     for (state, f), edf in zip(system.measured.items(), fit.edfs.tolist(), strict=True):
-        if fit.is_pushed and edf > len(fields[f].clock) / 2:  # A curve that bends to most samples hides their errors.
+        if (
+            fit.has_process_noise and edf > len(fields[f].clock) / 2
+        ):  # A curve that bends to most samples hides their errors.
             continue
         fields[f] = weights.weighted(given, f, system.mesh.evaluated(fit.unknowns, state, fields[f].clock), edf)
     return replace(given, fields=fields)
@@ -75,7 +77,7 @@ def lack_of_fit_size(smoother: Smoother, fit: SplineFit) -> float:
     plain = [
         state for state, level in zip(smoother.system.measured, smoother.correlated_noise, strict=True) if not level
     ]
-    found = [] if fit.is_pushed else [_autocorrelation(smoother.system, fit, state) for state in plain]
+    found = [] if fit.has_process_noise else [_autocorrelation(smoother.system, fit, state) for state in plain]
     size = max((float(item[0].std()) for item in found if item), default=0.0)
     return size * (size > TUNING.visible)
 

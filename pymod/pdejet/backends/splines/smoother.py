@@ -35,7 +35,7 @@ class SplineFit:
     coefficients: Tensor
     noise: Tensor  # (states): the variance of a sample of weight 1
     process_noise: Tensor  # (equations)
-    is_pushed: bool = True  # If not, the process noise is at most what the inputs' noise accounts for.
+    has_process_noise: bool = True  # If not, the process noise is at most what the inputs' noise accounts for.
     score: float = math.inf  # −2 log likelihood, with a charge for the states' degrees of freedom
     freedom: float = 0.0  # the degrees of freedom of the process noise
     is_settled: bool = False
@@ -140,7 +140,7 @@ class Smoother:
 
     def _variances(self, fit: SplineFit, sizes: Tensor) -> Tensor:
         """The variances of the equations' residuals, as (equations, pieces)."""
-        return fit.process_noise[:, None] * (self.profile if fit.is_pushed else 1) + sizes / STIFFEST
+        return fit.process_noise[:, None] * (self.profile if fit.has_process_noise else 1) + sizes / STIFFEST
 
     def solved(self, linear: Linear, fit: SplineFit) -> Solved:
         mesh, by_noise = self.system.mesh, fit.noise.rsqrt()[:, None, None, None]
@@ -181,7 +181,7 @@ class Smoother:
         linear, last_score = self.linearised(fit, mask), math.inf
         visited = [self._point(fit, linear)]
         for done in range(TUNING.most_steps):
-            ceiling = linear.scatter + (math.inf if fit.is_pushed else 0)
+            ceiling = linear.scatter + (math.inf if fit.has_process_noise else 0)
             fit = replace(fit, process_noise=fit.process_noise.minimum(ceiling))
             for _ in range(TUNING.few_rounds):  # Too little process noise would drag the states off the samples.
                 step = self._step(linear, fit, mask)
@@ -196,7 +196,7 @@ class Smoother:
             tolerance = TUNING.fine_gain + TUNING.creep * after.freedom
             is_level = max(change, promised / TUNING.hope) < tolerance and step.length < TUNING.settled_share
             # At a term that jumps, as dry friction does, steps that no sample could see go to and fro for ever.
-            if is_level or (fit.is_pushed and after.score > last_score and step.length < TUNING.series_floor):
+            if is_level or (fit.has_process_noise and after.score > last_score and step.length < TUNING.series_floor):
                 return replace(after, is_settled=True)
             unsettled, last_score = replace(fit, score=after.score + promised, is_settled=False), after.score
             if done and after.score - TUNING.hope * change > bound:
@@ -263,7 +263,13 @@ class Smoother:
         score = (self.counts * noise.log() + charges + misfits / noise).sum() + squares[states:].sum() + prior
         process_noise = fit.process_noise * ratio * ratio.clamp(max=1)
         after = SplineFit(
-            fit.unknowns - step, coefficients, noise, process_noise, fit.is_pushed, float(score), float(freedom.sum())
+            fit.unknowns - step,
+            coefficients,
+            noise,
+            process_noise,
+            fit.has_process_noise,
+            float(score),
+            float(freedom.sum()),
         )
         after = replace(after, edfs=leverages[:states])
 

@@ -15,7 +15,7 @@ from pdejet.backends.splines import calibration, weights
 from pdejet.backends.splines.records import Records
 from pdejet.backends.splines.smoother import Smoother, SplineFit
 from pdejet.backends.splines.system import System
-from pdejet.inference.evidence import Choices, Estimate, Evidence, Leftover, Nearest
+from pdejet.inference.evidence import Choices, Discrepancy, Estimate, Evidence, Nearest
 from pdejet.inference.proposals import regression, restricted
 from pdejet.inference.widening import leaked, widened
 from pdejet.problem.columns import Columns
@@ -47,7 +47,7 @@ class Series:
         self.charge = TUNING.term_price * math.log(self.count)  # The level of process noise is one more unknown.
         records = calibration.reweighted(given, system, fit)
         self.smoother = Smoother(System(problem.columns, records, orders, system.mesh.knots), problem.base)
-        self.opening = self._evidence(fit, problem.keep)
+        self.full_fit = self._evidence(fit, problem.keep)
 
     @property
     def system(self) -> System:
@@ -95,10 +95,10 @@ class Series:
     def opened(self, mask: Tensor) -> Series:
         """The source with a fit of these terms as its full-model fit."""
         source, fit = self._with_correlated_errors(
-            self._better_fit(self._with_process_noise(self.opening.fit), mask), mask
+            self._better_fit(self._with_process_noise(self.full_fit.fit), mask), mask
         )
         source = copy(source)
-        source.opening = source._expanded(fit, mask)
+        source.full_fit = source._expanded(fit, mask)
         return source
 
     def _with_correlated_errors(self, fit: SplineFit, mask: Tensor) -> tuple[Series, SplineFit]:
@@ -107,8 +107,8 @@ class Series:
         as noise only where process noise does not account for them."""
         if self.given.noise:
             return self, fit
-        strict = self.smoother.fitted(replace(fit, is_pushed=False), mask) if fit.is_pushed else fit
-        process_share = float(self._left(self._evidence(fit, mask)).max()) if fit.is_pushed else math.inf
+        strict = self.smoother.fitted(replace(fit, has_process_noise=False), mask) if fit.has_process_noise else fit
+        process_share = float(self._left(self._evidence(fit, mask)).max()) if fit.has_process_noise else math.inf
         is_smaller = strict.is_settled and (self.smoother.correlated_noise.any() or strict.noise.max() < process_share)
         correlated_noise = (
             calibration.correlated(self.system, strict, process_share > 1 - TUNING.most) if is_smaller else None
@@ -136,10 +136,10 @@ class Series:
             shift = calibration.reweighting(before.system.records, source.system.records)
             fit = (
                 source._better_fit(source._with_process_noise(fit), winner.mask)
-                if fit.is_pushed
+                if fit.has_process_noise
                 else source.smoother.fitted(fit, winner.mask)
             )
-        source.opening = replace(source._expanded(fit, winner.mask), solution=winner.solution)
+        source.full_fit = replace(source._expanded(fit, winner.mask), solution=winner.solution)
         noise_ratios = (source.smoother.correlated_noise + fit.noise) / (self.smoother.correlated_noise + fit.noise)
         change = max(
             calibration.reweighting(self.system.records, source.system.records),
@@ -147,7 +147,9 @@ class Series:
         )
         drop = abs(float(self.smoother.counts @ (winner.fit.noise / fit.noise).log()))
         is_finer = source.system.mesh.count > self.system.mesh.count and drop > self.charge
-        return source, bool(change > TUNING.reweighted or is_finer or fit.is_pushed != winner.fit.is_pushed)
+        return source, bool(
+            change > TUNING.reweighted or is_finer or fit.has_process_noise != winner.fit.has_process_noise
+        )
 
     def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence:
         """Process noise is tried only where the origin needed it, or where this equation does far worse without."""
@@ -161,15 +163,15 @@ class Series:
         fit = replace(
             origin.fit, coefficients=restricted(origin, mask, self.choices.allowed)[0] if origin.quadratic else start
         )
-        if self.system.is_hidden.any() and not (fit.is_pushed and origin.fit.coefficients.any()):
+        if self.system.is_hidden.any() and not (fit.has_process_noise and origin.fit.coefficients.any()):
             # Process noise would leave a hidden state free, and the samples give it no start. So the equations must.
-            strict = self.smoother.fitted(replace(fit, is_pushed=False), mask, bound)
+            strict = self.smoother.fitted(replace(fit, has_process_noise=False), mask, bound)
             if not strict.score <= bound:
                 return self._abandoned(strict, mask, origin)
             return replace(
                 self._expanded(strict, mask), lacks_fit=calibration.lack_of_fit_size(self.smoother, strict) > 0
             )
-        if not fit.is_pushed:
+        if not fit.has_process_noise:
             limit = bound if bound < math.inf else origin.cost + self.charge
             strict = self.smoother.fitted(fit, mask, limit)
             if strict.score <= limit and strict.is_settled:
@@ -194,19 +196,19 @@ class Series:
         """The fit with at least as much process noise as its present states leave in the equations."""
         residuals = self.smoother.linearised(fit, fit.coefficients != 0).integrals[..., 0]
         left = (residuals.square().sum(2) / self.smoother.profile).sum(1) / self.smoother.tests
-        return replace(fit, process_noise=fit.process_noise.maximum(left), is_pushed=True)
+        return replace(fit, process_noise=fit.process_noise.maximum(left), has_process_noise=True)
 
     def _better_fit(self, fit: SplineFit, mask: Tensor, bound: float = math.inf) -> SplineFit:
         loose = self.smoother.fitted(fit, mask, bound)
         if loose.score > bound:
             return loose
         if self.given.noise:  # The user's model has no process noise, so that fit is only a start.
-            return self.smoother.fitted(replace(loose, is_pushed=False), mask, bound)
-        strict = self.smoother.fitted(replace(loose, is_pushed=False), mask, self._cost(loose))
+            return self.smoother.fitted(replace(loose, has_process_noise=False), mask, bound)
+        strict = self.smoother.fitted(replace(loose, has_process_noise=False), mask, self._cost(loose))
         return min(loose, strict, key=self._cost)
 
     def _cost(self, fit: SplineFit) -> float:
-        return fit.score + self.charge * fit.is_pushed
+        return fit.score + self.charge * fit.has_process_noise
 
     def _evidence(self, fit: SplineFit, mask: Tensor, integrals: Tensor | None = None) -> Evidence:
         flat = (self.system.columns_at(fit.unknowns) if integrals is None else integrals).flatten(1)
@@ -234,7 +236,7 @@ class Series:
         system, fit = self.system, evidence.fit
         records = {state: (f, system.records.fields[f]) for state, f in system.measured.items()}
         if (
-            fit.is_pushed
+            fit.has_process_noise
             or self.smoother.correlated_noise.any()
             or any(record.unseen for _, record in records.values())
         ):
@@ -257,8 +259,8 @@ class Series:
             return evidence
         return self._expanded(self.smoother.fitted(evidence.fit, evidence.mask), evidence.mask)
 
-    def pattern(self, evidence: Evidence) -> float:
-        process_noise = TUNING.process_lack_of_fit * evidence.fit.freedom * evidence.fit.is_pushed
+    def lack_of_fit(self, evidence: Evidence) -> float:
+        process_noise = TUNING.process_lack_of_fit * evidence.fit.freedom * evidence.fit.has_process_noise
         return process_noise + TUNING.modelled_lack_of_fit * bool(self.smoother.correlated_noise.any())
 
     def _left(self, evidence: Evidence) -> Tensor:
@@ -289,10 +291,10 @@ class Series:
         undefined = {k: share for k, share in enumerate(self.system.undefined(fit.unknowns).tolist()) if share}
         dof = math.inf if is_known else max(float((self.smoother.counts - fit.edfs).sum()), 1)
         estimate = Estimate(winner, covariance, dof, left.sqrt(), undefined=undefined, stalled=not fit.is_settled)
-        estimate = replace(estimate, pattern_size=calibration.lack_of_fit_size(self.smoother, fit), spare=dof)
+        estimate = replace(estimate, lack_of_fit_size=calibration.lack_of_fit_size(self.smoother, fit), spare=dof)
         estimate = replace(estimate, is_tested=calibration.is_resolved(self.system, fit))
         causes = []
-        if fit.is_pushed:
+        if fit.has_process_noise:
             causes.append("a push that the equation lacks")
         if self.smoother.correlated_noise.any():
             causes.append("noise that neighbours share")
@@ -303,16 +305,16 @@ class Series:
         grams = torch.stack([slab.T @ slab for slab in slabs])[None]
         covariance = widened(covariance, grams, winner, self.choices) + leaked(winner, self.choices, left)
         instability = max((covariance.diagonal().sqrt() / fit.coefficients[mask].abs()).tolist(), default=0)
-        discrepancy = Leftover(1 - float(left.max()), instability, causes)
-        solution = self.smoother.fitted(replace(fit, is_pushed=False), mask) if fit.is_pushed else fit
+        discrepancy = Discrepancy(1 - float(left.max()), instability, causes)
+        solution = self.smoother.fitted(replace(fit, has_process_noise=False), mask) if fit.has_process_noise else fit
         if solution.is_settled:
             white, excess = calibration.as_independent(self.system, solution)
             estimate = replace(
                 estimate, nearest=Nearest(replace(winner, coefficients=white.coefficients, fit=white), excess)
             )
-        if fit.is_pushed:
+        if fit.has_process_noise:
             discrepancy = discrepancy._replace(
                 unfollowed=float((solution.noise - fit.noise).max()), freedom=fit.freedom
             )
             estimate = replace(estimate, spare=dof + fit.freedom)
-        return replace(estimate, covariance=covariance, dof=min(dof, TUNING.discrepancy_dof), leftover=discrepancy)
+        return replace(estimate, covariance=covariance, dof=min(dof, TUNING.discrepancy_dof), discrepancy=discrepancy)

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from pdejet import ops
-from pdejet.backends.weak.correlated import RoughForm
+from pdejet.backends.weak.correlated import CorrelatedForm
 from pdejet.backends.weak.instrument import BY_POSITION, components
 from pdejet.backends.weak.integrands import Integrands
 from pdejet.backends.weak.resolution import Needs
@@ -70,21 +70,21 @@ def fit(task: Task) -> Attempt:
         begun, source = _source(WeakForm, task, problem, needs)
         search = _begun(task, begun, source)
         attempt, estimate = _reported(task, Searched(begun, search, outcome := search.run()))
-        if not (outcome.pattern or estimate.pattern):
+        if not (outcome.lack_of_fit or estimate.lack_of_fit):
             return _independent(attempt, search, outcome, estimate)
-        lack = outcome.pattern / source.residual_count
+        lack = outcome.lack_of_fit / source.residual_count
         attempt = replace(attempt, problem=problem, stands=_is_explained(attempt, outcome, estimate), lack_of_fit=lack)
         attempt = replace(attempt, terms=outcome.winner.mask)
         if task.noise or attempt.stands or min(densities) < 1 - TUNING.sparse or lack > task.most_lack_of_fit:
             return attempt
         solved = begun.at(outcome.winner.solution, problem.allowed) if problem.is_stated else begun
         try:
-            other, estimate = _reported(task, _correlated(task, solved, replace(needs, is_rough=True)))
+            other, estimate = _reported(task, _correlated(task, solved, replace(needs, is_correlated=True)))
         except (FloatingPointError, DeclinedError) as error:
             task.budget.note("weak, with the instrument's errors", str(error))
             return attempt
     # A faint lack of fit, or one with no cause, may be the integrals' own. The networks may yet find there is none.
-    causes = estimate.leftover.causes if estimate.leftover else []
+    causes = estimate.discrepancy.causes if estimate.discrepancy else []
     if not causes or (other.reason.status != "approximate" and lack <= 1):
         return attempt
     if any(cause.endswith(BY_POSITION) for cause in causes):
@@ -107,7 +107,7 @@ def _is_explained(attempt: Attempt, outcome: Outcome, estimate: Estimate) -> boo
     if addition is None or all(finding.reason is not Reason.LACKING for finding in attempt.findings):
         return False
     is_large = attempt.problem.is_stated and addition.share > TUNING.most_lacking
-    return is_large or addition.gain + outcome.allowance > TUNING.most * estimate.pattern
+    return is_large or addition.gain + outcome.allowance > TUNING.most * estimate.lack_of_fit
 
 
 def _is_sharp(estimate: Estimate, base: Tensor) -> bool:
@@ -122,7 +122,7 @@ def _is_sharp(estimate: Estimate, base: Tensor) -> bool:
 
 def _source(kind: type[Form], task: Task, problem: Problem, needs: Needs) -> tuple[Problem, Form]:
     """And the problem at the values that its unknowns start from."""
-    most, lattices = TUNING.correlated_windows if needs.is_rough else TUNING.most_parts, task.readings.lattices
+    most, lattices = TUNING.correlated_windows if needs.is_correlated else TUNING.most_parts, task.readings.lattices
     tiled = [windows(lattice, needs, max(most // len(lattices), 1)) for lattice in lattices]
     if not all(tiled):
         raise DeclinedError("Some axis has too few samples for integrals.")
@@ -165,7 +165,7 @@ def _reported(task: Task, searched: Searched) -> tuple[Attempt, Estimate]:
         ratio = (attempt.result.misfit[name] * problem.scale.spread[f]) ** 2 / np.mean(bars**2)
         attempt = attempt.adding(checks.outside_bars(name, ratio * len(bars), len(bars)))
     is_rich = len(source.windows) > len(problem.frames) and len(problem.names.axes) > 1
-    return replace(attempt, stands=bool(estimate.leftover) or is_rich or attempt.reason in DECISIVE), estimate
+    return replace(attempt, stands=bool(estimate.discrepancy) or is_rich or attempt.reason in DECISIVE), estimate
 
 
 def _independent(attempt: Attempt, search: Solve, outcome: Outcome, estimate: Estimate) -> Attempt:
@@ -181,12 +181,12 @@ def _independent(attempt: Attempt, search: Solve, outcome: Outcome, estimate: Es
 
 def _correlated(task: Task, problem: Problem, needs: Needs) -> Searched:
     """Errors and terms are estimated in turn, until the terms stay."""
-    problem, source = _source(RoughForm, task, problem, needs)
+    problem, source = _source(CorrelatedForm, task, problem, needs)
     errors = components(len(problem.names.fields), problem.lhs_fields, len(problem.names.axes) > 1)
     search = search_of(problem, source)
     winner = source.plain(search.first_choice())
     # The errors are first taken from an equation with terms to spare, so that they cannot pass for a missing one.
-    longer = [item for item in search.proposals(search.source.opening) if item[1].sum() <= winner.size + TUNING.growth]
+    longer = [item for item in search.proposals(search.source.full_fit) if item[1].sum() <= winner.size + TUNING.growth]
     source, fit = source.started(min(longer, key=lambda item: item[0])[1] | winner.mask)
     winner = replace(winner, fit=fit.fit._replace(factors=()))
     for _ in range(TUNING.alternations):
@@ -198,6 +198,6 @@ def _correlated(task: Task, problem: Problem, needs: Needs) -> Searched:
         source = search.source_at(fit := (winner := outcome.winner))
         if winner.mask.equal(before):
             break
-    if WeakForm.pattern(source, winner) > source.residual_count:
+    if WeakForm.lack_of_fit(source, winner) > source.residual_count:
         raise FloatingPointError("The estimate of the errors broke down: it leaves a gross lack of fit itself.")
     return Searched(problem, search, outcome._replace(unfinished=outcome.unfinished or not winner.mask.equal(before)))

@@ -13,22 +13,22 @@ import torch
 from torch import Tensor
 
 from pdejet.backends.weak.axis import along
-from pdejet.backends.weak.instrument import CONSTANT, WHITE, Component, ErrorSource, Levels, RoughWindow, estimated
+from pdejet.backends.weak.instrument import CONSTANT, WHITE, Component, CorrelatedWindow, ErrorSource, Levels, estimated
 from pdejet.backends.weak.source import WeakForm, spread
-from pdejet.inference.evidence import Estimate, Evidence, Leftover
+from pdejet.inference.evidence import Discrepancy, Estimate, Evidence
 from pdejet.inference.proposals import gains
 from pdejet.inference.widening import leaked, widened
 from pdejet.tuning import TUNING
 
 
-class RoughForm(WeakForm):
+class CorrelatedForm(WeakForm):
     """A `Source`, once it is `calibrated`. The windows of an experiment share their errors' levels."""
 
-    windows: Sequence[RoughWindow]
+    windows: Sequence[CorrelatedWindow]
     components: Sequence[Component]
     levels: Sequence[Levels]
 
-    def calibrated(self, evidence: Evidence, components: Sequence[Component]) -> RoughForm:
+    def calibrated(self, evidence: Evidence, components: Sequence[Component]) -> CorrelatedForm:
         """The source with the variance components of the errors that an equation leaves.
 
         What any allowed term could account for is left out of them, or process noise would grow to hide a missing term.
@@ -58,7 +58,7 @@ class RoughForm(WeakForm):
         ]
         return other
 
-    def started(self, mask: Tensor) -> tuple[RoughForm, Evidence]:
+    def started(self, mask: Tensor) -> tuple[CorrelatedForm, Evidence]:
         """The source whose signal is the field that obeys these terms, and the fit that gave that field."""
         other, fit = copy(self), self._solution(mask, 1)
         other.windows = [window.with_signal(field) for window, field in zip(self.windows, fit.fit.fields, strict=True)]
@@ -109,11 +109,11 @@ class RoughForm(WeakForm):
             remark="The values are those of the equation's best solution.",
         )
 
-    def pattern(self, evidence: Evidence) -> float:
+    def lack_of_fit(self, evidence: Evidence) -> float:
         """The errors are only roughly as modelled, and a false term can absorb a share of the difference."""
         if not evidence.fit.factors:
-            return super().pattern(evidence)
-        return TUNING.correlated_lack_of_fit + super().pattern(evidence)
+            return super().lack_of_fit(evidence)
+        return TUNING.correlated_lack_of_fit + super().lack_of_fit(evidence)
 
     def estimate(self, winner: Evidence) -> Estimate:
         """The covariance is the model's, or where it is larger, that from the differences between parts of the data."""
@@ -124,12 +124,14 @@ class RoughForm(WeakForm):
             estimate, covariance=covariance + leaked(winner, self.choices, left), dof=TUNING.discrepancy_dof
         )
         addition = float(self._gains(winner).max()) / max(TUNING.decisive, TUNING.variance_error * self.residual_count)
-        discrepancy = Leftover(1 - float(left.max()), estimate.uncertainty, self._causes(), addition)
+        discrepancy = Discrepancy(1 - float(left.max()), estimate.uncertainty, self._causes(), addition)
         if left.max() > TUNING.visible:
             solution = zip(self.windows, self._solution(winner.mask, 1).fit.fields, strict=True)
             errors = np.mean([window.errors(field) - window.sample_noise for window, field in solution], axis=0)
             discrepancy = discrepancy._replace(unfollowed=float(errors.max()))
-        estimate = replace(estimate, residuals=left.sqrt(), pattern_size=0.0, stalled=False, leftover=discrepancy)
+        estimate = replace(
+            estimate, residuals=left.sqrt(), lack_of_fit_size=0.0, stalled=False, discrepancy=discrepancy
+        )
         return (
             self._best_solution(estimate)
             if self._follows_field and discrepancy.instability > TUNING.unstable

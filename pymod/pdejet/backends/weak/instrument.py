@@ -80,7 +80,7 @@ class Loaded(Factor):
         self.loadings = loadings
 
 
-class RoughWindow(Window):
+class CorrelatedWindow(Window):
     """A window with a model of its errors. Its tests are few, so its covariance is dense.
 
     signal (fields, *points): what errors multiply. It must obey the equation: a gain on the samples themselves would
@@ -91,12 +91,12 @@ class RoughWindow(Window):
     variances: dict[ErrorSource, Tensor]
     process_covariance: Tensor
 
-    def with_signal(self, field: Tensor) -> RoughWindow:
+    def with_signal(self, field: Tensor) -> CorrelatedWindow:
         other = copy(self)
         other.signal = self._evaluated(field, (0,) * len(self.axes))
         return other
 
-    def under(self, components: Sequence[Component], levels: Tensor, covariances: Tensor) -> RoughWindow:
+    def under(self, components: Sequence[Component], levels: Tensor, covariances: Tensor) -> CorrelatedWindow:
         other, is_process = (
             copy(self),
             levels.new_tensor([component.source.is_process_noise for component in components]),

@@ -24,7 +24,7 @@ class Needs:
     orders: Sequence[int]  # the highest derivative
     equations: int
     device: torch.device
-    is_rough: bool = False  # whether the errors are more than independent noise
+    is_correlated: bool = False  # whether the errors are more than independent noise
     is_even: bool = False  # whether the user has said that each field has one level of noise, and no limits
     windows: int = 1  # that share the work
 
@@ -38,7 +38,9 @@ class Needs:
 
     def cuts(self, shape: np.ndarray, spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
         """The samples to bin into one, and the tiles. Each tile's tests must be able to follow its typical mode."""
-        visible = np.minimum(spectrum.visible, TUNING.correlated_band * spectrum.typical if self.is_rough else np.inf)
+        visible = np.minimum(
+            spectrum.visible, TUNING.correlated_band * spectrum.typical if self.is_correlated else np.inf
+        )
         factors = np.clip(shape // (TUNING.oversampling * visible), 1, -(-shape // TUNING.longest_axis)).astype(int)
         tiles = np.ceil(np.maximum(shape // factors / TUNING.longest_axis, visible / TUNING.most_pieces)).astype(int)
         while True:
@@ -56,15 +58,17 @@ class Needs:
         """
         fewest, finest = self.fewest_cells, np.minimum(shape, TUNING.pieces_per_mode * TUNING.most_pieces)
         most = np.minimum((shape - 1) / TUNING.samples_per_cell, finest / min(TUNING.pieces_per_cell))
-        cells = np.clip(TUNING.cells_per_mode * (spectrum.visible if self.is_rough else spectrum.strong), fewest, most)
+        cells = np.clip(
+            TUNING.cells_per_mode * (spectrum.visible if self.is_correlated else spectrum.strong), fewest, most
+        )
         values = len(spectrum.variances) * shape.prod()
         budget = np.clip(TUNING.work_per_value * values, TUNING.least_work, TUNING.most_work)
         while self._is_dear(cells, budget) and (cells > fewest).any():
             cells[np.argmax((cells > fewest) * cells / spectrum.typical)] -= 1
         cells = np.maximum(cells.round(), fewest)
-        least = np.minimum(TUNING.pieces_per_cell[len(shape) > 2 or self.is_rough] * cells, finest)
+        least = np.minimum(TUNING.pieces_per_cell[len(shape) > 2 or self.is_correlated] * cells, finest)
         largest = TUNING.largest_spline
-        if self.is_rough:
+        if self.is_correlated:
             finest, largest = np.minimum(finest, 2 * least), TUNING.correlated_spline
         pieces = np.clip(TUNING.pieces_per_mode * spectrum.visible, least, finest)
         while pieces.prod() > largest and (pieces > least).any():
@@ -74,6 +78,6 @@ class Needs:
     def _is_dear(self, cells: np.ndarray, budget: float) -> bool:
         orders = np.array(self.orders)
         tests = np.maximum(cells + TUNING.test_smoothness - orders, 1)
-        if self.is_rough:
+        if self.is_correlated:
             return self.equations * tests.prod() > min(TUNING.correlated_tests, TUNING.correlated_total / self.windows)
         return work(tests, orders + TUNING.test_smoothness, self.equations) > budget

@@ -57,7 +57,7 @@ class WeakForm:
         self.blur = _margin(self.residual_count)
         self.observed = [window.observed(integrands) for window in windows]
         self.gram = _slow_gram(windows, self.observed)
-        self.opening = self._opened()
+        self.full_fit = self._opened()
 
     def under(self, problem: Problem) -> Self:
         other, old, new = copy(self), self.integrands.fluxes.values, problem.columns.values
@@ -88,7 +88,7 @@ class WeakForm:
     def plain(self, mask: Tensor) -> Evidence:
         """Fit these terms by plain least squares, as a start."""
         coefficients = regression(self.choices, self.gram, mask).solve(self.gram)
-        return replace(self.opening, mask=mask, coefficients=coefficients, quadratic=None)
+        return replace(self.full_fit, mask=mask, coefficients=coefficients, quadratic=None)
 
     def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence:
         """Adding or dropping terms that matter little leaves the covariance as it is, and needs no new one."""
@@ -108,7 +108,7 @@ class WeakForm:
             return evidence
         return self._solved(evidence.mask, evidence.coefficients, evidence.fit.fields)
 
-    def pattern(self, evidence: Evidence) -> float:
+    def lack_of_fit(self, evidence: Evidence) -> float:
         if not evidence.fit.factors:
             return self.residual_count / len(evidence.mask)
         return _beyond_chance(evidence.cost - evidence.extra, max(self.residual_count - evidence.size, 0))
@@ -120,7 +120,7 @@ class WeakForm:
         scale = max((winner.cost - winner.extra) / self.residual_count, 1)
         covariance = scale * self.choices.ties.inverse(winner.quadratic.hessian[active][:, active], winner.mask)
         # With no noise to hide a lack of fit, the slow modes add only errors as small as a numerical scheme's.
-        lack_of_fit = max(self.pattern(winner), 0 if self.is_clean else self._slow_lack_of_fit(winner))
+        lack_of_fit = max(self.lack_of_fit(winner), 0 if self.is_clean else self._slow_lack_of_fit(winner))
         left, whole = ((weights @ self.gram * weights).sum(1) for weights in (mix, self.choices.base))
         size = (
             lack_of_fit / self.residual_count * float(np.mean([window.sample_noise for window in self.windows]))

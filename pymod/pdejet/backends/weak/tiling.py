@@ -12,7 +12,7 @@ import torch
 from pdejet.backends.weak.axis import Axis
 from pdejet.backends.weak.censoring import uncensored
 from pdejet.backends.weak.filling import Whole, filled, holes, is_whole
-from pdejet.backends.weak.instrument import RoughWindow
+from pdejet.backends.weak.instrument import CorrelatedWindow
 from pdejet.backends.weak.resolution import Needs
 from pdejet.backends.weak.spectrum import Modes, Spectrum
 from pdejet.backends.weak.variances import Noise
@@ -49,11 +49,15 @@ def windows(lattice: Lattice, needs: Needs, most: int) -> list[Window]:
     # With one resolution for all, tiles of one size can share their axes.
     bands = np.max([(tile.spectrum.visible, tile.spectrum.strong, tile.spectrum.typical) for _, tile in parts], axis=0)
     common, axes = Spectrum(whole.spectrum.variances, *bands), Axes(replace(needs, windows=len(parts)))
-    kind, modes, found = RoughWindow if needs.is_rough else Window, TUNING.cells_per_typical * common.typical, []
+    kind, modes, found = (
+        CorrelatedWindow if needs.is_correlated else Window,
+        TUNING.cells_per_typical * common.typical,
+        [],
+    )
     for part, tile in parts:
         along, samples = axes.of(part, common), torch.from_numpy(tile.values).to(needs.device)
         found.append(kind(along, samples, Noise.of(part, tile, along, needs.is_even), modes, needs.equations))
-    return [window for window in found if not needs.is_rough or window.seen.any()]
+    return [window for window in found if not needs.is_correlated or window.seen.any()]
 
 
 class Axes:
@@ -74,7 +78,7 @@ class Axes:
         for other, axis in alike:
             if np.abs(form - other).max() < SAME_PLACE * np.ptp(x) / len(x):
                 return axis.moved_to(x[0])
-        alike.append((form, Axis(x, blur, pieces, cells, order, self.needs.device, not self.needs.is_rough)))
+        alike.append((form, Axis(x, blur, pieces, cells, order, self.needs.device, not self.needs.is_correlated)))
         return alike[-1][1]
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pdejet.inference.evidence import Choices, Evidence, Source
-from pdejet.inference.proposals import lookalikes
+from pdejet.inference.proposals import nearly_obeyed
 from pdejet.inference.search import Search
 from pdejet.inference.solve import Solve
 from pdejet.inference.unknowns.profiles import profiled
@@ -33,10 +33,12 @@ class ShapedSearch(Search):
 
     def first_choice(self) -> Tensor:
         """Profiles are easily had where all terms have one, so plain terms go first unless they are far behind."""
-        best, opening = super().first_choice(), self.source.opening
-        if not self.shaped.form.groups or self._pattern(opening):  # With a lack of fit, its costs are only a guide.
+        best, full_fit = super().first_choice(), self.source.full_fit
+        if not self.shaped.form.groups or self._lack_of_fit(
+            full_fit
+        ):  # With a lack of fit, its costs are only a guide.
             return best
-        scores = [(change + self._charge(self._key(mask)), mask) for change, mask in self.proposals(opening)]
+        scores = [(change + self._charge(self._key(mask)), mask) for change, mask in self.proposals(full_fit)]
         near = min(score for score, _ in scores) + TUNING.trial_reach * self.price
         plain = [(score, mask) for score, mask in scores if score < near and not (mask & ~self.problem.is_shown).any()]
         return min(plain, key=lambda item: item[0])[1] if plain else best
@@ -62,4 +64,6 @@ class ShapedSearch(Search):
         choices = self.choices._replace(
             allowed=self.choices.allowed & shown, keep=self.choices.keep & shown, parents=None
         )
-        return list(map(self.shaped.form.completed, lookalikes(choices, replace(evidence, mask=evidence.mask & shown))))
+        return list(
+            map(self.shaped.form.completed, nearly_obeyed(choices, replace(evidence, mask=evidence.mask & shown)))
+        )

@@ -28,14 +28,14 @@ class Shaped:
         assert problem.form is not None
         assert problem.solution is not None
         self.problem, self.form, self.start, self.inner = problem, problem.form, problem.solution, inner
-        self.count, self.effort, self.patience, self.pattern = (
+        self.count, self.effort, self.patience, self.lack_of_fit = (
             inner.count,
             inner.effort,
             TUNING.shaped_patience * inner.patience,
-            inner.pattern,
+            inner.lack_of_fit,
         )
         self.most_probes = inner.most_probes
-        self.opening = replace(inner.opening, solution=inner.opening.solution or self.start)
+        self.full_fit = replace(inner.full_fit, solution=inner.full_fit.solution or self.start)
 
     def under(self, problem: Problem) -> Source:
         return self.inner.under(problem)
@@ -69,7 +69,7 @@ class Shaped:
                 settled(
                     self.inner,
                     problem,
-                    self.opening if origin.fit is self.opening.fit else best,
+                    self.full_fit if origin.fit is self.full_fit.fit else best,
                     start,
                     mask,
                     best.cost + TUNING.decisive,
@@ -122,5 +122,6 @@ class Shaped:
             return estimate
         estimate = replace(refitted_unknowns(problem, estimate), stalled=estimate.stalled or not winner.is_settled)
         return replace(
-            estimate, leftover=estimate.leftover and estimate.leftover._replace(instability=estimate.uncertainty)
+            estimate,
+            discrepancy=estimate.discrepancy and estimate.discrepancy._replace(instability=estimate.uncertainty),
         )
