@@ -49,7 +49,6 @@ class Tuning:
     backoff: float = 4  # the factor by which a damping, a reach or a level may change in one step
     steady_damping: float = 1e-6  # hardly felt, and the same for all candidates, so that they can be compared
     shrinkage: float = 0.1  # the cost of a term as large as the left side, which keeps collinear ones from cancelling
-    points_per_unknown: float = 1.6  # of a quadrature: with fewer than 1, an equation holds only at the points
     most_parts: int = 64  # patches or windows, which bounds the time of a step
 
     # The errors
@@ -78,6 +77,7 @@ class Tuning:
 
     # The networks' collocation points
     pool_in_space: int = 2048  # doubled for each coordinate: ten times the points that are drawn, or more
+    points_per_weight: float = 1.6  # with fewer points than weights, a network obeys the equation only at the points
     even_share: float = 0.3  # of the points, drawn evenly, which bounds the quadrature weights
     probes: int = 3  # draws from the weights' uncertainty, which show where a network is free ...
     probe_size: float = 0.1  # ... scaled down to stay linear
@@ -167,7 +167,8 @@ class Tuning:
     # is dear, and the tests are so few that what it misses biases nothing.
     pieces_per_cell: tuple[float, float] = (3, 2)
     largest_spline: float = 60_000  # pieces in all, which bounds the work for each flux
-    fewest_points: int = 4  # of the quadrature, in each test cell
+    points_per_piece: float = 1.5  # of the quadrature, so that products of the field do not alias ...
+    fewest_points: int = 4  # ... and in each test cell
     gap: float = 2.5  # steps of an axis, across which a window is cut if most steps are not half as long
     longest_axis: int = 1100  # samples in a window, whose matrices for each axis are dense ...
     most_pieces: int = 400  # ... and visible modes
@@ -207,6 +208,7 @@ class Tuning:
     rolloff: float = 3  # the power by which their spectra fall: with a Gaussian tail, a huge level passes for width
     projected: float = 0.4  # of the residuals, that the library may take up before only the active terms are left out
     also_named: float = 0.6  # the share above which a second cause is named: white noise leaks up to half into one
+    spare_terms: int = 2  # in the equation that gives the first estimate of the errors
     odd_sensors: int = 3  # at most, that are named: more are the instrument's usual scatter
 
     # The splines

@@ -52,7 +52,10 @@ class Growth:
                 better.append(attempt)
                 if attempt.reason is Reason.SOUND or _left(attempt) < TUNING.lacking_share:
                     break
-        best = min(better, key=lambda attempt: (attempt.reason is not Reason.SOUND, _left(attempt)), default=plain)
+            elif plain.stands and attempt.stands and plain.reason.status == "unexplained":
+                if _unexplained(attempt) < TUNING.confirming * _unexplained(plain):
+                    better.append(attempt)  # It is no claim either, but a far better model.
+        best = min(better, key=_rank, default=plain)
         best = self.plan.finished(self.plan.task, best)
         return best.adding([remark(f"The search also tried {', '.join(self.tried)}.")] if self.tried else [])
 
@@ -89,7 +92,7 @@ class Growth:
         attempt = self._answer(task, f", with {SECOND_ORDER}")
         attempt = (self._tried(partial(self._widened, task, attempt)) or attempt) if _wanting(attempt) else attempt
         # A second-order equation has more solutions, so a long one fits much.
-        is_long = max(map(len, terms_of(attempt).values())) >= TUNING.many_terms
+        is_long = max(map(len, terms_of(attempt).values())) + len(attempt.result.parameters) >= TUNING.many_terms
         is_idle = not (_wanting(plain) or attempt.reason.status in ("found", "approximate"))
         is_empty = not any(terms_of(attempt).values())
         return None if is_idle or is_empty or (is_long and attempt.reason.status == "ambiguous") else attempt
@@ -122,6 +125,15 @@ class Growth:
 def _is_hopeless(attempt: Attempt) -> bool:
     """Whether every equation leaves so much of the change that no further term is likely to mend it."""
     return min(attempt.result.residual.values(), default=1) > TUNING.hopeless
+
+
+def _rank(attempt: Attempt) -> tuple[bool, bool, float]:
+    return attempt.reason.status == "unexplained", attempt.reason is not Reason.SOUND, _left(attempt)
+
+
+def _unexplained(attempt: Attempt) -> float:
+    """The shares of the change and of the variance that it leaves, together."""
+    return _left(attempt) + max(attempt.result.misfit.values()) ** 2
 
 
 def _left(attempt: Attempt) -> float:

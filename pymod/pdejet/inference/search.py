@@ -89,10 +89,11 @@ class Search(Solve):
 
     def _collinear(self, winner: Evidence) -> tuple[Evidence, ...]:
         """The first longer equation that fits as well because the data obey an identity, as one soliton does."""
+        bound = winner.cost + TUNING.window * self.price + TUNING.forgiven_penalty * winner.penalty + winner.blur
         for mask in identities(self.choices, winner):
-            other = self.tried.get(self._key(mask)) or self._try(Proposal(mask, winner, winner.cost))
+            other = self.tried.get(self._key(mask)) or self._try(Proposal(mask, winner, winner.cost), bound)
             margin = TUNING.tie + other.blur + TUNING.penalty_noise * (winner.penalty + other.penalty) ** 0.5
-            if other.misfit + other.extra < winner.misfit + winner.extra + margin:
+            if other.cost <= bound and other.misfit + other.extra < winner.misfit + winner.extra + margin:
                 return (other,)
         return ()
 

@@ -51,7 +51,7 @@ def _generator(state: State) -> np.random.Generator:
 
 def _drawn(state: State, measures: list[Tensor]) -> list[Patch]:
     """`measures` are (rows, points of the pools). A point's need is its mean share of its patch's part of a row."""
-    objective, count = state.objective, int(TUNING.points_per_unknown * state.moved_count)
+    objective, count = state.objective, int(TUNING.points_per_weight * state.moved_count)
     squares = (torch.cat(measures).nan_to_num(0.0, 0.0) + 1e-100).cpu().numpy()
     phases, patches = _generator(state).integers(PHASES, size=len(objective.patches)) / PHASES, []
     for patch, run, phase in zip(objective.patches, objective.pool.points.runs, phases, strict=True):

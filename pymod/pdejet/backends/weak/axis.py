@@ -86,7 +86,7 @@ class Axis:
         self.edges = np.linspace(0, last, cells + 1)  # in samples
         edges, wanted = (
             at(self.edges),
-            max(TUNING.points_per_unknown * (len(inner) + degree) / cells, TUNING.fewest_points),
+            max(TUNING.points_per_piece * (len(inner) + degree) / cells, TUNING.fewest_points),
         )
         parts = math.ceil(wanted / MOST_GAUSS)
         self.each = parts * math.ceil(wanted / parts)

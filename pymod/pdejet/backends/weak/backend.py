@@ -186,7 +186,9 @@ def _correlated(task: Task, problem: Problem, needs: Needs) -> Searched:
     search = search_of(problem, source)
     winner = source.plain(search.first_choice())
     # The errors are first taken from an equation with terms to spare, so that they cannot pass for a missing one.
-    longer = [item for item in search.proposals(search.source.full_fit) if item[1].sum() <= winner.size + TUNING.growth]
+    longer = [
+        item for item in search.proposals(search.source.full_fit) if item[1].sum() <= winner.size + TUNING.spare_terms
+    ]
     source, fit = source.started(min(longer, key=lambda item: item[0])[1] | winner.mask)
     winner = replace(winner, fit=fit.fit._replace(factors=()))
     for _ in range(TUNING.alternations):
