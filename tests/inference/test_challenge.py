@@ -79,6 +79,24 @@ def test_a_saturating_law_is_not_taken_for_a_polynomial():
     assert (result.status, list(result.parameters.values())) == ("found", [pytest.approx(0.3, rel=0.05)])
 
 
+@pytest.mark.parametrize(
+    ("profile", "rival"),
+    [
+        (lambda z: np.cosh(z) ** -2, "u_xxx"),
+        (lambda z: 1 - np.tanh(z), "u_xx"),
+        (lambda z: np.exp(-(z**2)) + 0.6 * np.exp(-3 * (z - 2) ** 2), None),
+    ],
+    ids=["soliton", "shock", "any shape"],
+)
+def test_a_scattered_wave_of_constant_shape_is_only_carried_if_no_law_gives_that_shape(profile, rival):
+    rng = np.random.default_rng(0)
+    t, x = rng.uniform(0, 2, 2000), rng.uniform(-5, 7, 2000)
+    result = pdejet.discover(Data({"t": t, "x": x}, {"u": rng.normal(profile(x - t), 0.01)}))
+    assert result.coefficients == {"u_t": {"u_x": pytest.approx(-1, rel=0.01)}}
+    assert result.status == ("ambiguous" if rival else "found")
+    assert (rival or "no rival") in result.message
+
+
 def test_one_soliton_obeys_too_many_equations():
     t, x = np.linspace(0, 2, 50)[:, None], np.linspace(-5, 7, 90)
     result = pdejet.discover(

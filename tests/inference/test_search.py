@@ -84,7 +84,7 @@ def test_of_two_proportional_terms_the_simpler_wins_and_the_other_is_a_rival():
     assert (terms(outcome.winner.mask), terms(rivals(outcome)[0].mask)) == ([1, 4, 6], [1, 4, 7])
 
 
-def test_a_scout_far_from_the_best_does_not_overrule_a_better_lead():
+def test_a_trial_far_from_the_best_does_not_overrule_a_better_proposal():
     source = Regression(*drawn(0))
     search, truth = Search(source, source.choices), torch.tensor([[k in (1, 4, 6) for k in range(9)]])
     search._try(Proposal(truth | (torch.arange(9) == 0), source.full_fit, 0))
@@ -92,4 +92,4 @@ def test_a_scout_far_from_the_best_does_not_overrule_a_better_lead():
     search._follow(search.best)
     poor = source.fitted(torch.arange(9)[None] == 1)
     search._follow(replace(poor, misfit=poor.misfit + 500), is_far=True)
-    assert search._proposed_next[search._key(truth)].cost == pytest.approx(source.fitted(truth).cost)
+    assert search._queue[search._key(truth)].cost == pytest.approx(source.fitted(truth).cost)

@@ -28,12 +28,13 @@ class Choices(NamedTuple):
     parents: Tensor | None = None  # (columns): the one that each tangent goes with, and for the others their own
     mirrored: Callable[[Tensor], list[Tensor]] | None = None  # as `Problem.mirrored`, where there is space
     is_spatial: Tensor | None = None  # (columns): whether each holds a derivative in space
+    is_slope: Tensor | None = None  # (columns): whether each is just a first one
 
     @staticmethod
     def of(problem: Problem) -> Choices:
         tables = problem.base, problem.allowed, problem.keep, problem.complexity
         mirrored = problem.mirrored if len(problem.names.axes) > 1 else None
-        return Choices(*tables, problem.ties, problem.shares, None, mirrored, problem.is_spatial)
+        return Choices(*tables, problem.ties, problem.shares, None, mirrored, problem.is_spatial, problem.is_slope)
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from torch import Tensor
 from pdejet.inference.equation import Equation
 from pdejet.inference.evidence import Choices, Evidence
 from pdejet.ops.subsets import best_subsets
-from pdejet.quadratic import Quadratic, definite
+from pdejet.quadratic import FREE, Quadratic, definite
 from pdejet.tuning import TUNING
 
 
@@ -89,6 +89,27 @@ def identities(choices: Choices, evidence: Evidence) -> list[Tensor]:
                 found.append((values[term] ** 2 * after, allowed.masked_scatter(allowed, torch.from_numpy(flat))))
                 break
     return [mask for _, mask in sorted(found, key=lambda item: item[0])[: TUNING.most_starts]]
+
+
+def travelling(choices: Choices, evidence: Evidence) -> list[Tensor]:
+    """The best pairs of other terms, for an equation that says only that a profile moves.
+
+    A wave of constant shape obeys that, whatever law gave it the shape. The law may hold higher derivatives, which a
+    surface that was fitted without them has too roughly for `identities`. The weak form fits no surface, and its
+    refits could not refute a pair of noisy terms.
+    """
+    mask, found = evidence.mask, []
+    if choices.is_slope is None or evidence.gram is None or choices.ties is not FREE or not evidence.edf:
+        return []
+    for e in ((mask.sum(1) == 1) & (mask & choices.is_slope & ~choices.keep).any(1)).nonzero()[:, 0].tolist():
+        others = (choices.allowed[e] & ~mask[e]).nonzero()[:, 0]
+        order = torch.cat([others, mask[e].nonzero()[0]])
+        gram = evidence.gram[order][:, order].numpy()
+        for left, pair in best_subsets(gram, np.zeros(len(others), bool), 2).get(2, [])[: TUNING.from_each_size]:
+            if left < TUNING.nearly_obeyed**2 * gram[-1, -1]:
+                found.append(mask.clone())
+                found[-1][e] = torch.zeros_like(mask[e]).index_fill(0, others[pair], True)
+    return found
 
 
 def shorter_than(choices: Choices, evidence: Evidence) -> list[Tensor]:

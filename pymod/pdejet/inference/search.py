@@ -13,7 +13,7 @@ import numpy as np
 from torch import Tensor
 
 from pdejet.inference.evidence import Choices, Evidence, Outcome, Source
-from pdejet.inference.proposals import identities, nearly_obeyed, propose, shorter_than
+from pdejet.inference.proposals import identities, nearly_obeyed, propose, shorter_than, travelling
 from pdejet.inference.rivals import are_collinear, rivals
 from pdejet.inference.solve import Solve
 from pdejet.tuning import TUNING
@@ -89,11 +89,13 @@ class Search(Solve):
 
     def _collinear(self, winner: Evidence) -> tuple[Evidence, ...]:
         """The first longer equation that fits as well because the data obey an identity, as one soliton does."""
-        bound = winner.cost + TUNING.window * self.price + TUNING.forgiven_penalty * winner.penalty + winner.blur
-        for mask in identities(self.choices, winner):
+        allowed = TUNING.window * self.price + TUNING.forgiven_penalty * winner.penalty + winner.blur
+        bound = winner.cost + winner.edf + allowed
+        for mask in [*identities(self.choices, winner), *travelling(self.choices, winner)]:
             other = self.tried.get(self._key(mask)) or self._try(Proposal(mask, winner, winner.cost), bound)
             margin = TUNING.tie + other.blur + TUNING.penalty_noise * (winner.penalty + other.penalty) ** 0.5
-            if other.cost <= bound and other.misfit + other.extra < winner.misfit + winner.extra + margin:
+            gap = other.misfit + other.extra - winner.misfit - winner.extra + min(2 * (other.edf - winner.edf), 0)
+            if other.cost <= bound and gap < margin:
                 return (other,)
         return ()
 

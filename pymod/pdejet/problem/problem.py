@@ -186,6 +186,7 @@ class Problem:
         self.lhs_fields = [names.fields.index(subject(side, names.axes[0])) for side in sides]
         self.complexity = torch.tensor([complexity(term) for term in terms], dtype=torch.float64) * self.is_shown
         self.is_spatial = torch.tensor([_is_spatial(term, names.axes[0]) for term in terms])
+        self.is_slope = self.is_spatial & torch.tensor([_extent(term).tolist() == [1, 1] for term in terms])
         self.rates = _rates(sides, names.axes[0])
         self.is_first_order = all(side in _left_sides(names, None) for side in sides)
         units = torch.from_numpy(self.columns.units)
