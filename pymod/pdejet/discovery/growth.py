@@ -52,9 +52,8 @@ class Growth:
                 better.append(attempt)
                 if attempt.reason is Reason.SOUND or _left(attempt) < TUNING.lacking_share:
                     break
-            elif plain.stands and attempt.stands and plain.reason.status == "unexplained":
-                if _unexplained(attempt) < TUNING.confirming * _unexplained(plain):
-                    better.append(attempt)  # It is no claim either, but a far better model.
+            elif _is_far_better(attempt, plain):
+                better.append(attempt)
         best = min(better, key=_rank, default=plain)
         best = self.plan.finished(self.plan.task, best)
         return best.adding([remark(f"The search also tried {', '.join(self.tried)}.")] if self.tried else [])
@@ -131,9 +130,12 @@ def _rank(attempt: Attempt) -> tuple[bool, bool, float]:
     return attempt.reason.status == "unexplained", attempt.reason is not Reason.SOUND, _left(attempt)
 
 
-def _unexplained(attempt: Attempt) -> float:
-    """The shares of the change and of the variance that it leaves, together."""
-    return _left(attempt) + max(attempt.result.misfit.values()) ** 2
+def _is_far_better(attempt: Attempt, plain: Attempt) -> bool:
+    """Whether neither explains the data, but this one leaves far less of their change and their variance."""
+    left, before = (_left(item) + max(item.result.misfit.values()) ** 2 for item in (attempt, plain))
+    return (
+        plain.stands and attempt.stands and plain.reason.status == "unexplained" and left < TUNING.confirming * before
+    )
 
 
 def _left(attempt: Attempt) -> float:
