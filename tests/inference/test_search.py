@@ -11,6 +11,7 @@ from pdejet.inference.equation import Equation
 from pdejet.inference.evidence import Choices, Evidence
 from pdejet.inference.rivals import rivals
 from pdejet.inference.search import Proposal, Search
+from pdejet.inference.solve import tie_among
 
 
 class Regression:
@@ -93,3 +94,12 @@ def test_a_trial_far_from_the_best_does_not_overrule_a_better_proposal():
     poor = source.fitted(torch.arange(9)[None] == 1)
     search._follow(replace(poor, misfit=poor.misfit + 500), is_far=True)
     assert search._queue[search._key(truth)].cost == pytest.approx(source.fitted(truth).cost)
+
+
+@pytest.mark.parametrize(("count", "fitted"), [(10, 3), (40, 6)])
+def test_a_tie_is_as_rare_among_few_samples_as_among_many(count, fitted):
+    squares = torch.randn(100_000, count, generator=torch.Generator().manual_seed(0)).square()
+    left = squares[:, fitted:].sum(1)
+    ratios = count * (1 + squares[:, 0] / left).log()
+    assert (ratios > tie_among(count, count - fitted)).double().mean() == pytest.approx(0.0143, rel=0.1)
+    assert tie_among(10**6, 10**6 - fitted) == pytest.approx(6, rel=1e-3)

@@ -45,7 +45,8 @@ class Growth:
         task = replace(task, most_lack_of_fit=TUNING.confirming * plain.lack_of_fit or task.most_lack_of_fit)
         steps = [partial(self._widened, task, plain)] if _wanting(plain) else []
         if may_raise:
-            steps.insert(0 if _is_hopeless(plain) else 1, partial(self._second_order, task, plain))
+            is_unfollowed = task.problem.orders and max(plain.result.misfit.values()) ** 2 > TUNING.hopeless
+            steps.insert(0 if is_unfollowed or _is_hopeless(plain) else 1, partial(self._second_order, task, plain))
         better = []
         for attempt in filter(None, map(self._tried, steps)):
             if attempt.reason.status != "unexplained":

@@ -34,6 +34,7 @@ class Addition(NamedTuple):
     chance: float  # that any of the probes would gain so much on the right equation
     share: float  # the change of the equation, over its left-hand side, as root mean squares
     shifts: np.ndarray  # of the active coefficients
+    joint_gain: float = 0.0  # of the best term for each equation, all together
 
 
 class Replacement(NamedTuple):
@@ -133,7 +134,10 @@ class Scores:
             gain, hessian[np.ix_(tested, tested)] / sizes / sizes[:, None], self.estimate.spare
         )
         share = math.sqrt(max((changed / sides.clip(1e-300)).max(), 0))
-        return Addition(*self._named(best), gain, chance, share, change[self.is_active])
+        equations = self.equations[tested]
+        each = tested[[np.argmax(np.where(equations == e, gains, -1)) for e in np.unique(equations)]]
+        joint_gain = float(descent[each] @ ridged(hessian[np.ix_(each, each)], descent[each, None])[:, 0])
+        return Addition(*self._named(best), gain, chance, share, change[self.is_active], joint_gain)
 
     def _charges(self, outcome: Outcome) -> np.ndarray:
         return (outcome.prices.term * (1 + self.probes.unknowns) + self.probes.charges).numpy()[self.columns]

@@ -195,7 +195,10 @@ def is_evident(addition: Addition, count: int) -> bool:
 
 
 def _is_all(addition: Addition, discrepancy: Discrepancy) -> bool:
-    """Whether the term takes most of the process noise, and leaves too little of it to call random."""
+    """Whether the term is larger than all that the equation was thought to leave; or takes most of the process noise,
+    and leaves too little of it to call random."""
+    if addition.share**2 > 1 - discrepancy.explained + TUNING.minor**2:
+        return True
     return discrepancy.freedom - addition.gain < min(addition.gain, TUNING.pooled)
 
 
@@ -208,9 +211,9 @@ def _lacking(problem: Problem, addition: Addition) -> Finding:
 
 
 def of_nearest(problem: Problem, nearest: Nearest, addition: Addition | None, count: int) -> Iterator[Finding]:
-    """Errors that one further term would turn into independent noise are the equation's, and not random."""
-    if addition and is_evident(addition, count) and addition.gain > TUNING.confirming * nearest.excess:
-        left = nearest.excess - addition.gain
+    """Errors that one further term in each equation would turn into independent noise are not random."""
+    if addition and is_evident(addition, count) and addition.joint_gain > TUNING.confirming * nearest.excess:
+        left = nearest.excess - addition.joint_gain
         if left < max((1 - TUNING.most) * nearest.excess, TUNING.chance * math.sqrt(count)):
             yield _lacking(problem, addition)
 

@@ -14,6 +14,7 @@ from torch import Tensor
 from pdejet.problem.probes import Probes
 from pdejet.problem.problem import Problem
 from pdejet.quadratic import FREE, Free, Quadratic
+from pdejet.tuning import TUNING
 
 
 class Choices(NamedTuple):
@@ -189,3 +190,4 @@ class Outcome(NamedTuple):
     unfinished: bool = False  # whether the refits ran out while an untried equation still promised to win
     collinear: tuple[Evidence, ...] = ()  # longer equations that fit as well, since the data obey an identity
     allowance: float = 0.0  # the gain of a term that may be only the back end's own error
+    tie: float = TUNING.tie  # the gap within which another equation is a rival

@@ -32,7 +32,7 @@ def rivals(outcome: Outcome) -> list[Evidence]:
                 1 if outcome.lack_of_fit else max(_share(winner, other), _share(other, winner)) / TUNING.most_lacking
             )
             slack += other.blur * min(share, 1)
-        return gap < TUNING.tie + slack + TUNING.lack_of_fit_blur * outcome.lack_of_fit
+        return gap < outcome.tie + slack + TUNING.lack_of_fit_blur * outcome.lack_of_fit
 
     def only_adds(other: Evidence) -> bool:
         """To its terms, or to others that they are sums of."""

@@ -7,12 +7,18 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from scipy.special import ndtr, stdtrit
 from torch import Tensor
 
 from pdejet.inference.evidence import Choices, Estimate, Evidence, Outcome, Prices, Source
 from pdejet.inference.unknowns.shaped import Shaped
 from pdejet.quadratic import DivergenceError
 from pdejet.tuning import TUNING
+
+
+def tie_among(count: int, spare: float) -> float:
+    """The likelihood ratio that is as rare as `TUNING.tie`, where the noise is estimated on `spare` of the values."""
+    return count * math.log1p(float(stdtrit(spare, ndtr(TUNING.tie**0.5))) ** 2 / spare)
 
 
 class Solve:
@@ -55,7 +61,9 @@ class Solve:
     def outcome(self, winner: Evidence) -> Outcome:
         others = [other for other in self.tried.values() if other is not winner]
         prices = Prices(self.price, self.choices.complexity, self.choices.shares)
-        return Outcome(winner, others, prices, allowance=TUNING.systematic_share * self._systematic)
+        count = self.source.count
+        tie = tie_among(count, max(count - winner.edf - winner.size - len(winner.mask), 1))
+        return Outcome(winner, others, prices, allowance=TUNING.systematic_share * self._systematic, tie=tie)
 
     def source_at(self, evidence: Evidence) -> Any:
         """The back end's source, with the values that this fit gives the unknowns."""
