@@ -27,6 +27,8 @@ def test_a_pendulum_gets_its_sine_and_its_second_derivative():
     assert result.coefficients == {"a_tt": pytest.approx({"a_t": -0.2, "sin(a)": -9.8}, rel=0.01)}
     assert "a second time derivative" in result.message
     assert "sines and cosines" in result.message
+    fitted = [name for name, *_ in result.stages if name.startswith("splines")]
+    assert fitted[1].endswith("a second time derivative")  # No wider term lets a first-order equation oscillate.
 
 
 def test_what_the_user_chose_does_not_grow():

@@ -67,6 +67,12 @@ def test_process_noise_does_not_hide_a_small_damping():
     assert (result.status, "lacks something" in result.message) == ("unexplained", True)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_no_model_of_the_errors_hides_a_term_that_each_equation_lacks(seed):
+    data = record(lambda u, v: [u - u * v, u * v - v], [1.6, 1], 14, 200, 0.1, seed)
+    assert pdejet.fit(data, ["u_t = a - b*v", "v_t = c*u - k"]).status == "unexplained"
+
+
 @pytest.mark.parametrize("unit", [1, 180 / np.pi])
 def test_a_pendulum_has_a_sine_in_radians_and_in_degrees(unit):
     result = pdejet.discover(record(lambda u, v: [v, -unit * np.sin(u / unit) - 0.1 * v], [2 * unit, 0], 15, 200, 0.01))

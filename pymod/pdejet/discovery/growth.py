@@ -45,7 +45,7 @@ class Growth:
         task = replace(task, most_lack_of_fit=TUNING.confirming * plain.lack_of_fit or task.most_lack_of_fit)
         steps = [partial(self._widened, task, plain)] if _wanting(plain) else []
         if may_raise:
-            is_unfollowed = task.problem.orders and max(plain.result.misfit.values()) ** 2 > TUNING.hopeless
+            is_unfollowed = task.problem.orders and _left_in_all(plain) > 1 - TUNING.most
             steps.insert(0 if is_unfollowed or _is_hopeless(plain) else 1, partial(self._second_order, task, plain))
         better = []
         for attempt in filter(None, map(self._tried, steps)):
@@ -132,11 +132,14 @@ def _rank(attempt: Attempt) -> tuple[bool, bool, float]:
 
 
 def _is_far_better(attempt: Attempt, plain: Attempt) -> bool:
-    """Whether neither explains the data, but this one leaves far less of their change and their variance."""
-    left, before = (_left(item) + max(item.result.misfit.values()) ** 2 for item in (attempt, plain))
-    return (
-        plain.stands and attempt.stands and plain.reason.status == "unexplained" and left < TUNING.confirming * before
-    )
+    """Whether it leaves far less than a plain equation that does not explain the data either."""
+    is_comparable = plain.stands and attempt.stands and plain.reason.status == "unexplained"
+    return is_comparable and _left_in_all(attempt) < TUNING.confirming * _left_in_all(plain)
+
+
+def _left_in_all(attempt: Attempt) -> float:
+    """The shares of the change and of the variance that it leaves, together."""
+    return _left(attempt) + max(attempt.result.misfit.values()) ** 2
 
 
 def _left(attempt: Attempt) -> float:

@@ -211,10 +211,12 @@ def _lacking(problem: Problem, addition: Addition) -> Finding:
 
 
 def of_nearest(problem: Problem, nearest: Nearest, addition: Addition | None, count: int) -> Iterator[Finding]:
-    """Errors that one further term in each equation would turn into independent noise are not random."""
+    """Errors that one further term in each equation would turn into independent noise are not random. Nor are those
+    of a stated equation that a large term removes most of."""
     if addition and is_evident(addition, count) and addition.joint_gain > TUNING.confirming * nearest.excess:
         left = nearest.excess - addition.joint_gain
-        if left < max((1 - TUNING.most) * nearest.excess, TUNING.chance * math.sqrt(count)):
+        is_large = problem.is_stated and addition.share > TUNING.most_lacking
+        if is_large or left < max((1 - TUNING.most) * nearest.excess, TUNING.chance * math.sqrt(count)):
             yield _lacking(problem, addition)
 
 
