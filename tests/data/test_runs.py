@@ -200,3 +200,18 @@ def test_groups_that_could_be_either_are_asked_about(matlab, group):
     assert_are_signals(matlab(content, run="none"), hare=T * T, lynx=T % 2)
     assert [(run.name, list(run.fields)) for run in matlab(content, run="groups")] == [("hare", ["u"]), ("lynx", ["u"])]
     assert [list(run.fields) for run in matlab({"run1": group(T * T), "run2": group(T % 2)})] == [["u"], ["u"]]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+@pytest.mark.parametrize(("labels", "names"), [(["#1", "#2"], ["1", "2"]), (["A", "#2"], ["A", "2"])])
+def test_runs_numbered_with_a_sign_are_no_comments(tmp_path, suffix, labels, names):
+    table, path = long(labels), tmp_path / f"runs.{suffix}"
+    (table.to_csv if suffix == "csv" else table.to_excel)(path, index=False)
+    assert {run.name: run.fields["u"].tolist() for run in load(path)} == {
+        name: (T + 10 * k).tolist() for k, name in enumerate(names)
+    }
+
+
+def test_a_sign_among_plain_run_numbers_comments_a_row_out(tmp_path):
+    long(["1", "#2", "3"]).to_csv(path := tmp_path / "runs.csv", index=False)
+    assert [run.name for run in load(path)] == ["1", "3"]

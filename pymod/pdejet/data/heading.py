@@ -12,10 +12,22 @@ from pdejet.data import naming
 from pdejet.data.cells import HEAD, is_error, is_gap, is_value
 
 Row = Sequence[Any]
+RUN_NUMBER = r"^\s*#\s*(?=\d+\s*$)"  # matches the sign alone
 
 
 def is_comment(cell: Any) -> bool:
     return isinstance(cell, str) and cell.strip().startswith(("%", "```", "#")) and not is_error(cell)
+
+
+def with_run_numbers(rows: Sequence[Row]) -> list[Row]:
+    """The rows without the sign before runs numbered as #1, which would make comments of them.
+
+    Beside plain numbers in that column, the sign does comment a row out.
+    """
+    firsts = [str(row[0]).strip() for row in rows if len(row) > 1]
+    if not any(map(naming.is_label, firsts)) or any(map(is_value, firsts)):
+        return list(rows)
+    return [[re.sub(RUN_NUMBER, "", str(row[0])), *row[1:]] if row else row for row in rows]
 
 
 def count_values(row: Row) -> int:

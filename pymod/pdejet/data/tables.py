@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from pdejet.data import comsol
+from pdejet.data import comsol, naming
 from pdejet.data.cells import HEAD, is_value, matching
 from pdejet.data.columns import Table
 from pdejet.data.heading import (
+    RUN_NUMBER,
     Row,
     count_values,
     first_values,
@@ -24,6 +25,7 @@ from pdejet.data.heading import (
     names_and_units,
     tableness,
     used_columns,
+    with_run_numbers,
 )
 from pdejet.data.source import DataSource, listed
 
@@ -37,7 +39,7 @@ def read_text(path: Path, dates: Sequence[str]) -> DataSource:
     if any("\0" in line for line in lines):
         raise ValueError("it is not UTF-8 text. Save it as 'CSV UTF-8'")
     comsol.refuse_other_formats(lines)
-    heads = {separator: [_cells(line, separator) for line in lines] for separator in SEPARATORS}
+    heads = {separator: with_run_numbers([_cells(line, separator) for line in lines]) for separator in SEPARATORS}
     separator = max(heads, key=lambda key: tableness(heads[key]))
     rows = heads[separator]
     first = first_values(rows)
@@ -78,7 +80,7 @@ def read_spreadsheet(path: Path, dates: Sequence[str]) -> DataSource:
             sheet.reset_dimensions()  # Some programs state them wrongly.
             cells = pd.DataFrame(dict(enumerate(zip_longest(*sheet.values))), dtype=object)
             cells = cells.mask(cells.eq(""))
-            rows = cells.head(HEAD).where(cells.notna(), "").to_numpy().tolist()
+            rows = with_run_numbers(cells.head(HEAD).where(cells.notna(), "").to_numpy().tolist())
             if any(map(is_values, rows)):
                 first = first_values(rows)
                 cells.index += 1
@@ -128,6 +130,8 @@ def _source(head: Sequence[Row], first: int, body: pd.DataFrame, decimal: str, d
     body = body.set_axis(range(body.shape[1]), axis=1).dropna(how="all")
     notes, lead = [], body[0]
     if not pd.api.types.is_numeric_dtype(lead):
+        if naming.is_label(str(header[0])) and not any(map(is_value, lead.dropna().unique())):
+            body[0] = lead = lead.replace(RUN_NUMBER, "", regex=True)
         comments = matching(lead, is_comment)
         is_bare = body.iloc[:, 1:].isna().all(axis=1)
         if len(noted := body.index[comments & ~is_bare]):
