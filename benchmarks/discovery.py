@@ -14,6 +14,7 @@ import statistics
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 import numpy as np
 import torch
@@ -102,7 +103,7 @@ def attempt(method: str, case: Case, seed: int) -> tuple[float | None, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=["burgers-10"])
-    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=[m for m in METHODS if find_spec(m.lower())])
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
     print("| Case | Method | Right | Median error | Median seconds |\n|---|---|---|---|---|")
