@@ -45,7 +45,8 @@ class Growth:
         task = replace(task, most_lack_of_fit=TUNING.confirming * plain.lack_of_fit or task.most_lack_of_fit)
         steps = [partial(self._widened, task, plain)] if _wanting(plain) else []
         if may_raise:
-            is_unfollowed = task.problem.orders and _left_in_all(plain) > 1 - TUNING.most
+            # One field cannot oscillate at the first order. Of several, a second order could be a law's derivative.
+            is_unfollowed = len(task.problem.orders or ()) == 1 and _left_in_all(plain) > 1 - TUNING.most
             steps.insert(0 if is_unfollowed or _is_hopeless(plain) else 1, partial(self._second_order, task, plain))
         better = []
         for attempt in filter(None, map(self._tried, steps)):
