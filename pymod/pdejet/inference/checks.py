@@ -203,10 +203,11 @@ def _is_all(addition: Addition, discrepancy: Discrepancy) -> bool:
 
 
 def _lacking(problem: Problem, addition: Addition) -> Finding:
+    other = "another form" if problem.is_stated else "a larger library (degree, order, extra)"
     return Finding(
         Reason.LACKING,
         f"{_subject(problem)} lacks something: it would fit clearly better with a term such as {addition.term} in "
-        f"{addition.side}. Add that to the {'equation' if problem.is_stated else 'library'}, or try another form.",
+        f"{addition.side}. Add that term, or try {other}.",
     )
 
 
