@@ -203,11 +203,10 @@ def _is_all(addition: Addition, discrepancy: Discrepancy) -> bool:
 
 
 def _lacking(problem: Problem, addition: Addition) -> Finding:
-    other = "another form" if problem.is_stated else "a larger library (degree, order, extra)"
     return Finding(
         Reason.LACKING,
         f"{_subject(problem)} lacks something: it would fit clearly better with a term such as {addition.term} in "
-        f"{addition.side}. Add that term, or try {other}.",
+        f"{addition.side}. {_advice(problem)}",
     )
 
 
