@@ -194,6 +194,11 @@ def is_evident(addition: Addition, count: int) -> bool:
     return addition.chance < TUNING.doubt and addition.gain > TUNING.term_price * math.log(count)
 
 
+def is_large(problem: Problem, addition: Addition) -> bool:
+    """Whether a stated equation lacks too large a term to be nearly true."""
+    return problem.is_stated and addition.share > TUNING.most_lacking
+
+
 def _is_all(addition: Addition, discrepancy: Discrepancy) -> bool:
     """Whether the term is larger than all that the equation was thought to leave; or takes most of the process noise,
     and leaves too little of it to call random."""
@@ -215,8 +220,9 @@ def of_nearest(problem: Problem, nearest: Nearest, addition: Addition | None, co
     of a stated equation that a large term removes most of."""
     if addition and is_evident(addition, count) and addition.joint_gain > TUNING.confirming * nearest.excess:
         left = nearest.excess - addition.joint_gain
-        is_large = problem.is_stated and addition.share > TUNING.most_lacking
-        if is_large or left < max((1 - TUNING.most) * nearest.excess, TUNING.chance * math.sqrt(count)):
+        if is_large(problem, addition) or left < max(
+            (1 - TUNING.most) * nearest.excess, TUNING.chance * math.sqrt(count)
+        ):
             yield _lacking(problem, addition)
 
 

@@ -106,7 +106,7 @@ def _is_explained(attempt: Attempt, outcome: Outcome, estimate: Estimate) -> boo
     addition = attempt.challenge.addition
     if addition is None or all(finding.reason is not Reason.LACKING for finding in attempt.findings):
         return False
-    is_large = attempt.problem.is_stated and addition.share > TUNING.most_lacking
+    is_large = checks.is_large(attempt.problem, addition)
     return is_large or addition.gain + outcome.allowance > TUNING.most * estimate.lack_of_fit
 
 
