@@ -89,6 +89,36 @@ struct Banded {
   double ridge;
 };
 
+// Points of a tensor product of B-splines. Its coefficients are (outer functions, inner functions, fields).
+struct SplinePoints {
+  const double *outer, *inner;  // (count, orders, functions): the derivatives of those that are not zero there
+  const std::int32_t* orders;   // (channels, 2): the outer and the inner order of each jet
+  std::int64_t count;
+  int outer_orders, inner_orders, height, width, channels, fields;
+};
+
+// The unknowns of a mesh, `stride` to a line. A row of a matrix by them is zero outside a tile: `height` runs of
+// `width` unknowns, a line apart.
+struct Tiling {
+  std::int64_t size;
+  int stride, height, width;
+
+  // A symmetric matrix is a *stencil* (size, height, run()). Entry [i, d, k] is at row i and column
+  // i − d · stride + k − (width − 1). Each run ends in zeros, so that it can be added to in whole vectors.
+  constexpr int run() const { return width - 1 + (width + 7) / 8 * 8; }
+
+  // Its Cholesky factor is a *band* (size, reach() + 2 kMargin), whose diagonal is column reach() + kMargin.
+  static constexpr int kMargin = 24;
+  constexpr int reach() const { return (height - 1) * stride + width - 1; }
+};
+
+struct Tiles {
+  Tiling tiling;
+  const double* rows;          // (count, height, width)
+  const std::int64_t* firsts;  // (count): the unknown at which each tile begins
+  std::int64_t count;
+};
+
 // Where to run: on `threads` threads, or on a device's stream. Device memory from `allocate` is valid for this call.
 struct Launch {
   int threads, device;
@@ -122,6 +152,21 @@ struct Kernels {
   const PatchKernels<T>* patches;
 };
 
+// Least squares on splines in two dimensions, on the CPU. Sides and products are (rows, count).
+struct SplineKernels {
+  void (*basis)(const double* knots, int functions, int degree, const double* points, std::int64_t count, int orders,
+                std::int64_t* firsts, double* values);
+  void (*jets)(const SplinePoints&, const std::int64_t* firsts, const double* coefficients, int stride, double* jets,
+               int threads);
+  void (*rows)(const SplinePoints&, const double* slopes, int equations, double* rows, int threads);
+  void (*add_square)(const Tiles&, double* stencil, int threads);
+  void (*product)(const Tiles&, bool transposed, const double* sides, int count, double* out, int threads);
+  void (*stencil_product)(const Tiling&, const double* stencil, const double* sides, int count, double* out,
+                          int threads);
+  void (*cholesky)(const Tiling&, const double* stencil, double* band, int threads);
+  void (*solve)(const Tiling&, const double* band, const double* sides, int count, double* out, int threads);
+};
+
 struct Backend {
   const char* name;
   Kernels<float> f32;
@@ -129,6 +174,7 @@ struct Backend {
   void (*solve)(const Regressions&, double* coefficients, double* residuals, const Launch&);
   // Null on a GPU: it is one long recursion. solutions are (size, side_count), and residuals are like the sides.
   void (*solve_banded)(const Banded&, double* solutions, double* residuals, double* leverages);
+  const SplineKernels* splines;  // Null on a GPU.
 };
 
 }  // namespace pdejet

@@ -16,6 +16,8 @@ namespace cuda {
 const Backend& backend();
 }
 
+void bind_splines(py::module_& module);
+
 namespace {
 
 using Address = std::uintptr_t;
@@ -196,7 +198,9 @@ PYBIND11_MODULE(_core, module) {
   py::class_<LaunchCall>(module, "Launch").def(py::init<int, int, Address, py::object>());
   bind_kernels<float>(module, "Kernels32");
   bind_kernels<double>(module, "Kernels64");
+  bind_splines(module);
   py::class_<Backend>(module, "Backend")
+      .def_readonly("splines", &Backend::splines)
       .def_readonly("name", &Backend::name)
       .def_readonly("f32", &Backend::f32)
       .def_readonly("f64", &Backend::f64)

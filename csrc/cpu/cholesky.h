@@ -5,25 +5,32 @@
 
 namespace pdejet::PDEJET_TARGET {
 
-// Replaces a panel by L⁻¹ or L⁻ᵀ times it, for the (size, size) factor L whose rows are `step` apart.
-template <bool Transposed, class T>
-void substitute_panel(const T* factor, std::int64_t step, int size, int vectors, Vec<T>* panel) {
+// Calls `await(rows)` before it reads so many rows of a factor. This one is for a factor that is complete.
+inline constexpr auto kComplete = [](int) {};
+
+// Replaces a panel by L⁻¹ or L⁻ᵀ times it, for the (size, size) factor L whose rows are `step` apart. Entries more than
+// `reach` left of the diagonal are zero, and only the nearest few of those are read.
+template <bool Transposed, class T, class Await = decltype(kComplete)>
+void substitute_panel(const T* factor, std::int64_t step, int size, int vectors, Vec<T>* panel, int reach = INT32_MAX,
+                      Await await = kComplete) {
   constexpr int kBlock = 8;
   const std::int64_t down = Transposed ? 1 : step, across = Transposed ? step : 1;
   for (int done = 0; done < size; done += kBlock) {
-    const int height = smaller(kBlock, size - done), first = Transposed ? size - done - height : done;
-    const int solved = Transposed ? first + height : 0;
+    const int height = smaller(kBlock, size - done), depth = smaller(done, reach);
+    const std::int64_t first = Transposed ? size - done - height : done;
+    const std::int64_t solved = Transposed ? first + height : done - depth;
     Vec<T> known[kBlock * kPanelVectors];
-    if (done)
-      multiply<T>({factor + first * down + solved * across, down, across}, panel + solved * vectors, height, done,
+    await(done + height);
+    if (depth)
+      multiply<T>({factor + first * down + solved * across, down, across}, panel + solved * vectors, height, depth,
                   vectors, known);
     auto place = [&](int r) { return Transposed ? first + height - 1 - r : first + r; };
     for (int r = 0; r < height; ++r) {
-      const int i = place(r);
+      const std::int64_t i = place(r);
       const T inverse = 1 / factor[i * (step + 1)];
       for (int v = 0; v < vectors; ++v) {
         Vec<T> value = panel[i * vectors + v];
-        if (done) value -= known[(i - first) * vectors + v];
+        if (depth) value -= known[(i - first) * vectors + v];
         for (int q = 0; q < r; ++q) value -= factor[i * down + place(q) * across] * panel[place(q) * vectors + v];
         panel[i * vectors + v] = value * inverse;
       }
@@ -31,37 +38,46 @@ void substitute_panel(const T* factor, std::int64_t step, int size, int vectors,
   }
 }
 
-// The factor of lower + diag(diagonal), a panel of rows at a time. From a pivot that is not positive on, it is NaN.
+// Adds the `height` rows in a panel to a factor that has `above` rows so far. From a pivot that is not positive on, it
+// is NaN. The new rows are written up to the last one's diagonal, with zeros beyond their own.
+template <class T, class Await = decltype(kComplete)>
+void extend_factor(T* factor, std::int64_t step, int above, int height, Vec<T>* panel, Await await = kComplete) {
+  const int vectors = ceil_div(height, kLanes<T>);
+  Vec<T>* corner = panel + above * vectors;
+  auto entry = [&](int row, int column) -> T& { return reinterpret_cast<T*>(corner + column * vectors)[row]; };
+  if (above) {
+    Vec<T> known[kPanelRows<T> * kPanelVectors];
+    substitute_panel<false>(factor, step, above, vectors, panel, above, await);
+    multiply<T>({reinterpret_cast<T*>(panel), 1, vectors * kLanes<T>}, panel, height, above, vectors, known);
+    for (int i = 0; i < height * vectors; ++i) corner[i] -= known[i];
+  }
+  for (int k = 0; k < height; ++k) {
+    const T pivot = entry(k, k),
+            inverse = pivot > 0 && __builtin_isfinite(pivot) ? T(1 / __builtin_sqrt(pivot)) : T(__builtin_nan(""));
+    for (int v = 0; v < vectors; ++v) corner[k * vectors + v] *= inverse;
+    for (int column = k + 1; column < height; ++column) {
+      const T share = entry(column, k);
+      for (int v = column / kLanes<T>; v < vectors; ++v)
+        corner[column * vectors + v] -= share * corner[k * vectors + v];
+    }
+  }
+  for (int column = 1; column < height; ++column) __builtin_memset(&entry(0, column), 0, column * sizeof(T));
+  unpack_panel(panel, height, above + height, vectors, factor + above * step, step);
+}
+
+// The factor of lower + diag(diagonal), a panel of rows at a time.
 template <class T>
 void cholesky_one(const T* lower, const T* diagonal, int size, T* factor) {
   const Scratch<Vec<T>> scratch(1, panel_size<T>(size));
   Vec<T>* panel = scratch[0];
   for (std::int64_t first = 0; first < size; first += kPanelRows<T>) {
     const int height = smaller(kPanelRows<T>, int(size - first)), vectors = ceil_div(height, kLanes<T>);
-    const int above = int(first), depth = above + height;
+    const int depth = int(first) + height;
     pack_panel(lower + first * size, size, height, depth, vectors, panel);
-    Vec<T>* corner = panel + first * vectors;
-    auto entry = [&](int row, int column) -> T& { return reinterpret_cast<T*>(corner + column * vectors)[row]; };
-    for (int k = 0; k < height; ++k) entry(k, k) += diagonal[first + k];
-    if (above) {
-      Vec<T> known[kPanelRows<T> * kPanelVectors];
-      substitute_panel<false>(factor, size, above, vectors, panel);
-      multiply<T>({reinterpret_cast<T*>(panel), 1, vectors * kLanes<T>}, panel, height, above, vectors, known);
-      for (int i = 0; i < height * vectors; ++i) corner[i] -= known[i];
-    }
-    for (int k = 0; k < height; ++k) {
-      const T pivot = entry(k, k),
-              inverse = pivot > 0 && __builtin_isfinite(pivot) ? T(1 / __builtin_sqrt(pivot)) : T(__builtin_nan(""));
-      for (int v = 0; v < vectors; ++v) corner[k * vectors + v] *= inverse;
-      for (int column = k + 1; column < height; ++column) {
-        const T share = entry(column, k);
-        for (int v = column / kLanes<T>; v < vectors; ++v)
-          corner[column * vectors + v] -= share * corner[k * vectors + v];
-      }
-    }
-    unpack_panel(panel, height, depth, vectors, factor + first * size, size);
+    for (int k = 0; k < height; ++k) reinterpret_cast<T*>(panel + (first + k) * vectors)[k] += diagonal[first + k];
+    extend_factor(factor, size, int(first), height, panel);
     for (std::int64_t i = first; i < depth; ++i)
-      __builtin_memset(factor + i * size + i + 1, 0, (size - i - 1) * sizeof(T));
+      __builtin_memset(factor + i * size + depth, 0, (size - depth) * sizeof(T));
   }
 }
 
@@ -82,8 +98,10 @@ void substitute(const Triangles<T>& factors, const T* sides, int rows, bool tran
     const int height = smaller(kPanelRows<T>, int(rows - first)), vectors = ceil_div(height, kLanes<T>);
     const Scratch<Vec<T>> panel(1, panel_size<T>(size));
     pack_panel(sides + at, size, height, size, vectors, panel[0]);
-    (transposed ? substitute_panel<true, T> : substitute_panel<false, T>)(factors.at + p * size * size, size, size,
-                                                                          vectors, panel[0]);
+    if (transposed)
+      substitute_panel<true>(factors.at + p * size * size, size, size, vectors, panel[0]);
+    else
+      substitute_panel<false>(factors.at + p * size * size, size, size, vectors, panel[0]);
     unpack_panel(panel[0], height, size, vectors, out + at, size);
   });
 }

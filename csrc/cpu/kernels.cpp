@@ -10,6 +10,7 @@
 namespace pdejet::PDEJET_TARGET {
 
 void solve_banded(const Banded&, double* solutions, double* residuals, double* leverages);
+extern const SplineKernels kSplineKernels;
 
 void solve(const Regressions& problem, double* coefficients, double* residuals, const Launch& launch) {
   const Partition partition(problem.count, launch.threads, problem.terms > 64 ? 1 : 16);
@@ -29,6 +30,7 @@ template <class T>
 constexpr Kernels<T> kKernels = {record_bytes<T>,     jets<T>, jets_backward<T>, jets_jacobian<T>, combine<T>,
                                  combine_backward<T>, gram<T>, add_square<T>,    &kPatchKernels<T>};
 
-extern const Backend kBackend = {PDEJET_NAME(PDEJET_TARGET), kKernels<float>, kKernels<double>, solve, solve_banded};
+extern const Backend kBackend = {
+    PDEJET_NAME(PDEJET_TARGET), kKernels<float>, kKernels<double>, solve, solve_banded, &kSplineKernels};
 
 }  // namespace pdejet::PDEJET_TARGET

@@ -47,6 +47,10 @@ def isa() -> str:
     return _active.name
 
 
+def cpu_backend() -> Any:
+    return _active
+
+
 def has_cuda() -> bool:
     """Whether CUDA kernels were built."""
     return core.cuda is not None

@@ -1,10 +1,12 @@
-"""Plain-torch twins of the compiled ops: their test oracles, and the path for networks that the core does not know."""
+"""Plain twins of the compiled ops: their test oracles, and the path for networks that the core does not know."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from itertools import pairwise
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -109,3 +111,21 @@ def solve_banded(rows: Tensor, firsts: Tensor, sides: Tensor, size: int, ridge: 
     matrix = rows.new_zeros(len(rows), size).scatter(1, firsts[:, None] + torch.arange(rows.shape[1]), rows)
     inverse = torch.linalg.solve(matrix.T @ matrix + ridge * torch.eye(size, dtype=rows.dtype), matrix.T)
     return inverse @ sides, sides - matrix @ (inverse @ sides), (matrix * inverse.T).sum(1)
+
+
+def spline_design(knots: Sequence[np.ndarray], degrees: Sequence[int], points: np.ndarray, order: Sequence[int]) -> np.ndarray:
+    """(points, outer functions · inner functions): one derivative of each product of B-splines, by SciPy."""
+    from scipy.interpolate import BSpline
+
+    outer, inner = (
+        BSpline(along, np.eye(len(along) - degree - 1), degree)(places, n)
+        for along, degree, places, n in zip(knots, degrees, points.T, order, strict=True)
+    )
+    return (outer[:, :, None] * inner[:, None]).reshape(len(points), -1)
+
+
+def dense_tiles(tiling: Any, rows: np.ndarray, firsts: np.ndarray) -> np.ndarray:
+    """The matrix of `splines.Tiles`. The twins of its products and of its factor are NumPy's own, on this."""
+    matrix, tile = np.zeros((len(rows), tiling.size)), np.arange(tiling.height)[:, None] * tiling.stride
+    matrix[np.arange(len(rows))[:, None, None], firsts[:, None, None] + tile + np.arange(tiling.width)] = rows
+    return matrix
