@@ -66,7 +66,9 @@ def resumable():
     if RANK == 1 and os.environ.get("DIE"):
         Networks.estimate = lambda *_: os.kill(os.getpid(), signal.SIGKILL)
     path = Path(sys.argv[2]) / "checkpoint"
-    return pdejet.discover(datasets.burgers(500, 0.1), library=Library(1, 2), checkpoint=path).coefficients
+    return pdejet.discover(
+        datasets.burgers(500, 0.1), library=Library(1, 2), backend="networks", checkpoint=path
+    ).coefficients
 
 
 def everything():

@@ -12,7 +12,7 @@ import pytest
 import pdejet
 from pdejet import datasets
 from pdejet.backends.networks import solver
-from pdejet.backends.networks.source import Networks
+from pdejet.inference import report
 from pdejet.cli import main
 
 FILES = ["result.pdejet", "result.json", "result.txt", "result.tex", "result.csv", "report.png"]
@@ -77,7 +77,7 @@ def test_ctrl_c_prints_the_best_so_far_though_it_cannot_be_saved(command, out, c
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Networks, "estimate", interrupt)
+    monkeypatch.setattr(report, "challenged", interrupt)
     assert failing(command, "interrupted.pdejet") == 4
     printed = capsys.readouterr().out
     assert main(command) == 130

@@ -42,6 +42,11 @@ class Quadratic(NamedTuple):
         return ops.solve(self.bordered(), columns[None] < size, columns[size:])[0][0, :-1]
 
 
+def squares(gram: Tensor, mix: Tensor) -> Tensor:
+    """The squared length of each row of `mix` times the columns that have this Gram matrix."""
+    return (mix @ gram * mix).sum(1)
+
+
 def definite(matrix: Tensor) -> Tensor:
     """The symmetric matrix with the damage of rounding undone: no eigenvalue is zero or negative."""
     if not matrix.isfinite().all():

@@ -133,22 +133,11 @@ class Tuning:
     ripple_cost: float = 300  # of a ripple as large as the field: a tenth lets some in, and ten times buys false terms
     free_ripple_cost: float = 0.5  # more with no equation, for each sample: many would pay for ripples that fit noise
     most_ripple: float = 0.75  # times the share of sensors that test an equation: with more, the data are aliased
-    most_drift: float = 0.3  # larger errors may be detail that only many splits will catch
     split_gain: float = 0.2  # the share of a smaller lack of fit that a split must remove; of noise it removes little
 
     # The networks' random effects: offsets, gains and drifts of sensors
-    fewest_for_faults: int = 300  # values: fewer cannot size them beside a whole library, so only the winner gets them
-    faulty_blur: float = 20  # in χ²: how far other likely sizes of them would move the gap between two rivals
-    inquiry_weight: float = 0.3  # under a heavier penalty, the linearisation does not reach other equations
-    largest_drift: float = 0.15  # a larger lack of fit is taken for the equation's error, and not the instrument's
-    largest_fault: float = 0.1  # under a looser prior they would take over the signal
     least_calibration: float = 0.01  # of offsets and gains once there are any: few sensors can hide theirs
-    size_rounds: int = 12  # of MacKay's update, after which only sizes that hardly matter still move
-    doubt_per_factor: float = 3  # added to a tie, as the gain of a library's term that leaves the answer open
     fewest_named: int = 6  # sensors: with fewer, boundary conditions leave it open which one is off
-    most_records: int = 32  # of a field in a patch: more would each have too few rows to follow a drift
-    fault_rows: int = 160  # for all records of a patch, which adds about a third to the time of a step
-    samples_a_row: int = 4  # at least, so that the next octave can be measured too
 
     # The weak form's resolution. A mode is half a wave across an axis, and its power is in multiples of the noise's.
     mean_over_median: float = 1.1  # a mean power that exceeds the median's estimate by more holds signal
@@ -229,6 +218,23 @@ class Tuning:
     longest_series: int = 200_000  # values: of more, the weak form has the first turn, since it bins them
     reweighted: float = 0.15  # the typical change of the samples' weights that calls for another search
     series_effort: float = 0.4  # the work of a refit for each thousand unknowns
+
+    # The splines in space
+    least_degree: int = 5  # along each axis: a wave of four pieces is then solved to a few parts in 10,000 ...
+    spare_degree: int = 2  # ... and so far above the highest derivative, which keeps the fourth order
+    finer: float = 1.5  # times the pieces of an axis, at each step of the survey and from there to an equation
+    most_mesh_work: float = 1e10  # operations of a factorisation: a tenth of a second
+    test_reach: float = (
+        6  # features on either side, for a first regression: with fewer, noise hides a fourth derivative
+    )
+    weak_prior: float = 3e-4  # of the roughness penalty that suits a surface: a front is 30 times rougher, and biased
+    steadying: float = 3e-3  # the same on a step, which keeps it linear where the samples say little
+    surface_prior: float = 10  # the same for the surface that is shown, whose noise is all in its start and edges
+    first_stiffness: float = 100  # of an equation over the samples, which takes the noise from the derivatives
+    solution_patience: float = 6  # refits that may fail to halve a lack of fit: a far solution proposes poorly
+    first_effect: float = 0.02  # of sensors' offsets, gains and noise, in the first search
+    largest_effect: float = 0.1  # under a looser prior, random effects would take over the signal
+    most_drifts: int = 160  # of an experiment, which double the time of a step
 
     # Unknown numbers and functions
     changes: float = 3  # by its spread, that a field or a function is taken to make across half its box

@@ -80,7 +80,7 @@ def compare(monkeypatch, tmp_path):
     "job", [partial(discover, library=Library(1, 2)), partial(fit, model=EQUATION)], ids=["discover", "fit"]
 )
 def test_the_default_search(compare, job, data, path, tolerance):
-    compare(partial(job, data()), path, tolerance)
+    compare(partial(job, data(), backend="networks" if path == "compiled" else None), path, tolerance)
 
 
 @pytest.mark.parametrize(

@@ -122,7 +122,11 @@ def test_proportional_terms_are_ambiguous():
         (datasets.burgers(12), {}, "'u' has 12"),
         (datasets.burgers(), {"samples": 0}, "samples must be"),
         (datasets.burgers(), {"seed": -1}, "seed must be"),
-        (datasets.burgers(200, 0.5), {"library": Library(1, 1, ["log(u)"])}, r"log\(u\) is not finite"),
+        (
+            datasets.burgers(200, 0.5),
+            {"library": Library(1, 1, ["log(u)"]), "backend": "networks"},
+            r"log\(u\) is not finite",
+        ),
         (Data({"t": np.arange(99), "x": np.arange(99) ** 2}, {"u": np.arange(99)}), {}, "'x' follows from"),
         ("file.mat", {}, "pdejet.load"),
         ([datasets.burgers(), Data({"t": [0, 1]}, {"u": [1, 2]})], {}, "Experiment 2"),

@@ -120,7 +120,11 @@ def test_a_grid_is_held_to_its_bars_and_may_have_uneven_ones():
         (Data({"t": T}, {"u": U}), "white", "noise must be None, 'given', 'even' or 'log'"),
         (Data({"t": T}, {"u": U}), "given", "needs a sigma for 'u'"),
         (Data({"t": T}, {"u": U - 1}), "log", "readings above 0"),
-        (Data({"t": T[::3, None], "x": T[::3]}, {"u": U[::3, None] + U[::3]}), "log", "need data in time alone"),
+        (
+            Data(dict(zip("txy", np.ix_(T, T, T), strict=True)), {"u": sum(np.ix_(U, U, U))}),
+            "log",
+            "at most one coordinate",
+        ),
     ],
 )
 def test_a_noise_that_does_not_suit_is_refused(data, noise, words):

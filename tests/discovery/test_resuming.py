@@ -1,12 +1,13 @@
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 import torch
 
 import pdejet
-from pdejet import Library, Paper, datasets, discover
+from pdejet import Library, Paper, datasets
 from pdejet.backends.networks import solver
 from pdejet.backends.networks.source import Networks
 from pdejet.estimators import STLSQ
@@ -14,9 +15,9 @@ from pdejet.training import checkpoint
 from pdejet.training.descent import Descent
 
 DATA, LIBRARY = datasets.burgers(500, 0.1), Library(1, 2)
-SCRIPT = (
-    "import pdejet as p, sys; p.discover(p.datasets.burgers(500, 0.1), library=p.Library(1, 2), checkpoint=sys.argv[1])"
-)
+SCRIPT = """import pdejet as p, sys
+p.discover(p.datasets.burgers(500, 0.1), library=p.Library(1, 2), backend="networks", checkpoint=sys.argv[1])"""
+discover = partial(pdejet.discover, backend="networks")
 
 
 def interrupt(*_):
@@ -45,8 +46,8 @@ def test_ctrl_c_keeps_the_best_so_far_and_a_stale_checkpoint_does_no_harm(tmp_pa
         patch.setattr(Networks, "estimate", interrupt)
         with pytest.raises(pdejet.Interrupted) as caught:
             discover(DATA, library=LIBRARY, checkpoint=path)
-    partial = caught.value.result
-    assert (partial.status, list(partial.intervals["u_t"])) == ("ambiguous", ["u*u_x", "u_xx"])
+    best = caught.value.result
+    assert (best.status, list(best.intervals["u_t"])) == ("ambiguous", ["u*u_x", "u_xx"])
     assert discover(DATA, library=LIBRARY, seed=1, checkpoint=path) == discover(DATA, library=LIBRARY, seed=1)
 
 

@@ -248,6 +248,7 @@ def _add_running(command: argparse.ArgumentParser, resuming: str = "") -> None:
         "log: the same for the logarithms",
     )
     group.add_argument("--time-limit", type=seconds, metavar="SECONDS", help="then give the best answer so far")
+    group.add_argument("--backend", choices=("weak", "splines", "networks"), help="use this one alone")
     group.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     _add_writing(group, f"write the result and a report here{resuming}")
     group.add_argument("--device", default="cpu", metavar="D", help="cpu (default), cuda or cuda:N")

@@ -81,7 +81,9 @@ def _prepared(options: Namespace) -> tuple[Folder | None, list[Any], dict[str, A
     """The folder, the experiments, and the settings that `discover` and `fit` share."""
     folder = options.out and Folder(options)
     chosen = {name: getattr(options, name) for name in ("samples", "seed", "device")}
-    chosen |= {name: value for name in ("noise", "time_limit") if (value := getattr(options, name)) is not None}
+    chosen |= {
+        name: value for name in ("noise", "time_limit", "backend") if (value := getattr(options, name)) is not None
+    }
     with Progress("Reading the files", None, counted=False):
         return folder, experiments(options), chosen
 

@@ -48,6 +48,7 @@ def discover(
     training: Paper | None = None,
     noise: Noise = None,
     time_limit: float | None = None,
+    backend: str | None = None,
     samples: int | None = None,
     seed: int = 0,
     device: str | torch.device = "cpu",
@@ -69,6 +70,7 @@ def discover(
     noise: None chooses the model of the errors from the data, and takes a `sigma` as an error bar. "given" takes
         `sigma` as it stands, "even" one unknown level for each field, and "log" the same for the logarithms.
     time_limit: in seconds; after it, the best answer so far is returned as no claim. By default the work is bounded.
+    backend: "weak", "splines" or "networks", to use that one alone.
     samples: use at most this many samples of each experiment, drawn at random.
     seed: the same seed and thread count give the same result.
     progress: show a bar on standard error. By default, only on a terminal; elsewhere a long run writes a line now
@@ -76,13 +78,14 @@ def discover(
     checkpoint: a file that keeps the work done. The same call goes on from it, and removes it at the end.
     keep_checkpoint: leave that file, to remove it yourself once the result is safe.
 
-    Grids and dense samples are first tried in the weak form, and the networks take over unless its answer stands;
-    `Result.path` says which answered. A `surrogate`, `constraint`, `estimator` or `training` always gets the networks.
+    Grids and dense samples are first tried in the weak form. Unless its answer stands, splines take over in up to one
+    space dimension, and networks in more; `Result.path` says which answered. A `surrogate`, `constraint`, `estimator`
+    or `training` always gets the networks.
 
     Whatever chooses the terms and their values, the status, the intervals and the alternatives come from the search.
     Once there is an equation, Ctrl-C raises `Interrupted`, which holds the best result so far.
     """
-    job = Job(data, noise, time_limit, samples, seed, device, progress)
+    job = Job(data, noise, time_limit, samples, seed, device, progress, backend)
     constants = constant_fields(job.data, job.summaries, repr((library, lhs))) if surrogate is None else []
     job.data = listed = [without(item, constants) for item in job.data] if constants else job.data
     device, summaries = job.device, job.summaries

@@ -28,6 +28,7 @@ def fit(
     guess: Mapping[str, Any] | None = None,
     noise: Noise = None,
     time_limit: float | None = None,
+    backend: str | None = None,
     samples: int | None = None,
     seed: int = 0,
     device: str | torch.device = "cpu",
@@ -57,7 +58,7 @@ def fit(
     listed = [each] if isinstance(each, str) else each
     if not isinstance(listed, Collection) or not all(isinstance(name, str) for name in listed):
         raise TypeError(f"each must be a list of the unknowns' names, such as ['k'], not {each!r}.")
-    job = Job(data, noise, time_limit, samples, seed, device, progress)
+    job = Job(data, noise, time_limit, samples, seed, device, progress, backend)
     problem = Stated(job.data, texts, job.summaries, list(dict.fromkeys(listed)), bounds or {}, guess or {})
     plan = job.plan(problem)
     return job.result(plan, plan.answer, job.settings(problem, {}))

@@ -17,7 +17,7 @@ from pdejet import __version__, ops
 from pdejet.checkpoint import Checkpoint
 from pdejet.data.container import Data
 from pdejet.data.samples import check_draw
-from pdejet.discovery.plan import Plan
+from pdejet.discovery.plan import BACKENDS, Plan
 from pdejet.errors.noise import Noise, checked, require_suited
 from pdejet.inference.budget import Budget
 from pdejet.inference.report import Attempt
@@ -41,9 +41,13 @@ class Job:
         seed: int,
         device: Any,
         progress: bool | None,
+        backend: str | None = None,
     ) -> None:
         self.data, self.noise, self.device = experiments(data), checked(noise), ops.checked_device(device)
         check_draw(samples, seed)
+        if backend not in (None, *(names := [known.NAME for known in BACKENDS])):
+            raise ValueError(f"backend must be None or one of {', '.join(map(repr, names))}, not {backend!r}.")
+        self.backend = backend
         if time_limit is not None and not (isinstance(time_limit, Real) and time_limit > 0):
             raise ValueError(f"time_limit must be a number of seconds above 0, or None, not {time_limit!r}.")
         self.deadline = None if time_limit is None else time.monotonic() + time_limit
@@ -62,6 +66,7 @@ class Job:
             **({"hidden": hidden} if hidden else {}),
             **({"runs": runs} if any(runs) else {}),
             **({"noise": self.noise} if self.noise else {}),
+            **({"backend": self.backend} if self.backend else {}),
             **{name: type(module).__name__ for name, module in modules.items() if module is not None},
             **{"samples": self.samples, "seed": self.seed, "device": str(self.device)},
             "dropped": dict(sum((Counter(item.dropped) for item in self.data), Counter())),
@@ -78,7 +83,7 @@ class Job:
         work = math.inf if self.deadline else TUNING.least_bound + held
         budget = Budget(Progress("Training", self.progress), work, self.deadline or math.inf)
         readings = Readings(self.data, self.samples, self.seed, self.ranks, budget)
-        return Plan(Task(problem, readings, self.noise, self.device, budget, journal, modules))
+        return Plan(Task(problem, readings, self.noise, self.device, budget, journal, modules), self.backend)
 
     def result(
         self, plan: Plan, work: Callable[[], Attempt], settings: dict[str, Any], surrogate: nn.Module | None = None

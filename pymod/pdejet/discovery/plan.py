@@ -14,6 +14,7 @@ import torch
 from pdejet.backends.networks import backend as networks
 from pdejet.backends.splines import backend as splines
 from pdejet.backends.weak import backend as weak
+from pdejet.backends.weak.surface import pieces
 from pdejet.data.lattice import Lattice
 from pdejet.data.samples import Samples
 from pdejet.inference.budget import ExhaustedError
@@ -21,6 +22,7 @@ from pdejet.inference.report import Attempt, empty
 from pdejet.inference.task import KEPT_SAMPLES, DeclinedError, Feature, Task
 from pdejet.inference.verdict import Finding, Reason, verdict
 from pdejet.problem import drawing
+from pdejet.problem.columns import Frame
 from pdejet.quadratic import DivergenceError
 from pdejet.results.surface import Deferred, Surface
 
@@ -45,6 +47,7 @@ class Plan:
     """`best` is the answer to give if the work is cut short, once some back end has one that stands."""
 
     task: Task
+    backend: str | None = None  # the only one to use
     best: Attempt | None = None
     is_finished: bool = False
 
@@ -58,7 +61,7 @@ class Plan:
         if weak not in self._supporting(task):
             return None
         attempt, ranks = None, task.readings.ranks
-        with suppress(DeclinedError, FloatingPointError):  # The trail has the reason.
+        with suppress(*() if self.backend else (DeclinedError, FloatingPointError)):  # The trail has the reason.
             attempt = self._stage(weak, task, label)
         if ranks.size > 1:
             votes = [bool(attempt), bool(attempt and attempt.stands), attempt.lack_of_fit if attempt else 0]
@@ -73,13 +76,18 @@ class Plan:
 
     def finished(self, task: Task, integrated: Attempt | None, label: str = "") -> Attempt:
         """The weak form's answer if it stands; or else the next back end's, among the terms that it leaves."""
-        if integrated and integrated.stands:
+        if integrated and (integrated.stands or self.backend):
             return integrated
-        backend = next(backend for backend in self._supporting(task) if backend is not weak)
+        *first, last = (backend for backend in self._supporting(task) if backend is not weak)
         drawing.require_spare(task.problem, task.readings.drawn)
         if integrated:
             task = replace(task, problem=task.problem.narrowed(integrated.problem.allowed), hint=integrated.terms)
-        attempt = self._stage(backend, task, label)
+        attempt = None
+        for backend in first:
+            with suppress(DeclinedError):  # The trail has the reason.
+                attempt = self._stage(backend, task, label)
+        # What is too sharp for splines, as a shock is, is too sharp for networks too.
+        attempt = attempt or (integrated if first else None) or self._stage(last, task, label)
         # To find only noise does not clear a term that the integrals showed to be lacking: it may lie below the floor.
         if integrated and attempt.reason is Reason.SOUND and terms_of(attempt) == terms_of(integrated):
             attempt = attempt.adding(finding for finding in integrated.findings if finding.reason is Reason.LACKING)
@@ -112,14 +120,22 @@ class Plan:
     def _supporting(self, task: Task) -> list[Any]:
         features = list(task.features)
         found = [backend for backend in BACKENDS if not refusals(backend, features)]
+        if self.backend:
+            named = next(backend for backend in BACKENDS if self.backend == backend.NAME)
+            if named not in found:
+                raise ValueError(
+                    f"backend={self.backend!r} cannot take this. {refusals(named, features)[0]} Leave it out."
+                )
+            return [named]
         if found in ([], [weak]):
             reasons = (
                 f"{backend.NAME}: {refusals(backend, features)[0]}" for backend in BACKENDS if backend not in found
             )
             wanted = "; ".join(feature.value[0].lower() + feature.value[1:] for feature in features).replace("`", "")
             raise ValueError(
-                f"No back end takes all of this: {wanted}. ({' '.join(reasons)}) Leave one of them out. A delay, a "
-                "hidden field and noise='log' need data in time alone, one equation for each field, and no module."
+                f"No back end takes all of this: {wanted}. ({' '.join(reasons)}) Leave one of them out. A delay and "
+                "a hidden field need data in time alone, and noise='log' at most one coordinate in space. All need one "
+                "equation for each field, and no module."
             )
         return found
 
@@ -131,17 +147,21 @@ class Plan:
         return task.budget.stage(f"{backend.NAME}{label}", partial(backend.fit, task), described)
 
     def _with_surfaces(self, attempt: Attempt) -> Attempt:
-        """The weak form keeps no field, so networks are fitted when one is first asked for."""
+        """The weak form holds no field, so its splines are made when one is first asked for."""
         readings, problem = self.task.readings, attempt.problem
         drawn = [lattice.samples(KEPT_SAMPLES, readings.seed) for lattice in readings.lattices]
         kept = list(map(_with_frames, drawn, readings.lattices))
         bare = [Surface((), samples, frame) for samples, frame in zip(kept, problem.frames, strict=True)]
-        fit = partial(networks.surfaces, problem, drawn, kept, readings.seed, self.task.device)
+        fit = partial(_with_splines, bare, readings.lattices, problem.columns.scale)
         return replace(attempt, result=replace(attempt.result, surfaces=Deferred(bare, fit)))
 
 
 def terms_of(attempt: Attempt) -> dict[str, set[str]]:
     return {side: set(terms) for side, terms in attempt.result.coefficients.items()}
+
+
+def _with_splines(bare: list[Surface], lattices: list[Lattice], scale: Frame) -> list[Surface]:
+    return [replace(surface, pieces=pieces(lattice, scale)) for surface, lattice in zip(bare, lattices, strict=True)]
 
 
 def _with_frames(drawn: Samples, lattice: Lattice) -> Samples:

@@ -91,6 +91,12 @@ def _of_fit(problem: Problem, estimate: Estimate) -> Iterator[Finding]:
             f"{subject} leaves errors that are alike from one sample to the next, so it may lack something. Measure "
             "more points, or try another form.",
         )
+    if estimate.blind_spot > TUNING.confirming:
+        yield Finding(
+            Reason.DOUBTFUL,
+            f"{subject} fits, but a further term of {min(estimate.blind_spot, 1):.0%} of the change would go unseen in "
+            "these samples. Add sensors or samples, or take terms that you can rule out from the library.",
+        )
     if estimate.stalled:
         remedy = "Give a guess or bounds" if estimate.unknowns else "Try another seed"
         yield Finding(Reason.STALLED, f"The last fit stalled short of its minimum, so the values may be off. {remedy}.")

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pdejet.problem.probes import Probes
 from pdejet.problem.problem import Problem
-from pdejet.quadratic import FREE, Free, Quadratic
+from pdejet.quadratic import FREE, Free, Quadratic, squares
 from pdejet.tuning import TUNING
 
 
@@ -36,6 +36,11 @@ class Choices(NamedTuple):
         tables = problem.base, problem.allowed, problem.keep, problem.complexity
         mirrored = problem.mirrored if len(problem.names.axes) > 1 else None
         return Choices(*tables, problem.ties, problem.shares, None, mirrored, problem.is_spatial, problem.is_slope)
+
+    def unexplained(self, gram: Tensor, coefficients: Tensor) -> Tensor:
+        """For each equation, the share of its left-hand side's mean square that these coefficients leave."""
+        left, whole = (squares(gram, mix) for mix in (self.base - coefficients, self.base))
+        return (left / whole.clamp(min=1e-300)).clamp(min=0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,10 +82,21 @@ class Evidence:
 class Source(Protocol):
     """Fits. The outcome of a call depends on its arguments alone."""
 
-    count: int  # of the measured values
-    most_probes: int  # that it can afford
-    patience: float  # refits in a row that may fail to halve the lack of fit that the best leaves
-    full_fit: Evidence  # with all allowed terms
+    @property
+    def count(self) -> int:
+        """Of the measured values."""
+
+    @property
+    def most_probes(self) -> int:
+        """That it can afford."""
+
+    @property
+    def patience(self) -> float:
+        """Refits in a row that may fail to halve the lack of fit that the best leaves."""
+
+    @property
+    def full_fit(self) -> Evidence:
+        """With all allowed terms."""
 
     @property
     def effort(self) -> float:
@@ -152,6 +168,7 @@ class Estimate:
     is_alike: bool = False  # whether neighbours' errors are very alike, among too few samples to be sure of it
     nearest: Nearest | None = None
     unknowns: Fitted | None = None
+    blind_spot: float = 0.0  # the share of a left-hand side that a further term could have, and go unseen
     remark: str = ""  # for the message
     spare: float = math.inf  # the degrees of freedom of the noise's level; infinite if they are many or it is known
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,7 +12,7 @@ from torch import Tensor
 from pdejet.inference.equation import Equation
 from pdejet.inference.evidence import Choices, Evidence
 from pdejet.ops.subsets import best_subsets
-from pdejet.quadratic import FREE, Quadratic, definite
+from pdejet.quadratic import FREE, Quadratic, definite, squares
 from pdejet.tuning import TUNING
 
 
@@ -60,6 +61,16 @@ def regression(choices: Choices, gram: Tensor, mask: Tensor) -> Equation:
     """Plain least squares on a surface as it is. Its cost is the sum of the squared relative residuals."""
     sizes = (choices.base @ gram * choices.base).sum(1).clamp(min=1e-30)
     return Equation(choices.base, mask, 1 / sizes, torch.zeros_like(choices.base), choices.ties)
+
+
+def regressed(choices: Choices, gram: Tensor, count: float) -> Evidence:
+    """All allowed terms by plain least squares, as if on `count` residuals. What they leave sets the cost's scale, and
+    counts as a lack of fit."""
+    equation = regression(choices, gram, choices.allowed)
+    coefficients = equation.solve(gram)
+    left = squares(gram, choices.base - coefficients) + TUNING.noise_floor**2 / equation.stiffness
+    quadratic = replace(equation, stiffness=count / len(left) / left).quadratic(gram, coefficients, choices.allowed)
+    return Evidence(choices.allowed, coefficients, TUNING.poor_cost * count, gram=gram, quadratic=quadratic)
 
 
 def identities(choices: Choices, evidence: Evidence) -> list[Tensor]:

@@ -74,11 +74,11 @@ class Search(Solve):
         """
         if start is None:
             self._try(Proposal(self.first_choice(), self.source.full_fit, self.source.full_fit.cost))
-            for mask in self.hints:
-                if self._key(mask) not in self.tried:
-                    self._try(Proposal(mask, self.source.full_fit, self.source.full_fit.cost))
         else:
             self._update_systematic(self._try(Proposal(start.mask, replace(start, quadratic=None), start.cost)))
+        for mask in self.hints:
+            if self._key(mask) not in self.tried:
+                self._try(Proposal(mask, origin := start or self.source.full_fit, origin.cost))
         unfinished = not self._explore() and self._is_promising()
         for other in rivals(self._judged(self.best))[: TUNING.few_rounds]:
             if not other.quadratic:  # It was abandoned, so its cost is only a bound.
@@ -202,7 +202,10 @@ class Search(Solve):
         for mask in self.choices.mirrored(best.mask)[:2] if self.choices.mirrored else ():
             if self._key(mask) not in self.tried:
                 return Proposal(mask, best, best.cost)
-        key = next(filter(is_open, sorted(self._queue, key=self._expected)), None)
+        ranked = sorted(self._queue, key=self._expected)
+        if len(self.tried) % 2 and self._lack_of_fit(best):  # Other fits may only seem to promise more.
+            ranked.sort(key=lambda key: self._queue[key].origin is not best or self._expected(key) > par)
+        key = next(filter(is_open, ranked), None)
         if key is None or self._expected(key) > par:
             for mask in self._nearly_obeyed(best):
                 if self._key(mask) not in self.tried:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -32,10 +32,11 @@ KEPT_SAMPLES = 20_000  # of each experiment, in the result
 class Feature(Enum):
     """What not every back end can do."""
 
-    SPACE = "Coordinates in space"
-    IMPLICIT = "In time alone, an equation that does not give the highest derivative of a field of its own"
+    PLANE = "Two or more coordinates in space"
+    IMPLICIT = "Two equations for one field; or in time alone, one that does not give its field's highest derivative"
     DELAY = "A `delay`"
     HIDDEN = "A hidden field"
+    UNSEEN_IN_SPACE = "Either of those, with a coordinate in space"
     MODULE = "A `surrogate`, `constraint`, `estimator` or `training`"
     SUBSET = "`samples` that leave some out"
     GIVEN = '`noise="given"`'
@@ -43,8 +44,13 @@ class Feature(Enum):
     LOG = '`noise="log"`'
 
 
-class DeclinedError(Exception):
+class DeclinedError(ValueError):
     """A back end finds that the data do not suit it, and says why."""
+
+
+class Condensed(NamedTuple):
+    samples: Samples
+    blur: np.ndarray  # like their points: the variance of the places that each is a mean over
 
 
 @dataclass
@@ -56,6 +62,7 @@ class Readings:
     seed: int
     ranks: Ranks
     budget: Budget
+    surveys: dict[Any, Any] = field(default_factory=dict)  # a back end's fits with no equation
 
     @cached_property
     def drawn(self) -> list[Samples]:
@@ -67,6 +74,26 @@ class Readings:
     def lattices(self) -> list[Lattice]:
         self.budget.progress.begin("Integrating the data")
         return [lattice_of(experiment, self.ranks) for experiment in self.data]
+
+    def condensed(self, experiment: int) -> Condensed:
+        """Its samples; or, if they are too many to have been drawn, their means over the cells of a lattice."""
+        drawn, count = self.drawn[experiment], self.data[experiment].summary(self.ranks)[self.data[0].time].count
+        if min(count, self.most or count) <= drawing.SEARCH_SAMPLES:
+            return Condensed(drawn, np.zeros_like(drawn.points))
+        lattice = self.lattices[experiment]
+        factors = np.ones(len(lattice.shape), int)
+        while len(factors) > 1 and np.prod(lattice.shape // factors) > drawing.SEARCH_SAMPLES:
+            factors[np.argmax(lattice.shape // factors)] += 1
+        lattice = lattice.binned(factors.tolist()) if factors.max() > 1 else lattice
+        weights = np.ones(lattice.values.shape) if lattice.weights is None else lattice.weights
+        points, blur = (np.array(np.meshgrid(*tables, indexing="ij")) for tables in (lattice.axes, lattice.blur))
+        offsets = 0 if lattice.offsets is None else lattice.offsets
+        points, blur, values, weights = (
+            table.reshape(len(table), -1).T for table in (points + offsets, blur - offsets**2, lattice.values, weights)
+        )
+        # A lattice's weights are relative, and the drawn samples give their sum.
+        weights, at = weights * (count * np.square(drawn.inverse_sigma).mean(0) / weights.sum(0)), weights.any(1)
+        return Condensed(Samples(points, values, np.where(weights > 0, weights, 1) ** -0.5)[at], blur[at].clip(0))
 
     @property
     def barred(self) -> list[int]:
@@ -96,14 +123,18 @@ class Task:
     @property
     def features(self) -> Iterator[Feature]:
         problem, readings = self.problem, self.readings
+        has_two = len(set(problem.lhs_fields)) < len(problem.lhs)
         present = {
-            Feature.SPACE: len(problem.names.axes) > 1,
-            Feature.IMPLICIT: len(problem.names.axes) == 1 and problem.orders is None,
+            Feature.PLANE: len(problem.names.axes) > 2,
+            Feature.IMPLICIT: problem.orders is None if len(problem.names.axes) == 1 else has_two,
             Feature.DELAY: bool(problem.columns.delays),
             Feature.HIDDEN: len(readings.data[0].fields) < len(problem.names.fields),
             Feature.MODULE: self.modules is not None,
             Feature.SUBSET: max(problem.counts) > (readings.most or np.inf),
         }
+        present[Feature.UNSEEN_IN_SPACE] = len(problem.names.axes) > 1 and (
+            present[Feature.DELAY] or present[Feature.HIDDEN]
+        )
         yield from (feature for feature, is_present in present.items() if is_present)
         if self.noise:
             yield Feature[self.noise.upper()]

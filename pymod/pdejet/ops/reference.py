@@ -113,7 +113,9 @@ def solve_banded(rows: Tensor, firsts: Tensor, sides: Tensor, size: int, ridge: 
     return inverse @ sides, sides - matrix @ (inverse @ sides), (matrix * inverse.T).sum(1)
 
 
-def spline_design(knots: Sequence[np.ndarray], degrees: Sequence[int], points: np.ndarray, order: Sequence[int]) -> np.ndarray:
+def spline_design(
+    knots: Sequence[np.ndarray], degrees: Sequence[int], points: np.ndarray, order: Sequence[int]
+) -> np.ndarray:
     """(points, outer functions · inner functions): one derivative of each product of B-splines, by SciPy."""
     from scipy.interpolate import BSpline
 

@@ -100,6 +100,7 @@ class Columns:
         self.delays = sorted({leaf for leaf in used if isinstance(leaf, Delay)}, key=names.spell_factor)
         used += [leaf for inputs in self._arguments.values() for term in inputs.values() for leaf in leaves(term)]
         wanted = [self._order(leaf) for leaf in used if isinstance(leaf, Derivative)]
+        self.highest = tuple(np.max([(0,) * len(names.axes), *wanted], axis=0).tolist())  # of the terms' own orders
         self.orders = ops.closure([(0,) * len(names.axes), *wanted, *orders])
         self._subsets: dict[tuple[int, ...], Columns] = {}
         self._jet_units = scale.jet_units(self.orders).ravel()
@@ -184,6 +185,14 @@ class Columns:
             every = raw | dict(zip(self._computed, computed, strict=True))
             fixed.update({key: every[key] for key in self._fixed if key in every})
         return torch.cat([rows, torch.stack(computed)])
+
+    def slopes(self, rows: Tensor, jets: Sequence[Tensor], mix: Tensor) -> list[Tensor]:
+        """Of mix · columns by each of the arrays that the rows were computed from, with the equations first."""
+        plain, ones = rows.detach().nan_to_num(0.0, 0.0, 0.0), rows.new_ones(1, rows.shape[1])
+        found: Any = [[ops.combine_backward(plain, self.factors, row[None].contiguous(), ones)] for row in mix]
+        if self.is_computed:
+            found = [pulled_back(rows, by_rows[0], jets) for by_rows in found]
+        return [torch.stack(by_equation).nan_to_num_(0.0, 0.0, 0.0) for by_equation in zip(*found, strict=True)]
 
     def number(self, factor: Factor, experiment: int = 0) -> float:
         """The value of a constant factor."""

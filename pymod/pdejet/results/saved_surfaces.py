@@ -14,7 +14,7 @@ from torch import nn
 
 from pdejet.data.samples import Samples
 from pdejet.problem.columns import Frame
-from pdejet.results.surface import Piece, Saved, Surface, Traces
+from pdejet.results.surface import Piece, Saved, Splines, Surface, Traces
 from pdejet.surrogates.flat import Autograd, Compiled
 from pdejet.surrogates.networks import Perceptron
 
@@ -63,6 +63,9 @@ def _describe(piece: Piece, key: str, arrays: Arrays) -> dict[str, Any]:
         for f, curve in enumerate(piece.network.curves):
             arrays |= {f"{key}/knots/{f}": curve.x, f"{key}/polynomials/{f}": curve.c}
         return {"frame": frame, "traces": len(piece.network.curves)}
+    if isinstance(piece.network, Splines):
+        arrays |= {f"{key}/knots/{axis}": knots for axis, knots in enumerate(piece.network.knots)}
+        return {"frame": frame, "degrees": list(piece.network.degrees)}
     network: Any = piece.network
     if isinstance(network, Autograd):
         network = Saved(type(network.module).__name__, network.module.state_dict(), list(network.shapes))
@@ -79,6 +82,9 @@ def _piece(entry: dict[str, Any], key: str, arrays: Arrays) -> Piece:
 
         curves = [PPoly(arrays[f"{key}/polynomials/{f}"], arrays[f"{key}/knots/{f}"]) for f in range(entry["traces"])]
         return Piece(frame, Traces(curves), weights)
+    if "degrees" in entry:
+        knots = [arrays[f"{key}/knots/{axis}"] for axis in range(len(entry["degrees"]))]
+        return Piece(frame, Splines(knots, entry["degrees"]), weights)
     if "module" not in entry:
         return Piece(frame, Compiled(entry["widths"], entry["activation"]), weights)
     state = {name: torch.from_numpy(arrays[f"{key}/state/{name}"]) for name in entry["state"]}

@@ -38,12 +38,28 @@ class Traces(NamedTuple):
         return torch.from_numpy(np.array([[curve(times, order) for (order,) in orders] for curve in self.curves]))
 
 
+class Splines(NamedTuple):
+    """What stands for a network where there is space: a tensor product of B-splines. The piece's weights are its
+    coefficients, as (*functions, fields)."""
+
+    knots: Sequence[np.ndarray]
+    degrees: Sequence[int]
+
+    def jets(self, inputs: Tensor, weights: Tensor, orders: Sequence[Sequence[int]]) -> Tensor:
+        from scipy.interpolate import NdBSpline
+
+        spline = NdBSpline(tuple(self.knots), weights.numpy(), tuple(self.degrees))
+        return torch.from_numpy(
+            np.array([spline(inputs.numpy(), nu=order) for order in orders]).transpose(2, 0, 1).copy()
+        )
+
+
 @dataclass(frozen=True)
 class Piece:
     """One network, in its frame."""
 
     frame: Frame
-    network: Network | Saved | Traces
+    network: Network | Saved | Traces | Splines
     weights: Tensor
 
     @staticmethod
@@ -105,7 +121,9 @@ class Surface:
 def _evaluate(piece: Piece, points: np.ndarray, columns: Columns, delayed: dict[Delay, Tensor]) -> np.ndarray:
     if isinstance(piece.network, Saved):
         raise ValueError(f"The surrogate was a {piece.network.name}. Pass one again: Result.load(path, surrogate=...).")
-    is_fine = isinstance(piece.network, Traces) or (isinstance(piece.network, Compiled) and len(columns.orders) > 1)
+    is_fine = isinstance(piece.network, Traces | Splines) or (
+        isinstance(piece.network, Compiled) and len(columns.orders) > 1
+    )
     dtype = torch.float64 if is_fine else torch.float32
     inputs = piece.frame.inputs(points, dtype)
     jets = piece.network.jets(inputs, piece.weights.to(dtype), columns.orders)
@@ -114,7 +132,7 @@ def _evaluate(piece: Piece, points: np.ndarray, columns: Columns, delayed: dict[
 
 
 class Deferred(Sequence[Surface]):
-    """Surfaces that are fitted when one is first asked for. `bare` has them without their networks."""
+    """Surfaces that are made when one is first asked for. `bare` has them without their pieces."""
 
     def __init__(self, bare: list[Surface], fit: Callable[[], list[Surface]]) -> None:
         self.bare, self._fit = bare, cache(fit)

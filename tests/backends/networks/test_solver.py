@@ -109,6 +109,6 @@ def test_a_field_too_rich_for_one_network_is_split():
     rng = np.random.default_rng(0)
     t, x = rng.uniform(0, [[3], [150]], (2, 6000))
     u = sum(np.sin(k * (x - 0.7 * t) + k * k) for k in (0.9, 1.3, 2.1)) + rng.normal(0, 0.03, t.size)
-    result = discover(Data({"t": t, "x": x}, {"u": u}), library=Library(0, 2))
+    result = discover(Data({"t": t, "x": x}, {"u": u}), library=Library(0, 2), backend="networks")
     assert len(result.surfaces[0].pieces) > 1
     assert (result.status, result.coefficients) == ("found", {"u_t": {"u_x": pytest.approx(-0.7, rel=0.005)}})

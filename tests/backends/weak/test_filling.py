@@ -17,8 +17,8 @@ def field(t, x):
 def errors(t, x, u):
     """Of the filled lattice, or None if it is refused."""
     lattice = lattice_of(Data({"t": t, "x": x}, {"u": u}))
-    whole = filled(lattice, lattice.values, holes(np.isfinite(lattice.values)), Modes(lattice.axes))
-    return None if whole is None else whole[0] - field(*np.ix_(*lattice.axes))
+    whole, is_sound = filled(lattice, lattice.values, holes(np.isfinite(lattice.values)), Modes(lattice.axes))
+    return whole[0] - field(*np.ix_(*lattice.axes)) if is_sound else None
 
 
 def assert_white(errors, variance):

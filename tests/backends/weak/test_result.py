@@ -4,9 +4,14 @@ import pickle
 import numpy as np
 import pytest
 
-from pdejet import Library, Result, datasets, discover
+from pdejet import Data, Library, Result, datasets, discover
 from pdejet.backends.networks.source import Networks
 from pdejet.cli import main
+from pdejet.data.lattice import lattice_of
+from pdejet.discovery import plan
+from pdejet.problem.columns import raw_columns
+from pdejet.problem.problem import Problem
+from pdejet.results.surface import Surface
 
 DATA = datasets.burgers(noise=0.05)
 POINTS = {"t": np.linspace(1, 4, 9), "x": np.linspace(-1, 2, 9)}
@@ -19,16 +24,43 @@ def result():
     return found
 
 
-def test_the_surface_is_fitted_once_and_only_when_asked_for(monkeypatch):
-    fits, fit = [], Networks.of
-    monkeypatch.setattr(Networks, "of", lambda *given: fits.append(given) or fit(*given))
+def test_the_surface_is_made_once_and_only_when_asked_for(monkeypatch):
+    made, pieces = [], plan.pieces
+    monkeypatch.setattr(plan, "pieces", lambda *given: made.append(given) or pieces(*given))
+    monkeypatch.setattr(Networks, "of", None)
     result = discover(DATA, library=Library(2, 3))
     assert "u*u_x" in str(result)
     assert result.to_dict()["path"] == "weak"
-    assert not fits
+    assert not made
     for _ in range(2):
         assert result.predict(POINTS)["u"] == pytest.approx(datasets.burgers_solution(**POINTS), abs=0.01)
-    assert len(fits) == 1
+    assert len(made) == 1
+
+
+def waves(t, x, y=0):
+    return np.sin(2 * x + y - t) + np.cos(x - 2 * y - t / 2) / 2
+
+
+@pytest.mark.parametrize(
+    ("axes", "missing", "boxes"),
+    [
+        ([np.linspace(0, 3, 40), np.linspace(0, 4, 50), np.linspace(0, 3, 30)], 0, 1),
+        ([np.delete(np.linspace(0, 9, 150), range(70, 75)), np.geomspace(1, 6, 100)], 0.3, 1),
+        ([np.linspace(0, 2000, 20_000), np.linspace(0, 4, 30)], 0, 2),
+    ],
+    ids=["a plane", "a pause, uneven steps and missing cells", "a long record"],
+)
+def test_the_spline_of_a_lattice_has_the_field_and_its_slope_with_little_of_the_noise(axes, missing, boxes):
+    rng, coords = np.random.default_rng(0), dict(zip("txy", np.ix_(*axes), strict=False))
+    u = rng.normal(waves(**coords), 0.1)
+    data = Data(coords, {"u": np.where(rng.random(u.shape) < missing, np.nan, u)})
+    problem, points = Problem([data]), np.array([rng.uniform(x[0], x[-1], 2000) for x in axes])
+    surface = Surface(plan.pieces(lattice_of(data), problem.scale), data.sample(10))
+    values, slopes = surface.evaluate(points.T, raw_columns(["u", "u_x"], problem.names, {}))
+    step = 1e-6 * (np.arange(len(axes)) == 1)[:, None]
+    assert len(surface.pieces) == boxes
+    assert np.std(values - waves(*points)) < 0.035
+    assert np.std(slopes - (waves(*points + step) - waves(*points)) / 1e-6) < 0.15
 
 
 def test_plot(result, tmp_path):

@@ -6,10 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from pdejet import ops
 from pdejet.backends.networks.condensing import condense
 from pdejet.backends.networks.patches import Setup, pieces
 from pdejet.backends.networks.solver import Solver
@@ -27,7 +25,6 @@ from pdejet.inference.task import Feature, Task
 from pdejet.inference.unknowns.search import search_of
 from pdejet.problem import drawing
 from pdejet.problem.problem import Problem
-from pdejet.ranks import ALONE
 from pdejet.results.surface import Piece, Surface
 from pdejet.surrogates.flat import Compiled, Network
 
@@ -35,6 +32,7 @@ NAME = "networks"
 REFUSES = {
     Feature.DELAY: "Each covers a part of the time, and none has the past.",
     Feature.HIDDEN: "They set out from a fit of each field's samples.",
+    Feature.UNSEEN_IN_SPACE: "They take neither.",
     Feature.LOG: "They are fitted to the readings, and not to their logarithms.",
 }
 
@@ -89,18 +87,6 @@ def constrained(problem: Problem, constraint: Constraint, evidence: Evidence) ->
         return evidence.coefficients
     base = problem.base if problem.known.any() else None
     return constraint.apply_to(evidence.gram / evidence.fit.volume, evidence.mask, problem.targets, base)[0]
-
-
-@torch.inference_mode(False)
-@ops.sharing_cores()
-@torch.no_grad()
-def surfaces(
-    problem: Problem, drawn: list[Samples], kept: list[Samples], seed: int, device: torch.device
-) -> list[Surface]:
-    """Networks under the problem's terms, fitted by this rank alone."""
-    setup, solver = Setup(problem.columns, len(drawn), seed, device, ALONE), Solver()
-    source = Networks.of(problem, setup, solver, Survey(setup, solver).cover(dict(enumerate(drawn))))
-    return list(map(Surface, source.full_fit.fit.pieces, kept, problem.frames))
 
 
 def _survey(task: Task, setup: Setup, solver: Solver) -> tuple[Setup, list[Surveyed]]:

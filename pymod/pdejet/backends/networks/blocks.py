@@ -15,7 +15,6 @@ import torch
 from torch import Tensor
 
 from pdejet import ops
-from pdejet.backends.networks.faults import Faults, Sampled, Whitened
 from pdejet.backends.networks.patches import Patch, Region, Setup, threaded
 from pdejet.problem.columns import Columns, Frame, pulled_back
 from pdejet.surrogates.batch import Points
@@ -27,57 +26,36 @@ def _joined(parts: Sequence[np.ndarray], rows: int, setup: Setup, dtype: type = 
 
 
 class Measurements:
-    """The residuals (û − values) / σ, as (fields, samples), less any random effects."""
+    """The residuals (û − values) / σ, as (fields, samples)."""
 
-    def __init__(self, patches: Sequence[Patch], setup: Setup, faults: Faults | None = None) -> None:
+    def __init__(self, patches: Sequence[Patch], setup: Setup) -> None:
         self.patches, self.setup, self.fields = patches, setup, len(setup.columns.names.fields)
         self.points = Points.joined([p.region.inputs for p in patches], setup.columns.orders[:1], setup.device)
         self.values = _joined([p.region.values for p in patches], self.fields, setup)
         self.inverse_sigma = _joined([p.inverse_sigma for p in patches], self.fields, setup)
-        self.faults, self.whitened = faults, Whitened(faults, self.inverse_sigma, len(patches)) if faults else None
-        self._subsets: dict[int, tuple[Points, Tensor, Sampled | None]] = {}
+        self._subsets: dict[int, tuple[Points, Tensor]] = {}
 
-    def under(self, faults: Faults | None) -> Measurements:
-        return Measurements(self.patches, self.setup, faults)
-
-    def residuals(self, jets: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The residuals, and the amplitudes of each record's random effects over their sizes."""
-        errors = (jets[:, 0] - self.values).mul_(self.inverse_sigma)
-        return self.whitened.freed(errors) if self.whitened else (errors, [])
-
-    def misfits(self, errors: Tensor, amplitudes: Sequence[Tensor]) -> Tensor:
-        """The misfit of each patch, with the prior on its random effects."""
-        misfits = self.points.squares(errors)
-        for record, effects in zip(self.faults.records if self.faults else [], amplitudes, strict=True):
-            misfits[record.patch] += effects @ effects
-        return misfits
-
-    def noise(self, generator: torch.Generator) -> Tensor:
-        """The residuals that new errors would leave."""
-        errors = self.setup.sent(torch.randn(self.values.shape, generator=generator))
-        return self.whitened.freed(errors + self.whitened.drawn(generator))[0] if self.whitened else errors
+    def residuals(self, jets: Tensor) -> Tensor:
+        return (jets[:, 0] - self.values).mul_(self.inverse_sigma)
 
     def cotangent(self, residuals: Tensor) -> Tensor:
         """Half the derivative of the residuals' squares by the jets."""
         return (residuals * self.inverse_sigma)[:, None]
 
-    def subset(self, most: int) -> tuple[Points, Tensor, Sampled | None]:
+    def subset(self, most: int) -> tuple[Points, Tensor]:
         """At most so many samples of each field in each patch, and their slopes, weighted to stand for all.
 
         That estimates the curvature well enough, as long as the gradient is exact.
         """
         if most not in self._subsets:
-            inputs, slopes, samples = [], [], [np.empty(0, int)]
-            for patch, run in zip(self.patches, self.points.runs, strict=True):
+            inputs, slopes = [], []
+            for patch in self.patches:
                 chosen = [np.flatnonzero(row)[:most] for row in patch.inverse_sigma]
                 inputs.append(patch.region.inputs[np.concatenate(chosen)])
-                samples.append(run.start + np.concatenate(chosen))
                 for unit, row, at in zip(np.eye(self.fields), patch.inverse_sigma, chosen, strict=True):
                     slopes.append(np.outer(unit, row[at] * (np.count_nonzero(row) / max(len(at), 1)) ** 0.5))
             points = Points.joined(inputs, self.points.orders, self.setup.device)
-            joined = _joined(slopes, self.fields, self.setup)
-            sampled = self.whitened.sampled(np.concatenate(samples), joined) if self.whitened else None
-            self._subsets[most] = points, joined[None, :, None], sampled
+            self._subsets[most] = points, _joined(slopes, self.fields, self.setup)[None, :, None]
         return self._subsets[most]
 
 

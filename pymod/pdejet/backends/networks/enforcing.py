@@ -11,9 +11,7 @@ import torch
 from torch import Tensor
 
 from pdejet.backends.networks import noise
-from pdejet.backends.networks.calibration import calibrated, with_faults
 from pdejet.backends.networks.collocation import collocated, redrawn
-from pdejet.backends.networks.faults import fixed_axes
 from pdejet.backends.networks.objective import State
 from pdejet.backends.networks.patches import balanced, threaded
 from pdejet.backends.networks.solver import Minimisation, Solver, Stop
@@ -76,14 +74,6 @@ class Enforcer:
         rounds = min(max(round(TUNING.work / effort(state)), TUNING.alternations), TUNING.polish_rounds)
         return self.converge(state, mask, rounds, TUNING.fine_gain, share=TUNING.polish_creep)
 
-    def recalibrated(self, state: State, edf: float, lacks_fit: bool) -> State:
-        """Estimate the noise; again after a refit if the random effects are new, since the surface had bent to them."""
-        renewed = calibrated(state, edf, lacks_fit)
-        if state.faults or not renewed.faults:
-            return renewed
-        assert state.objective.equation is not None
-        return calibrated(self.moved(renewed, state.objective.equation.mask), edf, lacks_fit)
-
     def converge(
         self, state: State, mask: Tensor, rounds: int, gain: float, bound: float = math.inf, share: float | None = None
     ) -> Minimisation:
@@ -118,12 +108,6 @@ def has_large_penalty(state: State) -> bool:
     return state.penalty > TUNING.large_penalty * state.objective.count
 
 
-def has_records(state: State) -> bool:
-    """Whether any experiment has few fixed sensors, or few frames."""
-    is_found = any(fixed_axes(patch.region).any() for patch in state.objective.patches)
-    return bool(state.objective.setup.ranks.add(np.array([is_found], int))[0])
-
-
 def absorbed(state: State) -> float:
     """`Roughness.absorbed` for the state's equation, over all ranks."""
     objective, columns = state.objective, state.objective.setup.columns
@@ -142,11 +126,7 @@ def is_tested(state: State) -> bool:
 
 def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enforcer]:
     """Fit all allowed terms under a rising penalty weight. This sets the weight, patches and noise for all refits."""
-    mask, splits, may_err = (
-        problem.allowed,
-        0,
-        has_records(state) and state.objective.samples >= TUNING.fewest_for_faults,
-    )
+    mask, splits = problem.allowed, 0
     near = TUNING.near_factor * noise.mean_square(state) + TUNING.precise**2
     for penalty_weight in TUNING.penalty_weights:
         last = penalty_weight == TUNING.penalty_weights[-1]
@@ -156,13 +136,9 @@ def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enfor
             if has_large_penalty(solution.state):
                 solution = enforcer.converge(solution.state, mask, 1 + last, TUNING.coarse_gain)
             state, edf = solution.state, solution.last.normal().edf
-            state = calibrated(state, edf) if may_err else state.with_noise(noise.pooled(state, edf))
-            if state.faults and not solution.state.faults:  # Random effects may have caused the residual.
-                continue
+            state = state.with_noise(noise.pooled(state, edf))
             close = bool(enforcer.residuals(state).max() < TUNING.close)
             most = TUNING.most_splits + TUNING.extra_splits * (last and noise.mean_square(state) < near)
-            # Random effects show only under a higher penalty weight.
-            most *= not (may_err and penalty_weight == TUNING.penalty_weights[0])
             if (
                 close
                 or splits >= most
@@ -206,8 +182,7 @@ def _split(state: State, limit: float) -> State | None:
         room -= bool(both)
         restarted = [half._replace(damping=max(half.damping, TUNING.restart_damping)) for half in both]
         finer += restarted if both and room >= 0 else [part]
-    halved = collocated(State.of(balanced(finer, setup), setup))
-    return with_faults(halved, state.faults.sizes) if state.faults else halved
+    return collocated(State.of(balanced(finer, setup), setup))
 
 
 def _information(state: State) -> Tensor:

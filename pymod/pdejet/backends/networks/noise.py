@@ -8,7 +8,6 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from pdejet import ops
-from pdejet.backends.networks.faults import fixed_axes, places
 from pdejet.backends.networks.objective import State
 from pdejet.backends.networks.patches import Patch, Region, threaded
 from pdejet.errors.limits import FAINT, NONE, Limits, hidden
@@ -31,16 +30,6 @@ def neighbours(inputs: np.ndarray, measured: np.ndarray) -> np.ndarray:
             # Among repeated points, a sample need not come first in its own list.
             found[f, chosen[order]] = np.where(near[:, 1:] == chosen[order, None], near[:, :1], near[:, 1:])
     return found
-
-
-def spaced_neighbours(inputs: np.ndarray, measured: np.ndarray) -> np.ndarray:
-    """`neighbours` within random groups, each about as dense as a few networks could follow.
-
-    A logger that samples faster than its sensors respond has errors that are correlated from one sample to the next. At
-    this spacing they no longer are, while detail that the fit has missed still is.
-    """
-    groups = np.array_split(np.arange(len(inputs), dtype=np.int32), max(len(inputs) // TUNING.tested_samples, 1))
-    return np.concatenate([group[neighbours(inputs[group], measured[:, group])] for group in groups], axis=1)
 
 
 def apart(state: State, edfs: Sequence[float]) -> list[np.ndarray]:
@@ -96,26 +85,6 @@ def correlations(state: State) -> tuple[np.ndarray, np.ndarray]:
     return found[0], found[1]
 
 
-def coherences(state: State) -> np.ndarray:
-    """For each patch, the correlation of the errors of adjacent sensors or frames; 1 if it has none.
-
-    They share the detail that a fit has missed, but not their random effects.
-    """
-    every, found = state.values.errors.cpu().numpy(), np.ones(len(state.weights))
-    for p, (patch, run) in enumerate(
-        zip(state.objective.patches, state.objective.measurements.points.runs, strict=True)
-    ):
-        if (axes := fixed_axes(patch.region)).any():
-            where, which = (array[: TUNING.tested_samples] for array in places(patch.region, axes))
-            inputs, errors = patch.region.inputs[: len(which)], every[:, run][:, : len(which)]
-            beside = inputs.copy()
-            beside[:, axes] = where[KDTree(where).query(where, k=[min(2, len(where))])[1][which, 0]]
-            stretch = np.where(axes, len(inputs), 1)
-            others = errors[:, KDTree(inputs * stretch).query(beside * stretch)[1]]
-            found[p] = (errors * others).sum() / (np.square(errors)[others != 0].sum() or 1.0)
-    return found
-
-
 def mean_squares(state: State) -> np.ndarray:
     """For each patch, the square of the typical error, as a share of the fields' variance."""
     weights = [np.square(p.inverse_sigma / _size(state, p.region)).sum(dtype=float) for p in state.objective.patches]
@@ -138,10 +107,9 @@ def _errors(state: State) -> list[Errors]:
     objective, found = state.objective, []
     points, spread = objective.measurements.points, objective.setup.columns.scale.spread
     fitted = objective.batch.jets(points, state.weights)[:, 0].cpu().numpy()
-    errors = (state.values.errors / objective.measurements.inverse_sigma).nan_to_num(0.0, 0.0, 0.0).cpu().numpy()
     for region, run in zip((patch.region for patch in objective.patches), points.runs, strict=True):
         size, zero = _size(state, region), (region.frame.shift / spread).astype(np.float32)[:, None]
-        left = (-errors[:, run] if state.faults else region.values - fitted[:, run]) * size * region.given
+        left = (region.values - fitted[:, run]) * size * region.given
         found.append(Errors(left, _at(left, region.neighbours), fitted[:, run] * size + zero, region.given))
     return found
 

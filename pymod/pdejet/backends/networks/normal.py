@@ -26,20 +26,17 @@ class Linearisation:
     measured, curvature: the lower triangles of JᵀJ, for the samples alone and for all residuals.
     sides (patches, 1 + free, weights): half the cost's gradient, then Jᵀ times the column of each free coefficient.
     fixed: the quadratic in the free coefficients, with the weights held still.
-    by_faults (patches, rows, weights): Jᵀ times the shapes of the random effects, whose amplitudes are eliminated.
     """
 
     def __init__(self, state: State, free: Tensor | None = None, dtype: torch.dtype = torch.float32) -> None:
         self.state, objective, weights = state, state.objective, state.weights
         self.moved, equation = _moved(state), objective.equation
         most = subset_size(state.moved_count, len(state.values.errors), equation is not None)
-        points, slopes, self.sampled = objective.measurements.subset(most)
-        shapes = (self.sampled.columns if self.sampled else weights.new_empty(0, len(points.inputs))).to(dtype)
-        self.measured, coupling = objective.batch.curvature(points, weights, slopes, shapes, None, self.moved)
-        self.curvature, self.by_faults = self.measured, coupling[:, 0]
-        if self.sampled:
-            taken = (self.sampled.root @ self.by_faults.double()).to(dtype)
-            self.measured -= (taken.mT @ taken).tril_()
+        points, slopes = objective.measurements.subset(most)
+        nothing = weights.new_empty(0, len(points.inputs), dtype=dtype)
+        self.curvature = self.measured = objective.batch.curvature(points, weights, slopes, nothing, None, self.moved)[
+            0
+        ]
         if roughness := objective.roughness:
             nothing = weights.new_empty(0, len(roughness.points.inputs), dtype=dtype)
             self.curvature, _ = objective.batch.curvature(
@@ -131,11 +128,7 @@ class Elimination:
 
     def whiten(self, sides: Tensor) -> Tensor:
         """L⁻¹ sides, for (patches, weights)."""
-        return self.whiten_rows(sides[:, None])[:, 0]
-
-    def whiten_rows(self, sides: Tensor) -> Tensor:
-        """The same for (patches, rows, weights)."""
-        return ops.substitute(self.factors, sides.to(self.factors.dtype))
+        return ops.substitute(self.factors, sides[:, None].to(self.factors.dtype))[:, 0]
 
     def steps(self, whitened: Tensor) -> Tensor:
         """L⁻ᵀ whitened, for (patches, rows, weights)."""

@@ -2,8 +2,7 @@
 
     cost = misfit + penalty + prior = |(û − values) / σ|² + |mix · columns|² + decay · |weights|² + shrinkage · ξ²
 
-Where an axis is coarsely sampled, the cost also holds a roughness penalty along it. Where the instrument has random
-effects, the misfit is of the errors without them, plus their prior.
+Where an axis is coarsely sampled, the cost also holds a roughness penalty along it.
 Each rank holds its own patches. Totals are over all ranks, so all ranks must make the same calls.
 """
 
@@ -19,7 +18,6 @@ import torch
 from torch import Tensor
 
 from pdejet.backends.networks.blocks import Measurements, Prior, Quadrature, Terms
-from pdejet.backends.networks.faults import Faults
 from pdejet.backends.networks.patches import FittedPatch, Patch, Setup
 from pdejet.backends.networks.roughness import Roughness
 from pdejet.inference.equation import Equation
@@ -32,7 +30,6 @@ class Values(NamedTuple):
 
     weights: Tensor  # (patches, weights)
     errors: Tensor  # (fields, samples), in units of the noise
-    amplitudes: list[Tensor]  # of the random effects that were taken out of them
     ripples: Tensor  # the residuals of the roughness penalty
     jets: Tensor  # at the collocation points
     rows: Tensor  # of the equation's columns there
@@ -66,27 +63,27 @@ class Objective:
         return Terms(self.quadrature, (self.equation.mask | (self.equation.base != 0)).any(0))
 
     def values(self, weights: Tensor, active: Tensor | None = None) -> Values:
-        errors, amplitudes = self.measurements.residuals(self.batch.jets(self.measurements.points, weights, active))
+        errors = self.measurements.residuals(self.batch.jets(self.measurements.points, weights, active))
         roughness = self.roughness
         ripples = roughness.residuals(self.batch.jets(roughness.points, weights, active)) if roughness else errors[:0]
         if self.equation is None:
-            return Values(weights, errors, amplitudes, ripples, errors[:0], errors[:0])
+            return Values(weights, errors, ripples, errors[:0], errors[:0])
         jets = self.batch.jets(self.quadrature.points, weights, active)
-        return Values(weights, errors, amplitudes, ripples, jets, self.terms.rows(jets))
+        return Values(weights, errors, ripples, jets, self.terms.rows(jets))
 
     def residuals(self, values: Values, mix: Tensor | None) -> Tensor | None:
         return None if mix is None else self.terms.residuals(values.rows, mix)
 
     def costs(self, values: Values, residuals: Tensor | None) -> Tensor:
         """The cost of each patch, without the coefficients' prior."""
-        costs = self.measurements.misfits(values.errors, values.amplitudes) + self.prior.costs(values.weights)
+        costs = self.measurements.points.squares(values.errors) + self.prior.costs(values.weights)
         if self.roughness:
             costs += self.roughness.points.squares(values.ripples)
         return costs if residuals is None else costs + self.quadrature.points.squares(residuals)
 
     def at(self, values: Values, damping: Tensor) -> State:
         """The state with the coefficients at their least-squares values. This waits for the device once."""
-        misfits, equation = self.measurements.misfits(values.errors, values.amplitudes), self.equation
+        misfits, equation = self.measurements.points.squares(values.errors), self.equation
         ripples = values.ripples.square().sum(dtype=torch.float64)
         totals = [torch.stack([misfits.sum(), ripples, self.prior.costs(values.weights).sum()])]
         totals += [] if equation is None else [self.terms.gram(values.rows).flatten()]
@@ -132,10 +129,6 @@ class State:
     @property
     def weights(self) -> Tensor:
         return self.values.weights
-
-    @property
-    def faults(self) -> Faults | None:
-        return self.objective.measurements.faults
 
     @property
     def cost(self) -> float:
@@ -201,10 +194,7 @@ class State:
         patches = [
             replace(patch, inverse_sigma=weights) for patch, weights in zip(old.patches, inverse_sigmas, strict=True)
         ]
-        return self._moved_to(replace(old, patches=patches, measurements=Measurements(patches, old.setup, self.faults)))
-
-    def with_faults(self, faults: Faults | None) -> State:
-        return self._moved_to(replace(self.objective, measurements=self.objective.measurements.under(faults)))
+        return self._moved_to(replace(old, patches=patches, measurements=Measurements(patches, old.setup)))
 
     def with_collocation(self, patches: Sequence[Patch]) -> State:
         old = self.objective

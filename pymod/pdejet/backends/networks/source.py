@@ -15,31 +15,28 @@ from torch import Tensor
 from pdejet import ops
 from pdejet.backends.networks import laplace, noise
 from pdejet.backends.networks.blocks import Quadrature, Terms
-from pdejet.backends.networks.calibration import spread
 from pdejet.backends.networks.collocation import collocated
 from pdejet.backends.networks.enforcing import (
     Enforcer,
     absorbed,
     effort,
     has_large_penalty,
-    has_records,
     is_tested,
     opened,
 )
-from pdejet.backends.networks.faults import DRIFT, KINDS
-from pdejet.backends.networks.inquiry import Inquiry
 from pdejet.backends.networks.objective import State
 from pdejet.backends.networks.patches import Setup, balanced, pieces
 from pdejet.backends.networks.solver import Solver, Stop
 from pdejet.backends.networks.survey import Surveyed
 from pdejet.inference.equation import Equation
-from pdejet.inference.evidence import Choices, Discrepancy, Estimate, Evidence
+from pdejet.inference.evidence import Choices, Discrepancy, Estimate, Evidence, Nearest
+from pdejet.inference.proposals import gains
 from pdejet.inference.unknowns.starts import started
 from pdejet.inference.widening import aligned
 from pdejet.problem.columns import Columns
 from pdejet.problem.probes import Probes
 from pdejet.problem.problem import Problem
-from pdejet.quadratic import Quadratic
+from pdejet.quadratic import FREE, Quadratic
 from pdejet.results.surface import Piece
 from pdejet.tuning import TUNING
 
@@ -79,13 +76,6 @@ class Networks:
         problem.columns.require_finite(torch.where(state.undefined() > 0, torch.nan, state.whole_gram))
         state, enforcer = opened(problem, solver, state)
         full_fit, work = _expanded(state, problem), effort(state)
-        if (
-            not state.faults
-            and state.objective.samples >= TUNING.fewest_for_faults
-            and _may_be_faults(state, _shared(state))
-        ):
-            state = enforcer.recalibrated(state, full_fit.edf + full_fit.size, lacks_fit=True)
-            full_fit = _expanded(state, problem)
         if absorbed(state) > 1:  # Many equations then fit any data, and there is little point in choosing among them.
             work = max(work, TUNING.work / TUNING.fewest_refits)
         return Networks(problem, enforcer, state.objective.samples, work, full_fit)
@@ -112,46 +102,26 @@ class Networks:
         state: State = evidence.fit.state
         gain, edf = laplace.released(state)
         loose = max(edf - evidence.edf, 0)
-        freed = max(gain - loose - TUNING.chance * math.sqrt(2 * loose + 1), 0)
-        return freed + TUNING.modelled_lack_of_fit if state.faults else max(freed, _shared(state))
+        return max(gain - loose - TUNING.chance * math.sqrt(2 * loose + 1), _shared(state))
 
     def estimate(self, winner: Evidence) -> Estimate:
-        """Polish the winner under its estimate of the noise, and at a higher penalty weight if the networks can."""
-        state, edf = self._state(winner), winner.edf + winner.size
-        state = state.under(self.enforcer.equation(winner.mask)) if self.problem.form else state
-        is_recorded = has_records(state)
-        if is_recorded or state.faults:
-            state = self.enforcer.recalibrated(state, edf, lacks_fit=not is_recorded)
-        else:
-            state = state.with_noise(noise.pooled(state, edf))
-        estimate = self._polished(state, winner)
-        if not state.faults and _may_be_faults(state := estimate.evidence.fit.state, estimate.lack_of_fit):
-            estimate = self._polished(self.enforcer.recalibrated(state, edf, lacks_fit=True), winner)
-        state = estimate.evidence.fit.state
-        if not (estimate.is_tested and (is_recorded or state.faults)):
-            return estimate
-        looser = replace(self.enforcer, penalty_weight=min(self.enforcer.penalty_weight, TUNING.inquiry_weight))
-        inquiry = Inquiry(state, looser.equation(winner.mask), self.choices)
-        estimate = self._with_discrepancy(estimate, inquiry) if state.faults else estimate
-        return replace(estimate, is_tested=not is_recorded or estimate.lack_of_fit_size > 0 or inquiry.is_shortest())
+        """Polish the winner under its estimate of the noise, and at a higher penalty weight if the networks can.
 
-    def _with_discrepancy(self, estimate: Estimate, inquiry: Inquiry) -> Estimate:
-        """Add the doubt that the random effects leave. If they hide an error of the equation, they are lack of fit."""
-        evidence, (addition, lacking, shifts) = estimate.evidence, inquiry.doubts()
-        drift = float(spread(inquiry.joint, inquiry.best)[DRIFT]) + estimate.lack_of_fit_size**2
-        if drift > TUNING.largest_drift**2 or lacking > TUNING.most_lacking**2:
-            return replace(estimate, lack_of_fit_size=drift**0.5)
-        # The slowest drift may be the field's response to process noise, of which a part lies along the terms.
-        slowest = inquiry.best.sizes[DRIFT::KINDS].max().expand(len(evidence.mask))
-        covariance = estimate.covariance + shifts.square().diag() + self._passing(evidence, slowest)
-        explained = 1 - drift - lacking - estimate.unenforced**2
-        discrepancy = Discrepancy(
-            explained, replace(estimate, covariance=covariance).uncertainty, inquiry.causes(), addition
-        )
-        discrepancy = discrepancy._replace(unfollowed=noise.mean_square(evidence.fit.state))
-        return replace(
-            estimate, covariance=covariance, dof=TUNING.discrepancy_dof, lack_of_fit_size=0.0, discrepancy=discrepancy
-        )
+        A small lack of fit that neighbours share counts as correlated noise, all of which may lie along the terms.
+        """
+        state = self._state(winner)
+        state = state.under(self.enforcer.equation(winner.mask)) if self.problem.form else state
+        estimate = self._polished(state.with_noise(noise.pooled(state, winner.edf + winner.size)), winner)
+        state, lack = estimate.evidence.fit.state, estimate.lack_of_fit
+        if not (0 < estimate.lack_of_fit_size < TUNING.most_lacking and _shared(state) > TUNING.confirming * lack):
+            return estimate
+        assert winner.quadratic is not None
+        gain = max(gains(winner.quadratic, winner.mask[self.problem.allowed]).tolist(), default=0)
+        addition = gain / (1 + lack / (winner.edf + winner.size + 1)) / TUNING.tie * (self.problem.ties is FREE)
+        explained = 1 - estimate.lack_of_fit_size**2 - estimate.unenforced**2
+        discrepancy = Discrepancy(explained, estimate.uncertainty, [], addition, noise.mean_square(state))
+        estimate = replace(estimate, discrepancy=discrepancy, nearest=Nearest(estimate.evidence, lack))
+        return replace(estimate, dof=TUNING.discrepancy_dof, lack_of_fit_size=0.0)
 
     def _polished(self, state: State, winner: Evidence) -> Estimate:
         enforcer = self.enforcer
@@ -163,7 +133,7 @@ class Networks:
             solution = enforcer.converge(state, winner.mask, 1, TUNING.refit_gain)
         state = solution.state
         polished, (covariance, bias) = replace(_evidence(state), edf=winner.edf), laplace.posterior(state)
-        lack_of_fit = self.lack_of_fit(polished) - TUNING.modelled_lack_of_fit * bool(state.faults)
+        lack_of_fit = self.lack_of_fit(polished)
         unbiased = state.coefficients - enforcer.equation(winner.mask).placed(bias)
         covariance = (
             covariance * (1 + lack_of_fit / max(winner.edf + winner.size, 1))
@@ -184,7 +154,6 @@ class Networks:
         rest = probes.placed(self.problem.base - state.coefficients)
         equation = Equation(rest, torch.zeros_like(probes.free), state.objective.equation.stiffness, 0 * rest)
         wide = State.of(state.parts(), replace(state.objective.setup, columns=probes.columns), equation)
-        wide = wide.with_faults(state.faults) if state.faults else wide
         return laplace.expansion(wide, probes.free, has_modes=True)[0], wide.whole_gram
 
     def _estimate(self, evidence: Evidence, covariance: Tensor) -> Estimate:
@@ -238,8 +207,7 @@ def _rebound(state: State, columns: Columns) -> State:
     objective = state.objective
     if objective.setup.columns.values == columns.values:
         return state
-    other = State.of(state.parts(), replace(objective.setup, columns=columns), objective.equation)
-    return other.with_faults(state.faults) if state.faults else other
+    return State.of(state.parts(), replace(objective.setup, columns=columns), objective.equation)
 
 
 def _shared(state: State) -> float:
@@ -255,10 +223,6 @@ def _size(state: State, lack_of_fit: float) -> float:
     return size if lack_of_fit > state.penalty and size > TUNING.visible else 0.0
 
 
-def _may_be_faults(state: State, lack_of_fit: float) -> bool:
-    return len(state.objective.setup.columns.names.axes) > 1 and 0 < _size(state, lack_of_fit) < TUNING.largest_drift
-
-
 def _evidence(state: State) -> Evidence:
     assert state.objective.equation is not None
     setup = state.objective.setup
@@ -266,8 +230,7 @@ def _evidence(state: State) -> Evidence:
     fit = NetworkFit(state, pieces(state.parts(), setup), volume, is_tested(state))
     # Neither the roughness penalty nor the equation's residual is noise: a false term can absorb some of either.
     numbers = state.objective.equation.mask, state.coefficients, state.misfit, state.penalty + state.roughness
-    blur = TUNING.faulty_blur * bool(state.faults)
-    return Evidence(*numbers, gram=state.whole_gram, blur=blur, is_undertrained=has_large_penalty(state), fit=fit)
+    return Evidence(*numbers, gram=state.whole_gram, is_undertrained=has_large_penalty(state), fit=fit)
 
 
 def _expanded(state: State, problem: Problem) -> Evidence:

@@ -133,10 +133,9 @@ class Survey:
         frame = replace(frame, spread=np.maximum(frame.spread, TUNING.least_share * self.setup.columns.scale.spread))
         given = np.ascontiguousarray(samples.relative().inverse_sigma.T, np.float32)
         inputs, values = frame.inputs(samples.points).numpy(), frame.outputs(samples.values).nan_to_num().numpy()
-        coarse = coarse_axes(inputs)
-        are_records = coarse.any() and np.count_nonzero(~coarse) == 1
-        neighbours = (noise.spaced_neighbours if are_records else noise.neighbours)(inputs, given > 0)
-        return Region(experiment, frame, inputs, values, given, neighbours, coarse)
+        return Region(
+            experiment, frame, inputs, values, given, noise.neighbours(inputs, given > 0), coarse_axes(inputs)
+        )
 
 
 def _started(region: Region, network: Network, weights: torch.Tensor) -> FittedPatch:
@@ -157,17 +156,15 @@ def _surveyed(state: State, edfs: list[float]) -> list[Surveyed]:
     (correlation, pairs), squares = noise.correlations(state), state.values.errors.square().cpu().numpy()
     lacks_fit = correlation > TUNING.least_correlation + TUNING.chance / np.sqrt(pairs)
     missed, found = lacks_fit & (correlation * noise.mean_squares(state) > TUNING.visible**2), []
-    coherent = noise.coherences(state) > TUNING.least_correlation if missed.any() else missed
-    for part, run, edf, has_missed, shared, is_coherent in zip(
-        state.parts(), state.objective.measurements.points.runs, edfs, missed, correlation, coherent, strict=True
+    for part, run, edf, has_missed, shared in zip(
+        state.parts(), state.objective.measurements.points.runs, edfs, missed, correlation, strict=True
     ):
         inverse_sigma, misfits = part.patch.inverse_sigma, squares[:, run].sum(1, dtype=float)
         logs = np.log(inverse_sigma[inverse_sigma > 0])
         score = misfits.sum() - 2 * logs.sum(dtype=float) + TUNING.edf_charge * edf / max(1 - edf / len(logs), 0.01)
         explained = np.square(part.patch.region.values * inverse_sigma).sum(1, dtype=float) - misfits
-        may_drift = part.patch.region.coarse.any() and (misfits < TUNING.most_drift**2 * explained).all()
+        may_drift = part.patch.region.coarse.any() and (misfits < (1 - TUNING.most) * explained).all()
         drift, is_full = shared * misfits.sum() if may_drift else -math.inf, edf > TUNING.easy * state.moved_count
-        has_missed &= is_coherent or not may_drift
         found.append(Surveyed(part, edf, score, explained, bool(has_missed), is_full, drift))
     return found
 

@@ -1,1 +1,1 @@
-"""Records in time alone. Splines carry the fields, so all normal equations are banded."""
+"""B-splines that solve the equation: in time alone, or in time and one space dimension."""

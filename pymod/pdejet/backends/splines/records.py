@@ -130,7 +130,9 @@ class Records:
     noise: Noise = None
 
     @staticmethod
-    def of(runs: Sequence[Samples], frame: Frame, states: Collection[int], barred: Collection[int]) -> Records:
+    def of(
+        runs: Sequence[Samples], frame: Frame, states: Collection[int], barred: Collection[int], noise: Noise
+    ) -> Records:
         """`runs` are each in the order of time. The sigmas of the `barred` fields are error bars."""
         origins = np.array([run.points[0, 0] for run in runs])
         clocks = [(run.points[:, 0] - origin) / frame.half[0] for run, origin in zip(runs, origins, strict=True)]
@@ -145,7 +147,7 @@ class Records:
             scaled = (values[f, at] - frame.shift[f]) / frame.spread[f]
             record = Record(clock[at], scaled, normalised(weights[at]), bars)
             fields.append(record if f in states else record.merged())
-        return Records(fields, frame, origins, np.column_stack([starts, starts + lengths]))
+        return Records(fields, frame, origins, np.column_stack([starts, starts + lengths]), noise=noise)
 
     def experiment(self, clock: np.ndarray) -> np.ndarray:
         return np.maximum(np.searchsorted(self.spans[:, 0], clock, "right") - 1, 0)

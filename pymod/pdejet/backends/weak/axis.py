@@ -9,10 +9,10 @@ from functools import cache
 
 import numpy as np
 import torch
-from scipy.interpolate import BSpline
 from torch import Tensor
 
 from pdejet import ops
+from pdejet.ops import splines
 from pdejet.tuning import TUNING
 
 END_PIECES = 1.5  # The first and last piece are wider than so many others, or the points could not fix their shape.
@@ -34,14 +34,9 @@ def along(matrices: Sequence[Tensor], values: Tensor) -> Tensor:
 
 def b_splines(edges: np.ndarray, degree: int, x: np.ndarray, most: int) -> np.ndarray:
     """The clamped B-splines on these cells and their derivatives up to order `most`, as (orders, functions, points)."""
-    count, width = len(edges) - 1 + degree, degree + 1
-    # Functions that are `width` apart never overlap, so their sums give every value that is not zero.
-    sums = BSpline.construct_fast(np.pad(edges, degree, "edge"), np.eye(width)[np.arange(count) % width], degree)
-    first = np.clip(np.searchsorted(edges, x, "right") - 1, 0, len(edges) - 2)[:, None]
-    out = np.zeros((most + 1, count, len(x)))
-    out[:, first + (np.arange(width) - first) % width, np.arange(len(x))[:, None]] = [
-        sums(x, n) for n in range(most + 1)
-    ]
+    firsts, values = splines.basis(np.pad(edges, degree, "edge"), degree, x, most)
+    out = np.zeros((most + 1, len(edges) - 1 + degree, len(x)))
+    out[:, firsts[:, None] + np.arange(degree + 1), np.arange(len(x))[:, None]] = values.swapaxes(0, 1)
     return out
 
 

@@ -24,6 +24,7 @@ class Whole(NamedTuple):
     values: np.ndarray
     holes: np.ndarray | None  # None if nothing had to be filled
     spectrum: Spectrum
+    is_sound: bool = True  # whether the samples were enough for the field
 
 
 def is_whole(lattice: Lattice) -> bool:
@@ -43,8 +44,8 @@ def holes(weights: np.ndarray) -> np.ndarray:
     return minimum_filter(uniform_filter((weights > 0).astype(np.float32), side) > 0.5 / math.prod(side), side) == 0
 
 
-def filled(lattice: Lattice, values: np.ndarray, empty: np.ndarray, modes: Modes) -> np.ndarray | None:
-    """`values` are the lattice's, scaled, and `empty` its holes. None if the samples are too few for the field."""
+def filled(lattice: Lattice, values: np.ndarray, empty: np.ndarray, modes: Modes) -> tuple[np.ndarray, bool]:
+    """`values` are the lattice's, scaled, and `empty` its holes. Also says whether the samples were enough."""
     weights = np.isfinite(values).astype(float) if lattice.weights is None else lattice.weights
     side, spread = _side(weights, TUNING.density_samples), (slice(None), *[None] * len(lattice.axes))
     density = uniform_filter(weights, side) / uniform_filter((~empty).astype(float), side).clip(1e-9)
@@ -62,17 +63,20 @@ def filled(lattice: Lattice, values: np.ndarray, empty: np.ndarray, modes: Modes
         power = np.square(coefficients, dtype=np.float32)
         noise = np.maximum(noise_variances(power), TUNING.noise_floor**2)
         if (noise > (1 - TUNING.settled_share) * before).all():
-            return whole
-        before, smooth = (
-            noise,
-            uniform_filter(power, (1, *[round(TUNING.pooled ** (1 / len(cells)))] * len(cells))),
-        )
-        passed = np.where(smooth > TUNING.passed_power * noise[spread], 1 - noise[spread] / (smooth + 1e-30), 0)
-        leverage = passed.mean(cells)
+            return whole, True
+        before, shares = noise, passed(power, noise)
+        leverage = shares.mean(cells)
         if (leverage > TUNING.most_filled * room).any():
-            return None
-        guess = modes(coefficients * (passed - leverage[spread]) / (1 - leverage[spread]), inverse=True)
-    return None
+            break
+        guess = modes(coefficients * (shares - leverage[spread]) / (1 - leverage[spread]), inverse=True)
+    return whole, False
+
+
+def passed(power: np.ndarray, noise: np.ndarray) -> np.ndarray:
+    """The Wiener filter for modes (fields, *shape) of this power, under each field's noise."""
+    noise, axes = np.expand_dims(noise, tuple(range(1, power.ndim))), power.ndim - 1
+    smooth = uniform_filter(power, (1, *[round(TUNING.pooled ** (1 / axes))] * axes))
+    return np.where(smooth > TUNING.passed_power * noise, 1 - noise / (np.abs(smooth) + 1e-30), 0)
 
 
 def _side(weights: np.ndarray, samples: float) -> tuple[int, ...]:

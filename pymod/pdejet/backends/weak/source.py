@@ -23,7 +23,7 @@ from pdejet.backends.weak.covariance import Factor
 from pdejet.backends.weak.integrands import Integrands
 from pdejet.backends.weak.window import Window
 from pdejet.inference.evidence import Choices, Estimate, Evidence
-from pdejet.inference.proposals import regression, restricted
+from pdejet.inference.proposals import regressed, regression, restricted
 from pdejet.problem.columns import Columns
 from pdejet.problem.probes import Probes
 from pdejet.problem.problem import Problem
@@ -74,16 +74,11 @@ class WeakForm:
         return other
 
     def _opened(self) -> Evidence:
-        """Fit the slow modes by plain least squares. The residual sets the cost's scale, and counts as lack of fit."""
+        """Fit the slow modes by plain least squares."""
         if not self.gram.isfinite().all():
             raise FloatingPointError("A term is not finite on the smoothed samples.")
-        choices, share = self.choices, self.residual_count / len(self.choices.base)
-        equation = regression(choices, self.gram, choices.allowed)
-        mix = choices.base - (coefficients := equation.solve(self.gram))
-        left = (mix @ self.gram * mix).sum(1) + TUNING.noise_floor**2 / equation.stiffness
-        quadratic = replace(equation, stiffness=share / left).quadratic(self.gram, coefficients, choices.allowed)
-        cost, fit = TUNING.poor_cost * self.residual_count, WeakFit([window.measured for window in self.windows])
-        return Evidence(choices.allowed, coefficients, cost, gram=self.gram, quadratic=quadratic, fit=fit)
+        fit = WeakFit([window.measured for window in self.windows])
+        return replace(regressed(self.choices, self.gram, self.residual_count), fit=fit)
 
     def plain(self, mask: Tensor) -> Evidence:
         """Fit these terms by plain least squares, as a start."""

@@ -18,6 +18,7 @@ from pdejet.backends.weak.spectrum import Modes, Spectrum
 from pdejet.backends.weak.variances import Noise
 from pdejet.backends.weak.window import Window
 from pdejet.data.lattice import Lattice
+from pdejet.problem.columns import Frame
 from pdejet.tuning import TUNING
 
 SAME_PLACE = 1e-3  # of a step, to which two axes must agree to count as one
@@ -107,8 +108,18 @@ def _whole(lattice: Lattice, hidden: np.ndarray | None, needs: Needs) -> Whole |
     measured, cells = np.isfinite(lattice.values), tuple(range(1, len(lattice.shape) + 1))
     if not (needs.has_room(lattice.shape).all() and measured.any(cells).all()):
         return None
-    values, modes = lattice.values / np.expand_dims(needs.scale.spread, cells), Modes(lattice.axes)
+    whole = _filled(lattice, hidden, needs.scale)
+    return whole if whole.is_sound else None
+
+
+def whole_of(lattice: Lattice, scale: Frame) -> Whole:
+    """The lattice with an unbiased value in every cell, as far as its samples allow."""
+    return _filled(*_uncensored(lattice), scale)
+
+
+def _filled(lattice: Lattice, hidden: np.ndarray | None, scale: Frame) -> Whole:
+    values, modes = lattice.values / scale.spread.reshape(-1, *[1] * len(lattice.shape)), Modes(lattice.axes)
     if is_whole(lattice):
         return Whole(values, hidden if hidden is not None and hidden.any() else None, Spectrum.of(modes(values)))
-    found = filled(lattice, values, empty := holes(measured), modes)
-    return None if found is None else Whole(found, empty, Spectrum.of(modes(found)))
+    found, is_sound = filled(lattice, values, empty := holes(np.isfinite(lattice.values)), modes)
+    return Whole(found, empty, Spectrum.of(modes(found)), is_sound)

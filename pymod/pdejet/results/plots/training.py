@@ -18,7 +18,7 @@ def history(result: Answer) -> Figure:
     if len(result.records.get("step", ())) < 2:
         raise ValueError(
             f"This result has no history to plot (its path is {result.path!r}). Only networks take steps; "
-            "the weak form and splines do not. plot() shows the fit."
+            "pass backend='networks' to get them. plot() shows the fit."
         )
     return page(result.lines(), [PageBlock(1.3 * ROW, partial(_draw, result.records))])
 

@@ -11,10 +11,10 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from pdejet.backends.splines import weights
-from pdejet.backends.splines.mesh import legendre
 from pdejet.backends.splines.records import Records
-from pdejet.backends.splines.smoother import Smoother, SplineFit
-from pdejet.backends.splines.system import System
+from pdejet.backends.splines.time.mesh import legendre
+from pdejet.backends.splines.time.smoother import Smoother, SplineFit
+from pdejet.backends.splines.time.system import System
 from pdejet.tuning import TUNING
 
 

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from pdejet import ops
-from pdejet.backends.splines.mesh import CELLS, Mesh
 from pdejet.backends.splines.records import Record, Records, within
+from pdejet.backends.splines.time.mesh import CELLS, Mesh
 from pdejet.expressions.tree import Delay, Derivative
-from pdejet.problem.columns import Columns, pulled_back
+from pdejet.problem.columns import Columns
 from pdejet.tuning import TUNING
 
 NUDGE = 1e-6  # of a field's spread: far above float64's rounding, and all but linear
@@ -157,14 +157,8 @@ class System:
         jets = [jet.requires_grad_(columns.is_computed) for jet in self.jets(unknowns, columns)]
         with torch.enable_grad():
             rows = self._rows(jets, columns)
-        plain, ones = rows.detach().nan_to_num(0.0, 0.0, 0.0), rows.new_ones(1, rows.shape[1])
-        slopes: Any = [[ops.combine_backward(plain, columns.factors, row[None].contiguous(), ones)] for row in mix]
-        if columns.is_computed:
-            slopes = [pulled_back(rows, by_rows[0], jets) for by_rows in slopes]
-        by_jets, *by_delays = (
-            torch.stack(by_equation).view(len(mix), -1, *self.given.shape[2:]).nan_to_num_(0.0, 0.0, 0.0) * self.live
-            for by_equation in zip(*slopes, strict=True)
-        )
+        plain, shape = rows.detach().nan_to_num(0.0, 0.0, 0.0), (len(mix), -1, *self.given.shape[2:])
+        by_jets, *by_delays = (slopes.view(shape) * self.live for slopes in columns.slopes(rows, jets, mix))
         return plain, by_jets.view(len(mix), *self.given.shape), [by_delay[:, 0] for by_delay in by_delays]
 
     def linearised(self, unknowns: Tensor, columns: Columns, mix: Tensor) -> Linear:

@@ -11,7 +11,7 @@ import torch
 from scipy.interpolate import PPoly
 from torch import Tensor
 
-from pdejet.backends.splines.system import System
+from pdejet.backends.splines.time.system import System
 from pdejet.results.surface import Piece, Traces
 
 

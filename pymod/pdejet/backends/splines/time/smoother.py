@@ -18,7 +18,7 @@ from torch import Tensor
 
 from pdejet import ops
 from pdejet.backends.splines.records import Record, located
-from pdejet.backends.splines.system import Linear, System
+from pdejet.backends.splines.time.system import Linear, System
 from pdejet.backends.splines.weights import bar_level
 from pdejet.quadratic import FREE, Free, Quadratic
 from pdejet.tuning import TUNING

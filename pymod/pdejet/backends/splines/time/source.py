@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdejet.backends.splines import calibration, weights
+from pdejet.backends.splines import weights
 from pdejet.backends.splines.records import Records
-from pdejet.backends.splines.smoother import Smoother, SplineFit
-from pdejet.backends.splines.system import System
+from pdejet.backends.splines.time import calibration
+from pdejet.backends.splines.time.smoother import Smoother, SplineFit
+from pdejet.backends.splines.time.system import System
 from pdejet.inference.evidence import Choices, Discrepancy, Estimate, Evidence, Nearest
 from pdejet.inference.proposals import regression, restricted
 from pdejet.inference.widening import leaked, widened

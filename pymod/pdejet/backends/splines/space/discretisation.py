@@ -1,0 +1,76 @@
+"""How far the samples could see the splines to be from the true solution, and the knots that mend that."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdejet.backends.splines.space.mesh import Mesh
+from pdejet.backends.splines.space.smoothing import needs
+from pdejet.backends.splines.space.solver import SheetFit, Solver, Tangent
+from pdejet.backends.splines.space.system import Values
+from pdejet.inference.proposals import gains
+from pdejet.quadratic import Quadratic
+from pdejet.tuning import TUNING
+
+ORDER = 4  # the lowest power of the pieces' length with which the error falls
+
+
+class Defect(NamedTuple):
+    """Of one experiment, for each axis: the χ² of the error, and how its cause is spread along that axis."""
+
+    seen: np.ndarray
+    spreads: Sequence[np.ndarray]
+
+    def refined(self, mesh: Mesh, allowed: float) -> Mesh:
+        """With more pieces along each axis whose error is above the allowed χ²."""
+        axes = list(mesh.axes)
+        for k in np.flatnonzero(self.seen > allowed).tolist():
+            factor = min((TUNING.backoff * self.seen[k] / allowed) ** (0.5 / ORDER), 2)
+            axes[k] = axes[k].graded(needs(axes[k], self.spreads[k], ORDER), int(np.ceil(factor * axes[k].pieces)))
+        return mesh if axes == list(mesh.axes) else Mesh(axes)
+
+
+def defects(solver: Solver, fit: SheetFit, mask: Tensor, edf: float) -> list[Defect]:
+    """What the equations leave midway between their points acts on the solution as a force.
+
+    The start and the edges follow some noise, which no mesh resolves, and a prior removes only in part. So the response
+    counts in full where it could pass for terms, and else only beside the fit's `edf` degrees of freedom.
+    """
+    fit = solver.steadied(fit, mask, 1)
+    tangent, allowed, found = solver.tangent(fit, mask), solver.choices.allowed, []
+    midway = (_midway(tangent, solver.mix(fit, mask).numpy(), axis) for axis in range(2))
+    sides = tangent.sides(solver.values(fit, mask), allowed)
+    for linear, terms, *residuals in zip(tangent.linears, sides, *midway, strict=True):
+        forces = [_around(part, axis) for axis, part in enumerate(residuals)]
+        gram = torch.from_numpy(linear.reduced(np.dstack([terms, *forces])).gram[1:, 1:]).nan_to_num(0.0, 0.0, 0.0)
+        passing = [_passing(Quadratic(gram[:-2, :-2], gram[k, :-2]), mask[allowed]) for k in (-2, -1)]
+        spreads = [np.square(part).sum((0, 2 - axis)) for axis, part in enumerate(residuals)]
+        found.append(Defect(np.maximum(passing, gram.diagonal()[-2:].numpy() / (TUNING.loose * edf + 1)), spreads))
+    return found
+
+
+def _midway(tangent: Tangent, mix: np.ndarray, axis: int) -> list[np.ndarray]:
+    """For each experiment, the residuals (equations, time, space) midway between the points along an axis."""
+    grids = [
+        sheet.grid_at([(line[1:] + line[:-1]) / 2 if k == axis else line for k, line in enumerate(grid.lines)])
+        for sheet, grid in zip(tangent.fit.sheets, tangent.values.grids, strict=True)
+    ]
+    parts = zip(Values(tangent.values.columns, grids, tangent.fit.fields).terms, grids, strict=True)
+    return [(mix @ terms * grid.live).reshape(len(mix), *map(len, grid.lines)) for terms, grid in parts]
+
+
+def _around(midway: np.ndarray, axis: int) -> np.ndarray:
+    """(points, equations): the mean residual around each point, if it is a parabola from each to the next."""
+    padded = np.pad(np.moveaxis(midway, 1 + axis, 0), ((1, 1), (0, 0), (0, 0)))
+    return np.moveaxis((padded[1:] + padded[:-1]) / 3, 0, 1 + axis).reshape(len(midway), -1).T
+
+
+def _passing(quadratic: Quadratic, active: Tensor) -> float:
+    """The χ² that the active terms and one more could take from an error."""
+    part = Quadratic(quadratic.hessian[active][:, active], quadratic.descent[active])
+    return float(part.descent @ part.minimiser() + gains(quadratic, active).max()) if len(active) else 0.0

@@ -1,0 +1,96 @@
+"""The search in time and one space dimension."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+from torch import Tensor
+
+from pdejet.backends.splines import weights
+from pdejet.backends.splines.space import calibration
+from pdejet.backends.splines.space.estimation import Solutions
+from pdejet.backends.splines.space.sampling import Sampling
+from pdejet.backends.splines.space.survey import Survey, surveyed
+from pdejet.inference import checks
+from pdejet.inference.evidence import Evidence, Outcome
+from pdejet.inference.report import Attempt, empty, report, so_far
+from pdejet.inference.search import Search
+from pdejet.inference.solve import Solve
+from pdejet.inference.task import DeclinedError, Task
+from pdejet.inference.unknowns.search import search_of
+from pdejet.inference.unknowns.starts import started
+from pdejet.problem.problem import Problem
+from pdejet.tuning import TUNING
+
+PATH = "spline"
+
+
+def fit(task: Task) -> Attempt:
+    try:
+        return _fitted(task)
+    except FloatingPointError as error:
+        raise DeclinedError(str(error)) from error
+
+
+def _fitted(task: Task) -> Attempt:
+    problem, survey = task.problem, _survey(task)
+    source = calibration.first(problem, survey, task.budget.spend)
+    silent = [f for f in survey.silent() if f in problem.lhs_fields]
+    if set(silent) == set(problem.lhs_fields):
+        return task.completed(empty(problem, checks.no_signal(problem, silent)), source.pieces(source.smooth), PATH)
+    task.budget.progress.begin("Trying equations")
+    problem = started(problem, source.products, task.readings.seed)
+    search, last, outcome, winner = _searched(task, problem, source.under(problem).opened())
+    estimate, source = last.source.estimate(winner), last.source_at(winner)
+    attempt = report(task.problem, search, outcome, estimate, source=source)
+    if source.defect > TUNING.decisive and (task.hint is not None or attempt.reason.status != "unexplained"):
+        raise DeclinedError("The solution has finer detail than splines can follow, as a shock has.")
+    if not (source.instrument or any(record.unseen for record in source.records)):
+        fields = enumerate(zip(source.records, source.fitted(estimate.evidence.fit), strict=True))
+        attempt.result.log_likelihood = sum(
+            weights.log_likelihood(survey.sampling.given, f, *both) for f, both in fields
+        )
+    attempt = attempt.adding([checks.no_signal(problem, silent)] if silent else [])
+    pieces = source.pieces(source.solver.steadied(estimate.evidence.fit, winner.mask, TUNING.surface_prior))
+    return task.completed(attempt, pieces, PATH, 1 - winner.edf / source.count)
+
+
+def _survey(task: Task) -> Survey:
+    """It serves every problem on the same readings whose derivatives need no higher degree."""
+    problem, readings = task.problem, task.readings
+    highest = np.max(problem.probed_orders, axis=0)
+    degrees = tuple(np.maximum(highest + TUNING.spare_degree, TUNING.least_degree).tolist())
+    if degrees not in readings.surveys:
+        runs = [readings.condensed(number) for number in range(len(readings.data))]
+        task.budget.progress.begin("Fitting the data")
+        sampling = Sampling.of(runs, problem.columns.scale, readings.barred, task.noise)
+        readings.surveys[degrees] = surveyed(sampling, degrees, task.budget.spend)
+    return readings.surveys[degrees]
+
+
+def _searched(task: Task, problem: Problem, source: Solutions) -> tuple[Solve, Solve, Outcome, Evidence]:
+    """The knots and the errors, and then the terms, are chosen in turn until the first stay.
+
+    Returns the last search and its outcome; and the solve that has the winner under its own errors, and that fit.
+    """
+    search = _begun(task, problem, source, task.hint)
+    outcome = search.run()
+    for left in reversed(range(TUNING.few_rounds + 1)):
+        source = search.source_at(outcome.winner)
+        source, winner, has_changed = calibration.calibrated(source, outcome.winner, bool(problem.form))
+        last = _begun(task, problem, source, source.instrument.mask if source.instrument else None)
+        if not (has_changed and left):
+            break
+        search, outcome = last, last.run(winner)
+    if problem.is_stated or (winner.mask & ~problem.is_shown).any():
+        winner = last.source.refit(replace(winner, quadratic=None), winner.mask)
+    return search, last, outcome, winner
+
+
+def _begun(task: Task, problem: Problem, source: Solutions, hint: Tensor | None) -> Solve:
+    search = search_of(problem, source)
+    if hint is not None and isinstance(search, Search):
+        search.hints.append(hint)
+    task.drafts.append(lambda: task.completed(so_far(task.problem, search), source.pieces(search.best.fit), PATH))
+    return search
