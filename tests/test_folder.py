@@ -12,8 +12,8 @@ import pytest
 import pdejet
 from pdejet import datasets
 from pdejet.backends.networks import solver
-from pdejet.inference import report
 from pdejet.cli import main
+from pdejet.inference import report
 
 FILES = ["result.pdejet", "result.json", "result.txt", "result.tex", "result.csv", "report.png"]
 

@@ -59,7 +59,8 @@ def calibrated(source: Solutions, winner: Evidence, is_fixed: bool) -> tuple[Sol
         meshes.append(mesh if fit.is_settled and mesh.work(fields) < TUNING.most_mesh_work else sheet.mesh)
     is_finer = meshes != [sheet.mesh for sheet in fit.sheets]
     # No instrument is to blame where the solution misses much of the change, and nothing then calls for more work.
-    if lack and not is_finer and not unexplained(source, winner) < TUNING.nearly_obeyed:
+    most = 1 - TUNING.most if source.instrument else TUNING.nearly_obeyed
+    if (source.instrument or (lack and not is_finer)) and not unexplained(source, winner) < most:
         return source, winner, False
     given = source.survey.sampling.given
     records = reweighted(given, source.fitted(fit), [(winner.edf + winner.size) / fields] * fields)

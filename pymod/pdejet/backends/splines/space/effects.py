@@ -102,7 +102,7 @@ def _drifts(domain: Domain, numbers: Sequence[np.ndarray], count: int) -> tuple[
     speeds = np.hypot(waves[0][:, None] * ~is_few[0], waves[1] * ~is_few[1])
     modes = np.unravel_index(np.argsort(speeds, axis=None, kind="stable")[: 2 * count], speeds.shape)
     time, space = (
-        np.cos(np.pi * (np.arange(levels)[:, None] + 0.5) / levels * along)[:, mode][number]
+        np.cos(np.pi * (np.arange(levels)[:, None] + 0.5) / levels * along).take(mode, 1).take(number, 0)
         for levels, along, mode, number in zip(domain.counts, waves, modes, numbers, strict=True)
     )
     octaves = np.minimum(np.log2(speeds[modes].clip(2)).astype(int) - 1, COHERENT - DRIFT - 1)

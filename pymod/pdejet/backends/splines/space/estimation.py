@@ -115,6 +115,7 @@ def _slabs(fit: SheetFit, reduced: Sequence[Reduced]) -> Tensor:
         assert sheet.loadings is not None
         assert part.amplitudes is not None
         effects, errors = sheet.loadings.errors(part.amplitudes), sheet.errors(field)
+        grams += part.amplitudes.T @ part.amplitudes / TUNING.slabs  # Their prior belongs to no slab.
         for f, (scan, normal) in enumerate(zip(sheet.scans, sheet.normals, strict=True)):
             rows = effects[f] - normal.tiles.times(part.steps[f :: len(sheet.scans)])
             rows[:, 0] -= errors[f]
