@@ -123,16 +123,33 @@ def travelling(choices: Choices, evidence: Evidence) -> list[Tensor]:
     return found
 
 
+def _by_regression(choices: Choices, gram: Tensor) -> tuple[float, list[tuple[float, Tensor]]]:
+    """The share that all allowed terms leave of a surface as it is; and good masks, by how much more they leave."""
+    equation = regression(choices, gram, choices.allowed)
+    at = equation.solve(gram)
+    proposed = propose(choices, choices.allowed, at, equation.quadratic(gram, at, choices.allowed))
+    return float(choices.unexplained(gram, at).sum()), sorted(proposed, key=lambda item: item[0])
+
+
 def shorter_than(choices: Choices, evidence: Evidence) -> list[Tensor]:
     """For each smaller size, the mask that the fitted surface obeys best as it is, if it nearly does."""
     assert evidence.gram is not None
-    equation, best = regression(choices, evidence.gram, choices.allowed), dict[int, Tensor]()
-    at = equation.solve(evidence.gram)
-    proposed = propose(choices, choices.allowed, at, equation.quadratic(evidence.gram, at, choices.allowed))
-    for excess, mask in sorted(proposed, key=lambda item: item[0]):
+    best = dict[int, Tensor]()
+    for excess, mask in _by_regression(choices, evidence.gram)[1]:
         if excess < TUNING.nearly_obeyed**2 and mask.sum() < evidence.size:
             best.setdefault(int(mask.sum()), mask)
     return [best[size] for size in sorted(best)]
+
+
+def thriftiest(choices: Choices, evidence: Evidence) -> Tensor:
+    """The mask in which each term halves what is left of the surface as it is.
+
+    Where that surface is off, a long equation can fit its error, and then has no solution near the samples.
+    """
+    assert evidence.gram is not None
+    left, proposed = _by_regression(choices, evidence.gram)
+    costs = {mask: max(left + excess, TUNING.noise_floor**2) * 2 ** int(mask.sum()) for excess, mask in proposed}
+    return min(costs, key=lambda mask: (not mask.any(), costs[mask]))
 
 
 def nearly_obeyed(choices: Choices, evidence: Evidence) -> list[Tensor]:

@@ -13,7 +13,7 @@ import numpy as np
 from torch import Tensor
 
 from pdejet.inference.evidence import Choices, Evidence, Outcome, Source
-from pdejet.inference.proposals import identities, nearly_obeyed, propose, shorter_than, travelling
+from pdejet.inference.proposals import identities, nearly_obeyed, propose, shorter_than, thriftiest, travelling
 from pdejet.inference.rivals import are_collinear, rivals
 from pdejet.inference.solve import Solve
 from pdejet.tuning import TUNING
@@ -38,6 +38,7 @@ class Search(Solve):
         super().__init__(source, choices)
         self.prunes = prunes
         self.hints: list[Tensor] = []  # masks to try first, whatever the full-model fit says of them
+        self.is_wary = False  # whether a first choice that misses the data by far is followed by a short one
         self._pruned: set[int] = set()
         self._refits: Counter[int] = Counter()
         self._queue: dict[int, Proposal] = {}
@@ -73,7 +74,10 @@ class Search(Solve):
         chooses again after each refit until it repeats itself.
         """
         if start is None:
-            self._try(Proposal(self.first_choice(), self.source.full_fit, self.source.full_fit.cost))
+            full = self.source.full_fit
+            first = self._try(Proposal(self.first_choice(), full, full.cost))
+            if self.is_wary and self._lack_of_fit(first) > self.source.count:
+                self.hints.append(thriftiest(self.choices, full))
         else:
             self._update_systematic(self._try(Proposal(start.mask, replace(start, quadratic=None), start.cost)))
         for mask in self.hints:

@@ -65,7 +65,7 @@ def test_steps_gaps_and_scatter():
     noisy = record(np.sin(CLOCK) + 0.1 * random(len(CLOCK)).numpy())
     assert noisy.scatter == pytest.approx(0.1**2 * CLOCK[1], rel=0.25)
     clock = np.r_[CLOCK[:100], CLOCK[250:]]
-    np.testing.assert_array_equal(record(clock, clock).gaps(), [CLOCK[[99, 250]]])
+    np.testing.assert_array_equal(record(clock, clock).gaps(20), [CLOCK[[99, 250]]])
 
 
 @pytest.mark.parametrize("lagged", ["delay(f, 0.2)*u", "delay(u, 0.2)*v"])

@@ -109,12 +109,12 @@ class Record:
             < -TUNING.chance * (values @ values) / len(values) ** 0.5
         )
 
-    def gaps(self) -> np.ndarray:
-        """(count, 2): the ends of the pauses that are far longer than the steps on either side."""
+    def gaps(self, pause: float) -> np.ndarray:
+        """(count, 2): the ends of the pauses that are so many times as long as the steps on either side."""
         steps, reach = np.diff(self.clock), TUNING.neighbours
         padded = np.pad(self.clock, reach, "edge")
         usual = np.maximum(self.clock[:-1] - padded[: len(steps)], padded[2 * reach + 1 :] - self.clock[1:]) / reach
-        at = np.flatnonzero(steps > TUNING.pause * usual)
+        at = np.flatnonzero(steps > pause * usual)
         return np.column_stack([self.clock[at], self.clock[at + 1]])
 
 
@@ -162,7 +162,7 @@ class Records:
         clock = np.unique(np.concatenate([self.fields[f].clock for f in states if f < len(self.fields)]))
         inputs = [record for f, record in enumerate(self.fields) if f not in states]
         ends = [[self.spans[0, 0], record.clock[0], record.clock[-1], self.spans[-1, 1]] for record in inputs]
-        gaps = [record.gaps() for record in (Record(clock, clock, clock), *inputs)]
+        gaps = [record.gaps(TUNING.pause) for record in (Record(clock, clock, clock), *inputs)]
         every = np.concatenate([self.spans.ravel()[1:-1].reshape(-1, 2), *gaps, np.reshape(ends, (-1, 2))])
         return every[every[:, 1] > every[:, 0]]
 

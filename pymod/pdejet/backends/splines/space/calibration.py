@@ -38,7 +38,8 @@ def first(problem: Problem, survey: Survey, spend: Callable[[float], None]) -> S
     highest = tuple(np.max(problem.probed_orders, axis=0).tolist())
     for number, (domain, smooth) in enumerate(zip(survey.sampling.domains, survey.smooths, strict=True)):
         pieces = [math.ceil(TUNING.finer * max(axis.pieces, axis.degree + 1)) for axis in smooth.mesh.axes]
-        mesh, scans = regraded(smooth.mesh, smooth.coefficients, pieces), survey.sampling.scans(records, number)
+        mesh = regraded(smooth, survey.sampling.scans(survey.records, number), pieces)
+        scans = survey.sampling.scans(records, number)
         sheets.append(Sheet(Experiment(number, domain, smooth, highest), mesh, scans))
     fit = SheetFit(sheets, [sheet.smooth for sheet in sheets], torch.zeros_like(problem.base), is_solution=False)
     solver = Solver(problem.columns, Choices.of(problem), problem.lhs_fields, spend)
@@ -61,6 +62,8 @@ def calibrated(source: Solutions, winner: Evidence, is_fixed: bool) -> tuple[Sol
     # No instrument is to blame where the solution misses much of the change, and nothing then calls for more work.
     most = 1 - TUNING.most if source.instrument else TUNING.nearly_obeyed
     if (source.instrument or (lack and not is_finer)) and not unexplained(source, winner) < most:
+        return source, winner, False
+    if lack > TUNING.most_lacking and not fit.is_settled:  # Its field is no solution, however near the samples.
         return source, winner, False
     given = source.survey.sampling.given
     records = reweighted(given, source.fitted(fit), [(winner.edf + winner.size) / fields] * fields)

@@ -90,7 +90,7 @@ def _searched(task: Task, problem: Problem, source: Solutions) -> tuple[Solve, S
 
 def _begun(task: Task, problem: Problem, source: Solutions, hint: Tensor | None) -> Solve:
     search = search_of(problem, source)
-    if hint is not None and isinstance(search, Search):
-        search.hints.append(hint)
+    if isinstance(search, Search):
+        search.hints, search.is_wary = [] if hint is None else [hint], True
     task.drafts.append(lambda: task.completed(so_far(task.problem, search), source.pieces(search.best.fit), PATH))
     return search

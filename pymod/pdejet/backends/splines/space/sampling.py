@@ -68,7 +68,10 @@ class Domain:
 
     @cached_property
     def _gaps(self) -> list[np.ndarray]:
-        return [Record(along, along, along).gaps() for along in self.levels]
+        """Among scattered places a long step may be chance, but not among the many lines of a grid."""
+        is_grid = TUNING.coarse_levels < self.counts[1] <= len(self.order) / TUNING.hole_samples**0.5
+        pauses = TUNING.pause, TUNING.hole_samples**0.5 if is_grid else TUNING.pause
+        return [Record(along, along, along).gaps(pause) for along, pause in zip(self.levels, pauses, strict=True)]
 
     @cached_property
     def _tree(self) -> KDTree:

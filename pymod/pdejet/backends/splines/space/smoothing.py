@@ -93,12 +93,21 @@ def needs(axis: Axis, sizes: np.ndarray, power: float) -> np.ndarray:
     return np.convolve(np.pad(factors, 1, "edge"), [1 / 4, 1 / 2, 1 / 4], "valid")
 
 
-def regraded(mesh: Mesh, coefficients: np.ndarray, pieces: Sequence[int]) -> Mesh:
-    """An axis whose number of pieces changes also moves them to where the fields are rough."""
-    axes = []
-    for axis, rough, count in zip(mesh.axes, mesh.differences(coefficients), pieces, strict=True):
-        wanted = needs(axis, np.square(rough).sum((1, 2)), ROUGHNESS_ORDER)
-        axes.append(axis if count == axis.pieces else axis.graded(wanted, count))
+def regraded(smooth: Smooth, scans: Sequence[Scan], pieces: Sequence[int]) -> Mesh:
+    """An axis whose number of pieces changes also moves them to where the fields are rough.
+
+    Detail that the surface has missed counts as the roughest that the pieces can hold. Else they would all gather
+    where it has begun to follow the samples.
+    """
+    axes, mesh = [], smooth.mesh
+    for k, rough in enumerate(mesh.differences(smooth.coefficients)):
+        axis, count = mesh.axes[k], pieces[k]
+        sizes = np.square(rough).sum((1, 2)) / mesh.axes[1 - k].pieces
+        for field, scan in zip(smooth.fields, scans, strict=True):
+            at = (axis.index(scan.places[k]) / axis.pieces * len(sizes)).astype(int).clip(max=len(sizes) - 1)
+            missed = np.bincount(at, np.square(field.errors / scan.weights), len(sizes))
+            sizes += 4**ROUGHNESS_ORDER * alikeness(field.errors) * missed / np.bincount(at, None, len(sizes)).clip(1)
+        axes.append(axis if count == axis.pieces else axis.graded(needs(axis, sizes, ROUGHNESS_ORDER), count))
     return Mesh(axes)
 
 
@@ -119,7 +128,7 @@ def grown(smooth: Smooth, domain: Domain, scans: Sequence[Scan], tick: Callable[
         pieces = np.maximum(np.minimum(np.ceil(now * factors).astype(int), domain.counts), now)
         if (pieces == now).all() or pieces.prod() > max(len(scan.values) for scan in scans):
             return smooth
-        mesh = regraded(smooth.mesh, smooth.coefficients, pieces.tolist())
+        mesh = regraded(smooth, scans, pieces.tolist())
         if mesh.work(len(scans)) * TUNING.finer**4 > TUNING.most_mesh_work:
             if any(map(_has_missed, smooth.fields, scans)):
                 raise DeclinedError("The samples have more detail than splines can follow in good time.")
