@@ -38,7 +38,7 @@ class Search(Solve):
         super().__init__(source, choices)
         self.prunes = prunes
         self.hints: list[Tensor] = []  # masks to try first, whatever the full-model fit says of them
-        self.is_wary = False  # whether a first choice that misses the data by far is followed by a short one
+        self.is_wary = False  # whether fits that miss the data by far also forecast poorly
         self._pruned: set[int] = set()
         self._refits: Counter[int] = Counter()
         self._queue: dict[int, Proposal] = {}
@@ -207,7 +207,7 @@ class Search(Solve):
             if self._key(mask) not in self.tried:
                 return Proposal(mask, best, best.cost)
         ranked = sorted(self._queue, key=self._expected)
-        if len(self.tried) % 2 and self._lack_of_fit(best):  # Other fits may only seem to promise more.
+        if self.is_wary and len(self.tried) % 2 and self._lack_of_fit(best):  # Other fits only seem to promise more.
             ranked.sort(key=lambda key: self._queue[key].origin is not best or self._expected(key) > par)
         key = next(filter(is_open, ranked), None)
         if key is None or self._expected(key) > par:
