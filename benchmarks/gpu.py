@@ -37,16 +37,18 @@ def seconds(work: Callable[[], object], device: str, budget: float = 1.5) -> flo
 
 
 def analyses() -> dict[str, Callable[..., pdejet.Result]]:
-    """Scattered samples go to the networks and grids to the weak form. A series goes to splines, on the CPU."""
+    """Grids go to the weak form. A series goes to splines, on the CPU, as scattered samples would unless told."""
     discover = partial(pdejet.discover, library=pdejet.Library(2, 4))
     scattered, grid, burgers = datasets.burgers(2000, 0.1), datasets.burgers(noise=0.1), "u_t = a*u*u_x + nu*u_xx"
     t = np.linspace(0, 10, 200)
     series = pdejet.Data({"t": t}, {"u": np.random.default_rng(0).normal(1 / (1 + 20 * np.exp(-t)), 0.01)})
     return {
-        "discover, scattered Burgers": partial(discover, scattered),
-        "discover, scattered Kuramoto-Sivashinsky": partial(discover, datasets.kuramoto_sivashinsky(10_000, 0.2)),
+        "discover, scattered Burgers": partial(discover, scattered, backend="networks"),
+        "discover, scattered Kuramoto-Sivashinsky": partial(
+            discover, datasets.kuramoto_sivashinsky(10_000, 0.2), backend="networks"
+        ),
         "discover, gridded Kuramoto-Sivashinsky": partial(discover, datasets.kuramoto_sivashinsky(noise=0.2)),
-        "fit, scattered Burgers": partial(pdejet.fit, scattered, burgers),
+        "fit, scattered Burgers": partial(pdejet.fit, scattered, burgers, backend="networks"),
         "fit, gridded Burgers": partial(pdejet.fit, grid, burgers),
         "fit, a logistic series": partial(pdejet.fit, series, "u_t = r*u*(1 - u/K)"),
     }

@@ -38,7 +38,7 @@ def run(name: str, seeds: int) -> None:
         patches[0] += len(state.weights)
         return step(state, *rest)
 
-    options = {"library": library, "lhs": lhs, "constraint": pdejet.LeastSquares(), "progress": False}  # the networks
+    options = {"library": library, "lhs": lhs, "backend": "networks", "progress": False}
     start = time.perf_counter()
     with patch.object(solver, "step", counted):
         statuses = {pdejet.discover(data, seed=seed, **options).status for seed in range(seeds)}

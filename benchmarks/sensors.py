@@ -1,4 +1,4 @@
-"""calibration.py for the data that the networks take: 4 to 12 fixed sensors, a few frames, or scattered samples."""
+"""calibration.py for the data that splines in space take: 4 to 12 fixed sensors, a few frames, or scattered samples."""
 
 from __future__ import annotations
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import torch
@@ -32,14 +33,14 @@ class ShapedSearch(Search):
         super().__init__(self.shaped, Choices.of(problem)._replace(ties=FREE, parents=parents), prunes)
 
     def first_choice(self) -> Tensor:
-        """Profiles are easily had where all terms have one, so plain terms go first unless they are far behind."""
+        """Profiles are easily had where all terms have one, so plain terms go first unless they are far behind.
+
+        With a lack of fit, the costs are only a guide. A wary search then lets the plain terms' solution propose."""
         best, full_fit = super().first_choice(), self.source.full_fit
-        if not self.shaped.form.groups or self._lack_of_fit(
-            full_fit
-        ):  # With a lack of fit, its costs are only a guide.
+        if not self.shaped.form.groups or (self._lack_of_fit(full_fit) and not self.is_wary):
             return best
         scores = [(change + self._charge(self._key(mask)), mask) for change, mask in self.proposals(full_fit)]
-        near = min(score for score, _ in scores) + TUNING.trial_reach * self.price
+        near = math.inf if self.is_wary else min(score for score, _ in scores) + TUNING.trial_reach * self.price
         plain = [(score, mask) for score, mask in scores if score < near and not (mask & ~self.problem.is_shown).any()]
         return min(plain, key=lambda item: item[0])[1] if plain else best
 
@@ -60,7 +61,7 @@ class ShapedSearch(Search):
     def _alike(self, evidence: Evidence) -> list[Tensor]:
         shown = self.problem.is_shown
         if self.shaped.form.groups and (evidence.mask & ~shown).any():
-            return []
+            return [self.shaped.form.completed(evidence.mask & shown)]  # A wild profile forecasts that poorly.
         choices = self.choices._replace(
             allowed=self.choices.allowed & shown, keep=self.choices.keep & shown, parents=None
         )
