@@ -73,7 +73,7 @@ def test_the_survey_spreads_its_pieces_over_a_long_record_and_finds_the_noise():
     scans = [Scan(places, truth + rng.normal(0, 0.05, len(t)), np.ones(len(t)))]
     smooth = grown(first_smooth(domain, scans, (5, 5)), domain, scans, lambda: None)
     (field,), time = smooth.fields, smooth.mesh.axes[0]
-    assert time.pieces < 8 * 70 / np.pi
+    assert time.pieces < 6 * 70 / np.pi  # for each cycle
     assert np.sqrt(field.errors @ field.errors / (len(t) - field.edf)) == pytest.approx(0.05, rel=0.05)
     assert np.std(scans[0].values - field.errors - truth) < 0.02
 

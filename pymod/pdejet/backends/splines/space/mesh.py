@@ -43,6 +43,14 @@ class Axis:
         inner, degree = self.knots[order + 1 : len(self.knots) - order - 1], max(self.degree - order, 1)
         return np.convolve(inner, np.ones(degree) / degree, "valid").clip(self.edges[0], self.edges[-1])
 
+    def delayed(self, points: np.ndarray) -> np.ndarray:
+        """The points, moved on by up to half a step where the pieces grow, as they do on a logarithmic clock.
+
+        At the centres, as in the Crank-Nicolson method, what should decay within a piece rings on, and grows with them.
+        """
+        growth = np.interp(points, self.edges[1:-1], np.diff(np.log(np.diff(self.edges))))
+        return points + growth.clip(0, 1) / 2 * np.diff(points, append=points[-1])
+
     def index(self, points: np.ndarray) -> np.ndarray:
         """How many pieces lie before each point."""
         return np.interp(points, self.edges, np.arange(len(self.edges)))

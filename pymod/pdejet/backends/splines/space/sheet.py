@@ -111,6 +111,8 @@ class Sheet:
         the edges leave free, so the equations can hold exactly, and nothing shrinks their coefficients."""
         if orders not in self._grids:
             lines = [axis.greville(order) for axis, order in zip(self.mesh.axes, orders, strict=True)]
+            if orders[0] == 1:
+                lines[0] = self.mesh.axes[0].delayed(lines[0])
             self._grids[orders] = self.grid_at(lines, list(map(_bumps, lines, self.experiment.smooth.detail, (1, 0))))
         return self._grids[orders]
 

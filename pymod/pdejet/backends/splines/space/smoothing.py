@@ -115,7 +115,12 @@ def first_smooth(domain: Domain, scans: Sequence[Scan], degrees: Sequence[int]) 
     """On a few pieces that each hold as many of a coordinate's values."""
     shares = np.linspace(0, 1, TUNING.fewest_pieces + 1)
     mesh = Mesh([Axis(np.quantile(along, shares), p) for along, p in zip(domain.levels, degrees, strict=True)])
-    return smoothed(mesh, scans, [float(np.mean(scan.weights**2)) * TUNING.rare for scan in scans])
+    return smoothed(mesh, scans, list(map(_light_penalty, scans)))
+
+
+def _light_penalty(scan: Scan) -> float:
+    """MacKay's rule must set out from one. Under a heavy penalty the detail passes for noise, which keeps it heavy."""
+    return float(np.mean(scan.weights**2)) * TUNING.rare
 
 
 def grown(smooth: Smooth, domain: Domain, scans: Sequence[Scan], tick: Callable[[], None]) -> Smooth:
@@ -134,7 +139,8 @@ def grown(smooth: Smooth, domain: Domain, scans: Sequence[Scan], tick: Callable[
                 raise DeclinedError("The samples have more detail than splines can follow in good time.")
             return smooth
         tick()
-        return smoothed(mesh, scans, [field.penalty for field in smooth.fields])
+        pairs = zip(smooth.fields, scans, strict=True)
+        return smoothed(mesh, scans, [_light_penalty(s) if _has_missed(f, s) else f.penalty for f, s in pairs])
 
     while not all(map(_is_exact, smooth.fields, scans)):
         start = smooth
