@@ -32,7 +32,7 @@ class Growth:
     tried: dict[str, None] = field(default_factory=dict)
 
     def discover(self) -> Attempt:
-        """A lattice that the polynomials leave a gross lack of fit in gets the wider libraries before the networks."""
+        """A lattice that the polynomials leave a gross lack of fit in gets the wider libraries first."""
         task = self.plan.task
         task.problem.is_open = True
         plain = self._answer(task, "")
@@ -74,7 +74,7 @@ class Growth:
             return None
 
     def _answer(self, task: Task, label: str) -> Attempt:
-        """The networks get no library that leaves the weak form a gross lack of fit, since they would find it too."""
+        """No library that leaves the weak form a gross lack of fit is handed on: the others would find it too."""
         integrated = self.plan.integrated(task, label)
         is_gross = integrated and integrated.lack_of_fit > min(1, task.most_lack_of_fit)
         if integrated and is_gross and len(task.problem.names.axes) > 1:

@@ -42,7 +42,7 @@ REFUSES = {
     Feature.GIVEN: "It takes the noise from the spectrum.",
     Feature.LOG: "It integrates the readings, and not their logarithms.",
 }
-# The findings that the networks, which are no more sensitive, could not overturn.
+# The findings that the other back ends, which are no more sensitive, could not overturn.
 DECISIVE = (Reason.SOUND, Reason.LACKING, Reason.OUTSIDE_BARS, Reason.OUTSIDE_RIVAL, Reason.DOUBTFUL)
 LARGE_LATTICE = 500_000  # values: the products of fewer are over before a sleeping thread has woken
 Form = TypeVar("Form", bound=WeakForm)
@@ -84,7 +84,7 @@ def fit(task: Task) -> Attempt:
         except (FloatingPointError, DeclinedError) as error:
             task.budget.note("weak, with the instrument's errors", str(error))
             return attempt
-    # A faint lack of fit, or one with no cause, may be the integrals' own. The networks may yet find there is none.
+    # A faint lack of fit, or one with no cause, may be the integrals' own. The next may yet find there is none.
     causes = estimate.discrepancy.causes if estimate.discrepancy else []
     if not causes or (other.reason.status != "approximate" and lack <= 1):
         return attempt
@@ -94,7 +94,7 @@ def fit(task: Task) -> Attempt:
 
 
 def _is_sparse(lattice: Lattice, density: float) -> bool:
-    """Whether the networks would be about as quick, and more precise."""
+    """Whether the other back ends would be about as quick, and more precise."""
     fewest = TUNING.fewest_scattered if density < TUNING.sparse else TUNING.fewest_values
     return density < 1 - TUNING.sparse and lattice.count < fewest
 
@@ -102,17 +102,20 @@ def _is_sparse(lattice: Lattice, density: float) -> bool:
 def _is_explained(attempt: Attempt, outcome: Outcome, estimate: Estimate) -> bool:
     """Whether the lack of fit is the equation's, so that no other back end or model of the errors is due.
 
-    One further term then removes nearly all of it, or a stated equation lacks a large one.
+    One further term then removes nearly all of it, or a stated equation lacks a large one. An equation that is long
+    already may only be imitating an instrument's errors.
     """
     addition = attempt.challenge.addition
     if addition is None or all(finding.reason is not Reason.LACKING for finding in attempt.findings):
+        return False
+    if not attempt.problem.is_stated and outcome.winner.mask.sum(1).max() >= TUNING.many_terms:
         return False
     is_large = checks.is_large(attempt.problem, addition)
     return is_large or addition.gain + outcome.allowance > TUNING.most * estimate.lack_of_fit
 
 
 def _is_sharp(estimate: Estimate, base: Tensor) -> bool:
-    """Whether each value is known well, or to less of its left-hand side than the networks could resolve."""
+    """Whether each value is known well, or to less of its left-hand side than any back end could resolve."""
     fit = estimate.evidence
     if estimate.unknowns or fit.gram is None:
         return estimate.uncertainty < TUNING.sharp
