@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from pdejet.quadratic import FREE, Free, Quadratic
+from pdejet.quadratic import FREE, Free, Quadratic, squares
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +29,7 @@ class Equation:
 
     def penalty(self, gram: Tensor, coefficients: Tensor) -> float:
         mix = self.mix(coefficients)
-        return float((mix @ gram * mix).sum())
+        return float(squares(gram, mix).sum())
 
     def prior(self, coefficients: Tensor) -> float:
         return float((self.shrinkage * coefficients.square()).sum()) + self.ties.cost(coefficients)

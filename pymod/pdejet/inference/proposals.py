@@ -59,7 +59,7 @@ def gains(quadratic: Quadratic, active: Tensor) -> Tensor:
 
 def regression(choices: Choices, gram: Tensor, mask: Tensor) -> Equation:
     """Plain least squares on a surface as it is. Its cost is the sum of the squared relative residuals."""
-    sizes = (choices.base @ gram * choices.base).sum(1).clamp(min=1e-30)
+    sizes = squares(gram, choices.base).clamp(min=1e-30)
     return Equation(choices.base, mask, 1 / sizes, torch.zeros_like(choices.base), choices.ties)
 
 

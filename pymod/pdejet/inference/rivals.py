@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from pdejet import ops
 from pdejet.inference.evidence import Evidence, Outcome
+from pdejet.quadratic import squares
 from pdejet.tuning import TUNING
 
 IDENTITY = 1e-5  # a relative residual that is rounding
@@ -48,7 +49,7 @@ def _share(one: Evidence, other: Evidence) -> float:
     """How large the terms are that the other lacks, beside all of the one's, in the equation where that is most."""
     if one.gram is None:
         return 1
-    part, whole = ((mix @ one.gram * mix).sum(1) for mix in (one.coefficients * ~other.mask, one.coefficients))
+    part, whole = (squares(one.gram, mix) for mix in (one.coefficients * ~other.mask, one.coefficients))
     return float((part / whole.clamp(min=1e-300)).max().clamp(min=0).sqrt())
 
 

@@ -77,11 +77,8 @@ class Solve:
         choices = self.source_at(evidence).choices
         active = evidence.mask[choices.allowed]
         covariance = choices.ties.inverse(evidence.quadratic.hessian[active][:, active], evidence.mask)
-        left, whole = (
-            (mix @ evidence.gram * mix).sum(1) for mix in (choices.base - evidence.coefficients, choices.base)
-        )
         dof = max(self.source.count - evidence.edf - evidence.size, 1)
-        estimate = Estimate(evidence, covariance, dof, (left / whole.clamp(min=1e-300)).clamp(min=0).sqrt())
+        estimate = Estimate(evidence, covariance, dof, choices.unexplained(evidence.gram, evidence.coefficients).sqrt())
         return self.source.completed(estimate, evidence) if isinstance(self.source, Shaped) else estimate
 
     def _score(self, key: int) -> float:

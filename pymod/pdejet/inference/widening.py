@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from pdejet.inference.evidence import Choices, Evidence
-from pdejet.quadratic import FREE, Quadratic
+from pdejet.quadratic import FREE, Quadratic, squares
 
 
 def widened(covariance: Tensor, grams: Tensor, evidence: Evidence, choices: Choices) -> Tensor:
@@ -44,5 +44,5 @@ def leaked(evidence: Evidence, choices: Choices, left: Tensor) -> Tensor:
     `left` is each equation's share of its left-hand side's mean square that is put down to process noise.
     """
     assert evidence.gram is not None
-    sizes = (choices.base @ evidence.gram * choices.base).sum(1)
+    sizes = squares(evidence.gram, choices.base)
     return aligned(evidence.gram, evidence.mask, choices, left.square() * sizes)

@@ -19,7 +19,7 @@ from pdejet.backends.networks.splitting import halves
 from pdejet.inference.equation import Equation
 from pdejet.problem.problem import Problem
 from pdejet.problem.terms import Derivative, leaves
-from pdejet.quadratic import Free
+from pdejet.quadratic import Free, squares
 from pdejet.tuning import TUNING
 
 
@@ -50,7 +50,7 @@ class Enforcer:
     def residuals(self, state: State) -> Tensor:
         """The root mean square of each equation's residual, as a share of its left-hand side's."""
         mix = self.base - state.coefficients
-        return ((mix @ state.gram * mix).sum(1) / self.lhs_squares).clamp(min=0).sqrt()
+        return (squares(state.gram, mix) / self.lhs_squares).clamp(min=0).sqrt()
 
     def moved(self, origin: State, mask: Tensor, bound: float = math.inf) -> State:
         """Refit under another equation, with a lower penalty weight at first if it is far.

@@ -30,6 +30,7 @@ from pdejet.inference.unknowns.search import search_of
 from pdejet.inference.unknowns.starts import started
 from pdejet.inference.verdict import Reason, remark
 from pdejet.problem.problem import Problem
+from pdejet.quadratic import squares
 from pdejet.tuning import TUNING
 
 NAME = "weak"
@@ -119,7 +120,7 @@ def _is_sharp(estimate: Estimate, base: Tensor) -> bool:
     fit = estimate.evidence
     if estimate.unknowns or fit.gram is None:
         return estimate.uncertainty < TUNING.sharp
-    sizes = (fit.gram.diagonal() / (base @ fit.gram * base).sum(1, keepdim=True)).sqrt()[fit.mask]
+    sizes = (fit.gram.diagonal() / squares(fit.gram, base)[:, None]).sqrt()[fit.mask]
     bounds = (TUNING.sharp * fit.coefficients[fit.mask].abs()).maximum(TUNING.visible / sizes)
     return bool((estimate.covariance.diagonal().sqrt() < bounds).all())
 

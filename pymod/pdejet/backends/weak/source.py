@@ -27,7 +27,7 @@ from pdejet.inference.proposals import regressed, regression, restricted
 from pdejet.problem.columns import Columns
 from pdejet.problem.probes import Probes
 from pdejet.problem.problem import Problem
-from pdejet.quadratic import Quadratic, definite
+from pdejet.quadratic import Quadratic, definite, squares
 from pdejet.tuning import TUNING
 
 PROBED_VALUES = 2_000_000  # probes times quadrature points, which take about 20 ms
@@ -116,7 +116,7 @@ class WeakForm:
         covariance = scale * self.choices.ties.inverse(winner.quadratic.hessian[active][:, active], winner.mask)
         # With no noise to hide a lack of fit, the slow modes add only errors as small as a numerical scheme's.
         lack_of_fit = max(self.lack_of_fit(winner), 0 if self.is_clean else self._slow_lack_of_fit(winner))
-        left, whole = ((weights @ self.gram * weights).sum(1) for weights in (mix, self.choices.base))
+        left, whole = (squares(self.gram, weights) for weights in (mix, self.choices.base))
         size = (
             lack_of_fit / self.residual_count * float(np.mean([window.sample_noise for window in self.windows]))
         ) ** 0.5

@@ -9,7 +9,7 @@ from torch import Tensor
 from pdejet.inference.evidence import Evidence
 from pdejet.problem.form import Solution
 from pdejet.problem.problem import Problem
-from pdejet.quadratic import definite
+from pdejet.quadratic import definite, squares
 from pdejet.tuning import TUNING
 
 
@@ -27,7 +27,7 @@ def undelayed(problem: Problem, solution: Solution, fit: Evidence) -> Tensor:
         for j, to in tangents.items():
             if form.names[j] in form.unknowns.lags:
                 mix[:, to] -= solution.values[j] * fit.coefficients[:, k] * problem.to_raw[:, k] / problem.to_raw[:, to]
-    left, whole = ((weights @ fit.gram * weights).sum(1) for weights in (mix, problem.base))
+    left, whole = (squares(fit.gram, weights) for weights in (mix, problem.base))
     return (left / whole).nan_to_num(1.0).clamp(TUNING.noise_floor**2, 1)
 
 
@@ -45,7 +45,7 @@ def trades(problem: Problem, basis: Tensor, fit: Evidence) -> np.ndarray:
         is_number[weights] = False
     is_tested = basis[..., is_number].any(2) & problem.is_spatial & ~form.is_tangent
     # Each column counts in multiples of its equation's left-hand side.
-    basis = basis / (problem.base @ gram * problem.base).sum(1).clamp(min=1e-300).sqrt()[:, None, None]
+    basis = basis / squares(gram, problem.base).clamp(min=1e-300).sqrt()[:, None, None]
     effects = (basis * gram.diagonal().sqrt()[:, None])[is_tested]
     changes = torch.linalg.solve(definite((basis.mT @ gram @ basis).sum(0)), effects.T)
     inflations = (effects.T * changes).sum(0)

@@ -16,6 +16,7 @@ from pdejet.inference.unknowns.collinearity import undelayed
 from pdejet.problem.columns import Columns
 from pdejet.problem.form import Solution
 from pdejet.problem.problem import Problem
+from pdejet.quadratic import squares
 from pdejet.tuning import TUNING
 
 HUGE = 1e200  # a column whose square is larger, or undefined, counts as 0: its weighted products would overflow
@@ -37,7 +38,7 @@ class Frozen:
         gram = gram.where(is_sane & is_sane[:, None], 0)
         equation, scale = regression(choices, gram, mask), TUNING.quick_cost_scale
         coefficients = replace(equation, stiffness=scale * equation.stiffness / TUNING.minor).solve(gram)
-        left, whole = ((mix @ gram * mix).sum(1) for mix in (choices.base - coefficients, choices.base))
+        left, whole = (squares(gram, mix) for mix in (choices.base - coefficients, choices.base))
         left = left.abs() + TUNING.noise_floor**2 * whole + 1e-100
         fit = Evidence(mask, coefficients, scale * float(left.log().sum()), gram=gram)
         if bound == -math.inf:

@@ -12,7 +12,7 @@ from pdejet.inference.unknowns.collinearity import trades, undelayed
 from pdejet.inference.unknowns.starts import differences
 from pdejet.problem.form import MaskedForm
 from pdejet.problem.problem import Problem
-from pdejet.quadratic import Ties
+from pdejet.quadratic import Ties, squares
 from pdejet.tuning import TUNING
 
 UNSEEN = 100  # times its typical size: the standard error of a direction that changes no coefficient
@@ -76,7 +76,7 @@ def _mattering(problem: Problem, ties: Ties, fit: Evidence) -> np.ndarray:
     """The change of each unknown, in its typical sizes, whose effect is as large as a left-hand side."""
     assert fit.gram is not None
     effects = torch.einsum("eck,cd,edk->ek", ties.basis, fit.gram, ties.basis)
-    sides = (problem.base @ fit.gram * problem.base).sum(1, keepdim=True).clamp(min=1e-300)
+    sides = squares(fit.gram, problem.base)[:, None].clamp(min=1e-300)
     return (effects / sides).amax(0).clamp(min=UNSEEN**-4).rsqrt().numpy()
 
 

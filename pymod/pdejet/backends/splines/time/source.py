@@ -22,7 +22,7 @@ from pdejet.inference.widening import leaked, widened
 from pdejet.problem.columns import Columns
 from pdejet.problem.probes import Probes
 from pdejet.problem.problem import Problem
-from pdejet.quadratic import Quadratic
+from pdejet.quadratic import Quadratic, squares
 from pdejet.tuning import TUNING
 
 
@@ -268,7 +268,7 @@ class Series:
         """For each equation, the share of its left-hand side's mean square that is process noise."""
         assert evidence.gram is not None
         base = self.choices.base
-        left, sizes = ((mix @ evidence.gram * mix).sum(1) for mix in (base - evidence.fit.coefficients, base))
+        left, sizes = (squares(evidence.gram, mix) for mix in (base - evidence.fit.coefficients, base))
         return (left / sizes.clamp(min=TUNING.series_floor**2)).clamp(0, 1)
 
     def estimate(self, winner: Evidence) -> Estimate:
