@@ -179,7 +179,7 @@ class Smoother:
         step still promised, so that it never looks better than a solution of its equations is.
         """
         linear, last_score = self.linearised(fit, mask), math.inf
-        visited = [self._point(fit, linear)]
+        visited, scores = [self._point(fit, linear)], []
         for done in range(TUNING.most_steps):
             ceiling = linear.scatter + (math.inf if fit.has_process_noise else 0)
             fit = replace(fit, process_noise=fit.process_noise.minimum(ceiling))
@@ -201,6 +201,9 @@ class Smoother:
             unsettled, last_score = replace(fit, score=after.score + promised, is_settled=False), after.score
             if done and after.score - TUNING.hope * change > bound:
                 return replace(after, is_settled=False)
+            scores.append(unsettled.score)
+            if done - np.argmin(scores) > 2 * TUNING.few_rounds:  # The steps go round in circles.
+                break
             # The merit may rise for one step, as it does along a curved valley. The first step is taken on trust,
             # since the start need not obey the parameterisation.
             share = 1 / max(step.length, 1)  # A linearisation says nothing beyond the size of a state.
