@@ -91,7 +91,7 @@ def _of_fit(problem: Problem, estimate: Estimate) -> Iterator[Finding]:
             f"{subject} leaves errors that are alike from one sample to the next, so it may lack something. Measure "
             "more points, or try another form.",
         )
-    if estimate.blind_spot > TUNING.confirming:
+    if estimate.blind_spot > TUNING.nearly_obeyed:
         yield Finding(
             Reason.DOUBTFUL,
             f"{subject} fits, but a further term of {min(estimate.blind_spot, 1):.0%} of the change would go unseen in "
@@ -247,8 +247,9 @@ def of_challenge(problem: Problem, outcome: Outcome, estimate: Estimate, challen
                 f"{_subject(problem)} would fit better with {term}, by more than chance often gives. Add it to "
                 "compare, or measure more.",
             )
-    # The user's own library says which terms are likely, so one from outside it must be clearly better.
-    if rival and rival.gap < (TUNING.tie if problem.is_open else -TUNING.tie - outcome.allowance):
+    # The user's own library says which terms are likely, so one from outside it must be clearly better;
+    # but errors that have a model of their own can make up so much.
+    if rival and rival.gap < (TUNING.tie if problem.is_open or discrepancy else -TUNING.tie - outcome.allowance):
         dropped = " and ".join(rival.dropped)
         yield Finding(
             Reason.OUTSIDE_RIVAL,

@@ -137,8 +137,8 @@ def _with_instrument(source: Solutions, fit: SheetFit, mask: Tensor, is_fixed: b
         loadings = [part.reweighted(levels**-0.5) for part in loadings]
         found = grams(fit)
     price = None if is_fixed else TUNING.term_price * math.log(source.count)
-    instrument, gain = chosen(found, loadings, levels, solver.choices, fit.coefficients, mask, price)
-    if not (is_due or levels.max() > 1 or gain > TUNING.decisive):
+    instrument, is_better = chosen(found, loadings, levels, solver.choices, fit.coefficients, mask, price)
+    if not (is_due or levels.max() > 1 or is_better):
         return source, fit
     fit = fit.with_loadings([part.scaled(instrument.sizes) for part in loadings])
     return replace(source, instrument=instrument, smooth=replace(source.smooth, sheets=fit.sheets)), fit

@@ -15,7 +15,7 @@ from pdejet.backends.splines.space.source import Refits, shared
 from pdejet.backends.splines.space.system import Reduced, quadratic_of
 from pdejet.inference.evidence import Choices, Discrepancy, Estimate, Evidence, Nearest
 from pdejet.inference.unknowns.smoothness import ridged
-from pdejet.inference.widening import widened
+from pdejet.inference.widening import leaked, widened
 from pdejet.quadratic import FREE
 from pdejet.tuning import TUNING
 
@@ -93,9 +93,11 @@ def _with_discrepancy(source: Refits, estimate: Estimate, reduced: Sequence[Redu
     winner, instrument = estimate.evidence, source.instrument
     assert instrument is not None
     covariance = widened(estimate.covariance, _slabs(winner.fit, reduced), winner, source.choices)
+    left = unexplained(source, winner)
+    covariance += leaked(winner, source.choices, torch.full((len(winner.mask),), left, dtype=torch.float64))
     estimate = replace(estimate, covariance=covariance, dof=TUNING.discrepancy_dof)
     discrepancy = Discrepancy(
-        1 - unexplained(source, winner),
+        1 - left,
         estimate.uncertainty,
         instrument.causes(source.solver.columns),
         instrument.addition / chdtri(1, TUNING.doubt**2),

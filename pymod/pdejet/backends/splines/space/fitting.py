@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import chdtri
 from torch import Tensor
 
 from pdejet.backends.splines import weights
@@ -13,7 +14,7 @@ from pdejet.backends.splines.space.estimation import Solutions
 from pdejet.backends.splines.space.sampling import Sampling
 from pdejet.backends.splines.space.survey import Survey, surveyed
 from pdejet.inference import checks
-from pdejet.inference.evidence import Evidence, Outcome
+from pdejet.inference.evidence import Estimate, Evidence, Outcome
 from pdejet.inference.report import Attempt, empty, report, so_far
 from pdejet.inference.search import Search
 from pdejet.inference.solve import Solve
@@ -42,7 +43,7 @@ def _fitted(task: Task) -> Attempt:
     task.budget.progress.begin("Trying equations")
     problem = started(problem, source.products, task.readings.seed)
     search, last, outcome, winner = _searched(task, problem, source.under(problem).opened())
-    estimate, source = last.source.estimate(winner), last.source_at(winner)
+    estimate, source = _estimate(last, outcome, winner), last.source_at(winner)
     attempt = report(task.problem, search, outcome, estimate, source=source)
     if source.defect > TUNING.decisive and (task.hint is not None or attempt.reason.status != "unexplained"):
         raise DeclinedError("The solution has finer detail than splines can follow, as a shock has.")
@@ -54,6 +55,19 @@ def _fitted(task: Task) -> Attempt:
     attempt = attempt.adding([checks.no_signal(problem, silent)] if silent else [])
     pieces = source.pieces(source.solver.steadied(estimate.evidence.fit, winner.mask, TUNING.surface_prior))
     return task.completed(attempt, pieces, PATH, 1 - winner.edf / source.count)
+
+
+def _estimate(last: Solve, outcome: Outcome, winner: Evidence) -> Estimate:
+    """A term of a higher order brings edges, which the linearisation knows nothing of. Its refit may have lost for
+    their price, and yet have gained more than chance gives them."""
+    estimate, short = last.source.estimate(winner), outcome.winner
+    if not estimate.discrepancy:
+        return estimate
+    longer = [other for other in outcome.others if other.edf > short.edf + 1 and (other.mask >= short.mask).all()]
+    limits = [chdtri(other.edf + other.size - short.edf - short.size, TUNING.doubt**2) for other in longer]
+    gains = [(short.cost - other.cost) / limit for other, limit in zip(longer, limits, strict=True)]
+    addition = max([estimate.discrepancy.addition, *gains])
+    return replace(estimate, discrepancy=estimate.discrepancy._replace(addition=addition))
 
 
 def _survey(task: Task) -> Survey:

@@ -107,8 +107,8 @@ def chosen(
     coefficients: Tensor,
     mask: Tensor,
     price: float | None,
-) -> tuple[Instrument, float]:
-    """The likeliest errors, and what they gain on independent noise with the terms that suit that best.
+) -> tuple[Instrument, bool]:
+    """The likeliest errors; and whether they clearly beat independent noise, which no other terms make the better.
 
     grams: by the allowed coefficients, and then by the amplitudes.
     price: that of a term, or None if the terms in the mask must stay.
@@ -148,5 +148,7 @@ def chosen(
             likeliest(terms)
     best, terms = min(tried.values(), key=lambda item: charged(*item))
     plain = min(charged(effects.posterior(basis(other), 0 * start), other) for _, other in tried.values())
+    gain = effects.posterior(basis(terms), 0 * start).deviance - best.deviance
     places = np.concatenate([part.places for part in loadings])
-    return Instrument(effects, basis(terms), best, levels, places, terms, addition), plain - charged(best, terms)
+    is_better = gain > TUNING.decisive and plain + TUNING.tie > charged(best, terms)
+    return Instrument(effects, basis(terms), best, levels, places, terms, addition), is_better
