@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -18,6 +19,15 @@ def test_the_first_format_opens_whole(result):
     assert result.alternatives[0].gap > 6
     assert result.history["mask/u_t/u_xx"].iloc[-1]
     assert len(result.surfaces[0].samples) == 500
+
+
+def test_the_third_format_opens_whole():
+    """The file is never written again."""
+    result = Result.load(Path(__file__).with_name("solution-format-3.pdejet"))
+    assert (result.status, result.path, len(result.surfaces[0].samples)) == ("found", "spline", 300)
+    assert result.coefficients["u_t"] == pytest.approx({"u*u_x": -1, "u_xx": 0.1}, rel=0.03)
+    exact = datasets.burgers_solution(*map(np.array, POINTS.values()))
+    np.testing.assert_allclose(result.predict(POINTS)["u"], exact, atol=0.01)
 
 
 def test_round_trip_and_no_overwriting_unasked(result, tmp_path):

@@ -223,13 +223,19 @@ def _lacking(problem: Problem, addition: Addition) -> Finding:
 
 def of_nearest(problem: Problem, nearest: Nearest, addition: Addition | None, count: int) -> Iterator[Finding]:
     """Errors that one further term in each equation would turn into independent noise are not random. Nor are those
-    of a stated equation that a large term removes most of."""
+    of a stated equation that a large term removes most of; a search's are then in doubt."""
     if addition and is_evident(addition, count) and addition.joint_gain > TUNING.confirming * nearest.excess:
         left = nearest.excess - addition.joint_gain
         if is_large(problem, addition) or left < max(
             (1 - TUNING.most) * nearest.excess, TUNING.chance * math.sqrt(count)
         ):
             yield _lacking(problem, addition)
+        elif addition.share > TUNING.most_lacking:
+            yield Finding(
+                Reason.DOUBTFUL,
+                f"Most of what {_subject(problem).lower()} leaves may be a term such as {addition.term} in "
+                f"{addition.side}, and not the instrument's errors. Add it to compare.",
+            )
 
 
 def of_challenge(problem: Problem, outcome: Outcome, estimate: Estimate, challenge: Challenge) -> Iterator[Finding]:
