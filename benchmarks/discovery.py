@@ -2,7 +2,7 @@
 
 All get the same samples and the same 12 terms (15 for Kuramoto-Sivashinsky). DeePyMoD runs with the paper's settings.
 PySINDy needs a grid, so it gets the samples interpolated onto one; it is also given the truth to pick its threshold,
-and is timed for one fit.
+and is timed for one fit. DeePyMoD takes minutes, so it runs on one seed.
 """
 
 from __future__ import annotations
@@ -106,14 +106,16 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=[m for m in METHODS if find_spec(m.lower())])
     parser.add_argument("--seeds", type=int, default=5)
     options = parser.parse_args()
-    print("| Case | Method | Right | Median error | Median seconds |\n|---|---|---|---|---|")
+    print("| Case | Method | Right | Median error | Median seconds | × the first |\n|---|---|---|---|---|---|")
     for name in options.cases:
+        times = []
         for method in options.methods:
-            runs = [attempt(method, CASES[name], seed) for seed in range(options.seeds)]
+            runs = [attempt(method, CASES[name], seed) for seed in range(1 if method == "deepymod" else options.seeds)]
             errors = [error for error, _ in runs if error is not None]
             error = f"{statistics.median(errors):.2%}" if errors else ""
-            seconds = statistics.median(seconds for _, seconds in runs)
-            print(f"| {name} | {method} | {len(errors)}/{len(runs)} | {error} | {seconds:.3g} |", flush=True)
+            times.append(statistics.median(seconds for _, seconds in runs))
+            right, ratio = f"{len(errors)}/{len(runs)}", times[-1] / times[0]
+            print(f"| {name} | {method} | {right} | {error} | {times[-1]:.3g} | {ratio:.1f} |", flush=True)
 
 
 if __name__ == "__main__":
