@@ -46,7 +46,7 @@ def waves(t, x, y=0):
     [
         ([np.linspace(0, 3, 40), np.linspace(0, 4, 50), np.linspace(0, 3, 30)], 0, 1),
         ([np.delete(np.linspace(0, 9, 150), range(70, 75)), np.geomspace(1, 6, 100)], 0.3, 1),
-        ([np.linspace(0, 2000, 20_000), np.linspace(0, 4, 30)], 0, 2),
+        ([np.linspace(0, 2000, 20_000), np.linspace(0, 4, 30)], 0, 3),
     ],
     ids=["a plane", "a pause, uneven steps and missing cells", "a long record"],
 )
