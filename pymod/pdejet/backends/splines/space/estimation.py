@@ -16,7 +16,7 @@ from pdejet.backends.splines.space.system import Reduced, quadratic_of
 from pdejet.inference.evidence import Choices, Discrepancy, Estimate, Evidence, Nearest
 from pdejet.inference.unknowns.smoothness import ridged
 from pdejet.inference.widening import leaked, widened
-from pdejet.quadratic import FREE
+from pdejet.quadratic import FREE, squares
 from pdejet.tuning import TUNING
 
 RATE = np.array([[1, 0]])  # the orders of the first derivative in time
@@ -80,10 +80,10 @@ def _blind_spot(choices: Choices, winner: Evidence) -> float:
     active, hessian, gram = winner.mask[choices.allowed].numpy(), winner.quadratic.hessian.numpy(), winner.gram.numpy()
     if active.all() or choices.ties is not FREE:
         return 0.0
-    changes, base = np.eye(len(active))[:, ~active], choices.base.numpy()
+    changes, sides = np.eye(len(active))[:, ~active], squares(winner.gram, choices.base).numpy()
     changes[active] = -ridged(hessian[np.ix_(active, active)], hessian[np.ix_(active, ~active)])
     equations, columns = choices.allowed.nonzero().numpy().T
-    shares = gram[np.ix_(columns, columns)] * (equations[:, None] == equations) / (base @ gram * base).sum(1)[equations]
+    shares = gram[np.ix_(columns, columns)] * (equations[:, None] == equations) / sides[equations]
     sizes, seen = ((changes * (matrix @ changes)).sum(0) for matrix in (shares, hessian))
     is_distinct = sizes > TUNING.minor**2 * shares.diagonal()[~active]  # The others are the winner's own terms again.
     return float(np.sqrt(TUNING.tie * sizes[is_distinct] / seen[is_distinct].clip(1e-300)).max(initial=0))

@@ -13,8 +13,9 @@ from scipy.interpolate import make_interp_spline
 
 from pdejet.ops import splines
 from pdejet.ops.splines import Band, Basis, Tiles, Tiling
+from pdejet.tuning import TUNING
 
-ROUGHNESS_ORDER = 3  # of the derivative that the prior holds down: three sensors still fix the free parabola
+ROUGHNESS_ORDER = TUNING.ripple_order  # of the derivative that the prior holds down
 NUDGE = 0.1  # of the samples' weights: a degree of freedom that is half used is then off by a hundredth
 VALUE = np.zeros((1, 2), np.int32)  # the orders of the field itself
 
