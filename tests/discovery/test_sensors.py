@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter, gaussian_filter1d
 from pdejet import Data, Library, discover
 from pdejet.backends.networks.objective import State
 from pdejet.backends.networks.patches import Setup
-from pdejet.backends.networks.solver import Solver, step
+from pdejet.backends.networks.solver import Solver
 from pdejet.backends.networks.splitting import halves
 from pdejet.backends.networks.survey import Survey
 from pdejet.problem.problem import Problem
@@ -132,5 +132,5 @@ def test_only_the_coarse_experiment_has_a_roughness_and_its_sensors_stay_togethe
     costs = both.objective.roughness.points.squares(both.values.ripples)
     assert costs.tolist() == [0, pytest.approx(both.roughness)]
     assert both.roughness > 0
-    assert step(both).gain > 0
+    assert Solver().minimise(both, 1).last.gain > 0
     assert [len(np.unique(half.patch.region.inputs[:, 1])) for half in halves(parts[1])] == [10, 10]

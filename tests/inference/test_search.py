@@ -102,4 +102,4 @@ def test_a_tie_is_as_rare_among_few_samples_as_among_many(count, fitted):
     left = squares[:, fitted:].sum(1)
     ratios = count * (1 + squares[:, 0] / left).log()
     assert (ratios > tie_among(count, count - fitted)).double().mean() == pytest.approx(0.0143, rel=0.1)
-    assert tie_among(10**6, 10**6 - fitted) == pytest.approx(6, rel=1e-3)
+    assert tie_among(10**6, 10**6 - fitted) == pytest.approx(2 * math.log(20), rel=1e-3)

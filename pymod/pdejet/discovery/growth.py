@@ -46,13 +46,13 @@ class Growth:
         steps = [partial(self._widened, task, plain)] if _wanting(plain) else []
         if may_raise:
             # One field cannot oscillate at the first order. Of several, a second order could be a law's derivative.
-            is_unfollowed = len(task.problem.orders or ()) == 1 and _left_in_all(plain) > 1 - TUNING.most
+            is_unfollowed = len(task.problem.orders or ()) == 1 and _left_in_all(plain) > TUNING.most_lacking
             steps.insert(0 if is_unfollowed or _is_hopeless(plain) else 1, partial(self._second_order, task, plain))
         better = []
         for attempt in filter(None, map(self._tried, steps)):
             if attempt.reason.status != "unexplained":
                 better.append(attempt)
-                if attempt.reason is Reason.SOUND or _left(attempt) < TUNING.lacking_share:
+                if attempt.reason is Reason.SOUND or _left(attempt) < TUNING.slight:
                     break
             elif _is_far_better(attempt, plain):
                 better.append(attempt)
@@ -152,7 +152,7 @@ def _wanting(attempt: Attempt) -> list[str]:
     finds a better term for. Where the search is cheap, also those that have rivals."""
     result, reasons = attempt.result, {finding.reason for finding in attempt.findings}
     sides, is_ode = list(result.coefficients), len(result.names.axes) == 1
-    left = [side for side, share in result.residual.items() if share > TUNING.lacking_share]
+    left = [side for side, share in result.residual.items() if share > TUNING.slight]
     if reasons & {Reason.NO_SIGNAL, Reason.UNTESTED} or attempt.reason is Reason.STILL:
         return []
     addition, replacement = attempt.challenge

@@ -62,7 +62,7 @@ class Effects:
         kinds, best = np.concatenate(self.kinds), self.posterior(basis, start)
         for _ in range(TUNING.most_steps):
             squares, counts = (np.bincount(kinds, part, self.count) for part in (best.amplitudes**2, best.determined))
-            sizes = np.sqrt(squares / counts.clip(1e-9)).clip(max=TUNING.largest_effect) * (counts > TUNING.rare)
+            sizes = np.sqrt(squares / counts.clip(1e-9)).clip(max=TUNING.most_lacking) * (counts > TUNING.rare)
             before, best = best, self.posterior(basis, sizes)
             if abs(before.deviance - best.deviance) < TUNING.fine_gain:
                 break

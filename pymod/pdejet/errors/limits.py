@@ -25,10 +25,10 @@ def limits_of(values: np.ndarray) -> Limits:
     for side, sign in enumerate((-1, 1) if len(values) else ()):
         top = (sign * values).max()
         piled = sign * values == top
-        if (count := int(piled.sum())) < max(2, TUNING.censored_share * len(values)) or piled.all():
+        if (count := int(piled.sum())) < max(2, TUNING.negligible * len(values)) or piled.all():
             continue
         levels, repeats = np.unique(sign * values[~piled], return_counts=True)
-        is_continuous = len(levels) > min(TUNING.continuous_levels, repeats.sum() / 2)
+        is_continuous = len(levels) > min(2 * TUNING.pooled, repeats.sum() / 2)
         if is_continuous and count > 2 * repeats[-TUNING.neighbours :].mean() - 1:
             found[side] = float(sign * top)
     return found[0], found[1]

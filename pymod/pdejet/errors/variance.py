@@ -18,7 +18,7 @@ OUTLIER = 3.0  # standard deviations, past which the weight of a reading falls a
 WITHIN_OUTLIER = 0.99865  # the normal distribution function there
 KEPT_VARIANCE = 0.973  # of a normal variable, within that
 CHI_SQUARE_MEDIAN, CHI_SQUARE_80 = 0.4549, 1.642  # the 50% and 80% points with one degree of freedom
-STUDENT = 8  # degrees of freedom of the likelihood that compares noise models, so that outliers have little say
+STUDENT = 8  # degrees of freedom of a likelihood or a prior whose tail leaves outliers little say
 STUDENT_SCALE = 6.5  # times the variance: the squared scale at which that likelihood suits normal noise best
 MOST_SHARES = 12  # values of b that are tried
 

@@ -14,6 +14,8 @@ import numpy as np
 from pdejet.expressions.tree import ONE, Call, Factor, Sum, Term, alone, merged, product
 from pdejet.tuning import TUNING
 
+TABLE_POINTS = 41  # along each argument: about three to each half wave
+
 
 @dataclass(frozen=True)
 class Basis:
@@ -70,13 +72,13 @@ class Basis:
 
     def grid(self, count: int = 0) -> list[np.ndarray]:
         """So many even places along each argument, over the data's range. By default, enough for a table."""
-        count = count or (TUNING.curve_points if len(self.low) < 3 else 2 * self.highest + 1)
+        count = count or (TABLE_POINTS if len(self.low) < 3 else 2 * self.highest + 1)
         return list(np.meshgrid(*map(np.linspace, self.low, self.high, [count] * len(self.low)), indexing="ij"))
 
     def variances(self, reach: float) -> np.ndarray:
         """Of the weights after the first, for a function of unit variance whose spectrum falls past mode `reach`."""
         squares = np.square(self.modes[1:]).sum(1) / reach**2
-        shape = (1 + squares / TUNING.curve_rolloff) ** -TUNING.curve_rolloff
+        shape = (1 + squares / TUNING.rolloff) ** -TUNING.rolloff
         return shape / shape.sum()
 
 

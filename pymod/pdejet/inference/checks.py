@@ -57,7 +57,7 @@ def _text(problem: Problem, coefficients: Tensor, mask: Tensor) -> str:
 
 def _of_fit(problem: Problem, estimate: Estimate) -> Iterator[Finding]:
     subject, mask = _subject(problem), estimate.evidence.mask
-    if undefined := [k for k, share in estimate.undefined.items() if mask[:, k].any() and share > TUNING.undefined]:
+    if undefined := [k for k, share in estimate.undefined.items() if mask[:, k].any() and share > TUNING.rare]:
         yield Finding(
             Reason.UNDEFINED,
             f"{subject} has {_listed(problem, undefined)}, which is undefined on part of the fitted surface. Rewrite "
@@ -161,7 +161,7 @@ def _of_discrepancy(problem: Problem, discrepancy: Discrepancy) -> Iterator[Find
     subject, advice = _subject(problem), _advice(problem)
     if not discrepancy.explained >= TUNING.most:
         yield Finding(Reason.MINOR, f"{subject} accounts for only {discrepancy.explained:.0%} of the change. {advice}")
-    if not discrepancy.unfollowed <= 1 - TUNING.most:
+    if not discrepancy.unfollowed <= TUNING.most_lacking:
         yield Finding(
             Reason.UNFOLLOWED,
             f"{subject} holds from moment to moment, but its nearest solution leaves "
@@ -227,7 +227,7 @@ def of_nearest(problem: Problem, nearest: Nearest, addition: Addition | None, co
     if addition and is_evident(addition, count) and addition.joint_gain > TUNING.confirming * nearest.excess:
         left = nearest.excess - addition.joint_gain
         if is_large(problem, addition) or left < max(
-            (1 - TUNING.most) * nearest.excess, TUNING.chance * math.sqrt(count)
+            TUNING.most_lacking * nearest.excess, TUNING.chance * math.sqrt(count)
         ):
             yield _lacking(problem, addition)
         elif addition.share > TUNING.most_lacking:

@@ -21,8 +21,8 @@ def rivals(outcome: Outcome) -> list[Evidence]:
     def is_close(other: Evidence) -> bool:
         # What the networks could not enforce is their own shortcoming, and blurs the comparison. Between terms that
         # are all but proportional, it is the only difference.
-        forgiven = winner.penalty + min(other.penalty, TUNING.forgiven_penalty * winner.penalty + TUNING.small_penalty)
-        slack = forgiven if are_collinear(winner, other) else TUNING.penalty_noise * forgiven**0.5
+        forgiven = winner.penalty + min(other.penalty, TUNING.forgiven_penalty * winner.penalty + TUNING.decisive)
+        slack = forgiven if are_collinear(winner, other) else (2 * forgiven) ** 0.5
         gap = (
             other.cost + winner.penalty - forgiven - winner.misfit - winner.extra + min(2 * (other.edf - winner.edf), 0)
         )
@@ -33,7 +33,7 @@ def rivals(outcome: Outcome) -> list[Evidence]:
                 1 if outcome.lack_of_fit else max(_share(winner, other), _share(other, winner)) / TUNING.most_lacking
             )
             slack += other.blur * min(share, 1)
-        return gap < outcome.tie + slack + TUNING.lack_of_fit_blur * outcome.lack_of_fit
+        return gap < outcome.tie + slack + TUNING.systematic_share * outcome.lack_of_fit
 
     def only_adds(other: Evidence) -> bool:
         """To its terms, or to others that they are sums of."""

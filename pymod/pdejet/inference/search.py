@@ -97,7 +97,7 @@ class Search(Solve):
         bound = winner.cost + winner.edf + allowed
         for mask in [*identities(self.choices, winner), *travelling(self.choices, winner)]:
             other = self.tried.get(self._key(mask)) or self._try(Proposal(mask, winner, winner.cost), bound)
-            margin = TUNING.tie + other.blur + TUNING.penalty_noise * (winner.penalty + other.penalty) ** 0.5
+            margin = TUNING.tie + other.blur + math.sqrt(2 * (winner.penalty + other.penalty))
             gap = other.misfit + other.extra - winner.misfit - winner.extra + min(2 * (other.edf - winner.edf), 0)
             if other.cost <= bound and gap < margin:
                 return (other,)
@@ -120,7 +120,7 @@ class Search(Solve):
     def _explore(self) -> bool:
         """Whether it ran out of proposals before it ran out of refits."""
         lacks: list[float] = []
-        trials = round(TUNING.trial_work / self.source.effort) * (TUNING.trial_work > 3 * self.source.effort)
+        trials = round(TUNING.fewest_refits / self.source.effort) * (TUNING.fewest_refits > 3 * self.source.effort)
         for _ in range(max(TUNING.fewest_refits, round(TUNING.work / self.source.effort))):
             self._update_systematic(best := self.best)
             lacks.append(self._lack_of_fit(best) if self.source.patience < math.inf else 0)

@@ -92,7 +92,7 @@ class Families:
 
     def _is_positive(self, name: str) -> bool:
         """But for noise."""
-        return self.fields[name].min > -TUNING.undershoot * self.fields[name].max
+        return self.fields[name].min > -TUNING.least_share * self.fields[name].max
 
     def _waves(self) -> Iterator[Candidate]:
         """Of fields that may be angles in radians or in degrees, and with an unknown wavenumber."""
@@ -140,9 +140,12 @@ class Families:
                 for factor in factors:
                     yield Candidate(f"{factor}{name}/({self._unknown('K', max(size / 2, 2 * least), least)} + {name})")
                 for form in ("1/(1 + ({name}/{K})^{n})", "({name}/{K})^{n}/(1 + ({name}/{K})^{n})"):
-                    middle, power = self._constant(size), self._unknown("n", 2 * TUNING.usual_power, 1, TUNING.steepest)
+                    middle, power = (
+                        self._constant(size),
+                        self._unknown("n", 2 * TUNING.usual_power, 1, TUNING.steepest),
+                    )
                     yield Candidate(form.format(name=name, K=middle, n=power))
-            if values.min > TUNING.undershoot * values.max:
+            if values.min > TUNING.least_share * values.max:
                 yield from (Candidate(f"{factor or '1*'}/{name}".replace("*/", "/"), False) for factor in factors)
             if self._is_small:
                 for factor in factors:

@@ -82,7 +82,7 @@ def typical(
             case Differential():
                 return total(factor.inner.parts) - sum(lengths[axis] for axis in factor.along[0]) * one
             case Delay(jet, lag):
-                rows.append(total(lag.parts) - (lengths[names.axes[0]] + math.log(TUNING.usual_lag)) * one)
+                rows.append(total(lag.parts) - (lengths[names.axes[0]] - math.log(TUNING.changes)) * one)
                 return size(jet)
             case Power(base, exponent):
                 of_exponent, of_base = size(exponent), size(base)

@@ -24,7 +24,9 @@ def made():
         problem = Problem([data], Library(1, 2, ["sin(u)", "sqrt(x)"]))
         setup = Setup(problem.columns)
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr("pdejet.backends.networks.survey.TUNING", replace(TUNING, width=5, depth=2, deepest=0))
+            patch.setattr(
+                "pdejet.backends.networks.survey.TUNING", replace(TUNING, width_each=1, depth=2, most_parts=1)
+            )
             parts = [item.part for item in Survey(setup, Solver()).cover({0: data.sample()})]
         for _ in range(splits):
             parts = [half for part in parts for half in halves(part)]

@@ -1,11 +1,14 @@
 """The reduced normal equations against one dense Jacobian of all residuals, by autograd on the plain-torch twins."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
 from pdejet.backends.networks import laplace
 from pdejet.backends.networks.normal import Elimination, Linearisation
 from pdejet.ops import reference
+from pdejet.tuning import TUNING
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +48,7 @@ def dense(state):
 
 @pytest.fixture(autouse=True)
 def all_samples(monkeypatch):
-    monkeypatch.setattr("pdejet.backends.networks.normal.subset_size", lambda *_: 10**6)
+    monkeypatch.setattr("pdejet.backends.networks.normal.TUNING", replace(TUNING, curvature_samples=10**6))
 
 
 def test_the_cost_and_its_gradient(state, dense):

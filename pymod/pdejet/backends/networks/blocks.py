@@ -18,7 +18,6 @@ from pdejet import ops
 from pdejet.backends.networks.patches import Patch, Region, Setup, threaded
 from pdejet.problem.columns import Columns, Frame, pulled_back
 from pdejet.surrogates.batch import Points
-from pdejet.tuning import TUNING
 
 
 def _joined(parts: Sequence[np.ndarray], rows: int, setup: Setup, dtype: type = np.float32) -> Tensor:
@@ -193,9 +192,3 @@ class Prior:
 
     def costs(self, weights: Tensor) -> Tensor:
         return (self.gradient(weights).square() / self.decay).sum(1, dtype=torch.float64)
-
-
-def subset_size(weights: int, fields: int, constrained: bool) -> int:
-    """How many samples of each field estimate a patch's curvature."""
-    each = TUNING.constrained_samples if constrained else TUNING.free_samples
-    return round(each * weights / fields**TUNING.field_overlap)

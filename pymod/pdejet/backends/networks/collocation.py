@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pdejet.backends.networks.blocks import Terms
+from pdejet.backends.networks.laplace import NUDGE
 from pdejet.backends.networks.normal import Elimination
 from pdejet.backends.networks.objective import State
 from pdejet.backends.networks.patches import Collocation, Patch
@@ -33,9 +34,12 @@ def redrawn(state: State, normal: Elimination) -> State:
     the weights move in the directions that the present points and samples leave free."""
     objective, mix = state.objective, state.mix
     assert mix is not None
-    terms, shape = Terms(objective.pool, objective.terms.used), (len(state.weights), TUNING.probes, state.moved_count)
+    terms, shape = (
+        Terms(objective.pool, objective.terms.used),
+        (len(state.weights), TUNING.error_draws, state.moved_count),
+    )
     draws = torch.from_numpy(_generator(state).standard_normal(shape, np.float32)).to(state.weights.device)
-    probes = [normal.linear.shifted(state.weights, step) for step in normal.steps(TUNING.probe_size * draws).unbind(1)]
+    probes = [normal.linear.shifted(state.weights, step) for step in normal.steps(NUDGE * draws).unbind(1)]
     residual, *moved = (
         terms.residuals(terms.rows(objective.batch.jets(objective.pool.points, weights)), mix)
         for weights in (state.weights, *probes)

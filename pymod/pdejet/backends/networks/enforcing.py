@@ -59,11 +59,11 @@ class Enforcer:
         """
         state = origin.under(self.equation(mask))
         distance = state.penalty / (TUNING.far * state.objective.count + TUNING.forgiven_penalty * origin.penalty)
-        decades = sum(distance > 10**decade for decade in range(TUNING.most_decades))
+        decades = sum(distance > 10**decade for decade in range(len(TUNING.penalty_weights) - 1))
         state = replace(state, damping=state.damping.clamp(min=TUNING.steady_damping * 10**decades))
         for decade in range(decades, 0, -1):
             looser = replace(self, penalty_weight=self.penalty_weight / 10**decade).equation(mask)
-            solution = self._settle(state.under(looser), TUNING.settle_steps - 1, TUNING.coarse_gain)
+            solution = self._settle(state.under(looser), TUNING.alternations, TUNING.coarse_gain)
             if _is_hopeless(solution, bound):
                 return solution.state
             state = solution.state
@@ -71,16 +71,14 @@ class Enforcer:
 
     def matured(self, state: State, mask: Tensor) -> Minimisation:
         """Train until the networks have little more to give."""
-        rounds = min(max(round(TUNING.work / effort(state)), TUNING.alternations), TUNING.polish_rounds)
-        return self.converge(state, mask, rounds, TUNING.fine_gain, share=TUNING.polish_creep)
+        rounds = min(max(round(TUNING.work / effort(state)), TUNING.alternations), TUNING.rounds)
+        return self.converge(state, mask, rounds, TUNING.fine_gain)
 
-    def converge(
-        self, state: State, mask: Tensor, rounds: int, gain: float, bound: float = math.inf, share: float | None = None
-    ) -> Minimisation:
+    def converge(self, state: State, mask: Tensor, rounds: int, gain: float, bound: float = math.inf) -> Minimisation:
         """Alternate steps and new collocation points, until neither changes much or the coefficients stay."""
         state = state.under(self.equation(mask))
         for _ in range(rounds):
-            before, solution = state, self._settle(state, TUNING.settle_steps, gain, share)
+            before, solution = state, self._settle(state, TUNING.alternations + 1, gain)
             if _is_hopeless(solution, bound):
                 return solution
             state = redrawn(solution.state, solution.last.normal())
@@ -88,15 +86,15 @@ class Enforcer:
                 state = replace(state, damping=state.damping.clamp(max=TUNING.restart_damping))
             elif _is_steady(before, solution, state) or (
                 solution.stop is Stop.CONVERGED
-                and state.penalty < TUNING.dodged * solution.state.penalty + state.objective.count
+                and state.penalty < TUNING.near_factor * solution.state.penalty + state.objective.count
             ):
                 break
         return Minimisation(solution.last._replace(state=state), solution.stop)
 
-    def _settle(self, state: State, steps: int, gain: float, share: float | None = None) -> Minimisation:
-        """Step until the cost falls by less than `gain` for each patch plus `share` of the equation's residual."""
-        share, count = share or TUNING.creep, state.objective.count
-        return self.solver.minimise(state, steps, lambda now: gain * count + share * now.penalty)
+    def _settle(self, state: State, steps: int, gain: float) -> Minimisation:
+        """Step until the cost falls by less than `gain` for each patch plus a share of the equation's residual."""
+        count = state.objective.count
+        return self.solver.minimise(state, steps, lambda now: gain * count + TUNING.settled_share * now.penalty)
 
 
 def effort(state: State) -> float:
@@ -121,13 +119,12 @@ def is_tested(state: State) -> bool:
     """Whether the sampling could have refuted the equation. Some sensors or frames must be left over from its boundary
     conditions, and the fewer there are, the less detail the surface may need between them."""
     ripple = (state.roughness / TUNING.ripple_cost / state.objective.count) ** 0.5
-    return ripple < TUNING.most_ripple * (1 - absorbed(state))
+    return ripple < 1 - absorbed(state)
 
 
 def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enforcer]:
     """Fit all allowed terms under a rising penalty weight. This sets the weight, patches and noise for all refits."""
     mask, splits = problem.allowed, 0
-    near = TUNING.near_factor * noise.mean_square(state) + TUNING.precise**2
     for penalty_weight in TUNING.penalty_weights:
         last = penalty_weight == TUNING.penalty_weights[-1]
         while True:
@@ -138,21 +135,14 @@ def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enfor
             state, edf = solution.state, solution.last.normal().edf
             state = state.with_noise(noise.pooled(state, edf))
             close = bool(enforcer.residuals(state).max() < TUNING.close)
-            most = TUNING.most_splits + TUNING.extra_splits * (last and noise.mean_square(state) < near)
-            if (
-                close
-                or splits >= most
-                or not (finer := _split(state, TUNING.large_penalty if last else TUNING.early_large_penalty))
-            ):
+            limit, most = (TUNING.large_penalty, TUNING.few_rounds) if last else (TUNING.far, TUNING.alternations)
+            if close or splits >= most or not (finer := _split(state, limit)):
                 break
             state, splits = finer, splits + 1
         if close and has_large_penalty(state) and penalty_weight > TUNING.penalty_weights[0]:
             break
     enforcer = Enforcer.calibrated(problem, solver, state, penalty_weight)
-    state = state.under(enforcer.equation(mask))
-    return state, replace(
-        enforcer, penalty_weight=TUNING.heaviest_weight
-    ) if state.penalty < TUNING.full_small_penalty else enforcer
+    return state.under(enforcer.equation(mask)), enforcer
 
 
 def _is_steady(before: State, solution: Minimisation, redrawn: State) -> bool:
@@ -174,7 +164,7 @@ def _split(state: State, limit: float) -> State | None:
     wanted = (objective.quadrature.points.squares(state.residuals) > limit).cpu().numpy() & (not setup.surrogate)
     split = threaded(lambda job: halves(job[0]) if job[1] else [], zip(parts, wanted, strict=True))
     counts = np.concatenate(setup.ranks.gather(np.array([sum(map(bool, split))])))
-    is_enough = effort(state) > TUNING.dear_effort and noise.mean_square(state) < TUNING.precise**2
+    is_enough = effort(state) > TUNING.dear_effort and noise.mean_square(state) < TUNING.slight**2
     if not counts.any() or objective.count >= TUNING.most_parts or is_enough:
         return None
     room, finer = TUNING.most_parts - objective.count - counts[: setup.ranks.rank].sum(), []

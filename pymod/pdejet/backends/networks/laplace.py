@@ -45,7 +45,7 @@ def posterior(state: State) -> tuple[Tensor, Tensor]:
         gradient = objective.batch.backward(samples.points, state.weights, samples.cotangent(draw(samples.values)))
         return normal.whiten(normal.linear.taken(gradient))
 
-    draws = range(TUNING.bias_draws)
+    draws = range(TUNING.error_draws)
     noise, noisy = _attenuation(normal, torch.stack([by_noise() for _ in draws], dim=1))
     unresolved, residual = _attenuation(normal, torch.stack([draw(normal.added) for _ in draws], dim=1))
     return covariance, covariance @ (noise + unresolved * max(state.penalty - noisy, 0) / max(residual, 1e-9))
@@ -76,7 +76,7 @@ def released(state: State) -> tuple[float, float]:
     # Rounding in float32 can cost the count tens of parameters.
     linear = Linearisation(state.unconstrained(), None, torch.float64)
     linear.sides -= linear.taken(objective.prior.gradient(state.weights))[:, None]
-    normal = Elimination(linear, TUNING.release_damping)
+    normal = Elimination(linear, TUNING.steady_damping)
     gains, samples = normal.whitened.square().sum((1, 2)), objective.measurements
     counts = samples.points.sums(samples.inverse_sigma.count_nonzero(0).double())
     variances = (state.misfits - gains) / (counts - normal.edfs).clamp(min=1)

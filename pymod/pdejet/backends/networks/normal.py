@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from pdejet import ops
-from pdejet.backends.networks.blocks import Terms, subset_size
+from pdejet.backends.networks.blocks import Terms
 from pdejet.backends.networks.objective import State, Values
 from pdejet.quadratic import Quadratic
 from pdejet.tuning import TUNING
@@ -31,7 +31,7 @@ class Linearisation:
     def __init__(self, state: State, free: Tensor | None = None, dtype: torch.dtype = torch.float32) -> None:
         self.state, objective, weights = state, state.objective, state.weights
         self.moved, equation = _moved(state), objective.equation
-        most = subset_size(state.moved_count, len(state.values.errors), equation is not None)
+        most = round(TUNING.curvature_samples * state.moved_count / len(state.values.errors))
         points, slopes = objective.measurements.subset(most)
         nothing = weights.new_empty(0, len(points.inputs), dtype=dtype)
         self.curvature = self.measured = objective.batch.curvature(points, weights, slopes, nothing, None, self.moved)[

@@ -42,7 +42,6 @@ class Setup:
     ranks: Ranks = ALONE
     # A user's network and its first weights. The prior draws it to those, not to 0, and it is never split.
     surrogate: tuple[Network, Tensor] | None = None
-    is_survey: bool = False  # whether no equation will fill the gaps between sensors
     noise: Noise = None
     # These three are in units of the fields' spreads, and by the number of the field.
     limits: dict[int, Limits] = field(default_factory=dict)

@@ -53,13 +53,12 @@ class Roughness:
             points = region.pool[0][: TUNING.usual_weights * fields * len(axes)]
             slope = np.zeros((fields, len(orders), len(points)), np.float32)
             if len(axes):
-                cost = TUNING.ripple_cost + setup.is_survey * TUNING.free_ripple_cost * len(region.inputs)
                 sizes = (_gaps(region.inputs[:, axes], points[:, axes]) / np.pi) ** TUNING.ripple_order
                 # Successive points of the pool are evenly spread, and every other one is not.
                 for k, run in enumerate(np.array_split(np.arange(len(points)), fields * len(axes))):
                     field, which = divmod(k, len(axes))
                     channel = orders.index(tuple(highest[axes[which]]))
-                    slope[field, channel, run] = sizes[run, which] * (cost / len(run)) ** 0.5
+                    slope[field, channel, run] = sizes[run, which] * (TUNING.ripple_cost / len(run)) ** 0.5
             inputs.append(points)
             slopes.append(slope)
         joined = torch.from_numpy(np.concatenate(slopes, axis=2)).to(setup.device)

@@ -130,7 +130,7 @@ def _move(normal: Elimination, change: Tensor, mix: Tensor | None) -> tuple[Tens
     unmoved = objective.costs(state.values, objective.residuals(state.values, mix))
     expected = unmoved - whitened.square().sum(1) - (normal.added * first.square()).sum(1)
     promised = ((unmoved if mix is None else objective.costs(state.values, state.residuals)) - expected).abs() + 1e-9
-    enough = expected + TUNING.usual_shortfall / TUNING.backoff * promised
+    enough = expected + promised / 2 / TUNING.backoff
 
     now = objective.values(best := linear.shifted(start, first))
     least = objective.costs(now, residuals := objective.residuals(now, mix))
@@ -148,8 +148,11 @@ def _move(normal: Elimination, change: Tensor, mix: Tensor | None) -> tuple[Tens
         best, least = now.weights.where(better[:, None], best), cost.where(better, least)
         active = better if done else active
     shortfall = ((least - expected) / promised).nan_to_num(math.inf)
-    factor = (shortfall / TUNING.usual_shortfall).clamp(1 / TUNING.backoff, TUNING.backoff).to(normal.damping)
-    return best.where((least < unmoved)[:, None], start), (normal.damping * factor).clamp(min=TUNING.least_damping)
+    # The damping stays as it is where half of the promise was kept.
+    factor = (2 * shortfall).clamp(1 / TUNING.backoff, TUNING.backoff).to(normal.damping)
+    return best.where((least < unmoved)[:, None], start), (normal.damping * factor).clamp(
+        min=torch.finfo(start.dtype).eps
+    )
 
 
 def _anderson(gradients: list[Tensor], targets: list[Tensor]) -> Tensor:

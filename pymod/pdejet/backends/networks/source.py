@@ -125,7 +125,7 @@ class Networks:
 
     def _polished(self, state: State, winner: Evidence) -> Estimate:
         enforcer = self.enforcer
-        if state.penalty < TUNING.small_penalty and enforcer.penalty_weight < TUNING.heaviest_weight:
+        if state.penalty < TUNING.decisive:  # A heavier weight then shrinks no coefficient.
             enforcer = replace(enforcer, penalty_weight=10 * enforcer.penalty_weight)
         if absorbed(state) < 1:
             solution = enforcer.matured(state, winner.mask)

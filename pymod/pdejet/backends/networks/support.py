@@ -51,7 +51,7 @@ def _snap(values: np.ndarray, levels: np.ndarray) -> np.ndarray:
         return np.full_like(values, levels[0])
     gaps = np.diff(levels)
     around = np.pad(gaps, 1, mode="reflect")
-    wide = gaps > TUNING.wide_gap * np.maximum(around[:-2], around[2:])
+    wide = gaps > TUNING.gap * np.maximum(around[:-2], around[2:])
     gap = np.clip(np.searchsorted(levels, values) - 1, 0, len(gaps) - 1)
     nearest = levels[gap + (values - levels[gap] > gaps[gap] / 2)]
     return np.where(wide[gap], values, nearest)

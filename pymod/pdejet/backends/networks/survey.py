@@ -27,6 +27,8 @@ from pdejet.ranks import ALONE, Ranks
 from pdejet.surrogates.flat import Compiled, Network
 from pdejet.tuning import TUNING
 
+FIRST_DECAY = TUNING.first_gain**-2  # Its estimate stays near that, since it is poor while a fit is young.
+
 
 @dataclass(frozen=True)
 class Surveyed:
@@ -48,7 +50,7 @@ class Surveyed:
 def silent_fields(patches: Sequence[Surveyed], fields: int, ranks: Ranks = ALONE) -> list[int]:
     """The fields that the networks fit no better than one constant for each experiment does, beyond chance."""
     edf, *explained = ranks.add(sum((np.array([item.edf, *item.explained]) for item in patches), np.zeros(1 + fields)))
-    return [f for f, gain in enumerate(explained) if gain < TUNING.signal_per_edf * edf / fields + TUNING.least_signal]
+    return [f for f, gain in enumerate(explained) if gain < TUNING.edf_charge * edf / fields + TUNING.decisive]
 
 
 @dataclass(frozen=True)
@@ -64,17 +66,13 @@ class Survey:
             starts = [_started(region, self.setup.surrogate[0], self.setup.surrogate[1].cpu()) for region in regions]
             quick = self._fit(starts, most_moved=TUNING.most_moved // 2)
             hard = [start for start, fit in zip(starts, quick, strict=True) if fit.is_hard]
-            return [fit for fit in quick if not fit.is_hard] + self._fit(hard, TUNING.rounds * TUNING.round_steps)
-        most = max(map(len, experiments.values()), default=0)
-        pairs = [
-            self._random_starts(region, len(experiments) > TUNING.many_runs and most < TUNING.usual_weights)
-            for region in regions
-        ]
+            return [fit for fit in quick if not fit.is_hard] + self._fit(hard, TUNING.rounds * TUNING.alternations)
+        pairs = list(map(self._random_starts, regions))
         level, done = self._fit([tanh for tanh, _ in pairs]), []
         hard_ones = [i for i, fit in enumerate(level) if fit.is_hard]
         for i, waves in zip(hard_ones, self._fit([pairs[i][1] for i in hard_ones]), strict=True):
             level[i] = min(level[i], waves, key=lambda item: item.score)
-        for _ in range(TUNING.deepest):
+        for _ in range(int(math.log2(TUNING.most_parts))):
             split = threaded(lambda fit: halves(fit.part) if fit.has_missed else [], level)
             done += [fit for fit, parts in zip(level, split, strict=True) if not parts]
             wholes = [fit for fit, parts in zip(level, split, strict=True) if parts]
@@ -87,19 +85,18 @@ class Survey:
                 return done + wholes
         return done + level
 
-    def _random_starts(self, region: Region, is_small: bool) -> list[FittedPatch]:
-        """A tanh network and a sine network."""
+    def _random_starts(self, region: Region) -> list[FittedPatch]:
+        """A tanh network and a sine network. One step can move all their weights. They start near the mean."""
         generator = torch.Generator().manual_seed(self.setup.seed + (region.experiment << 16))
         axes, fields = region.inputs.shape[1], len(region.values)
-        width = TUNING.width + TUNING.width_per_field * min(fields - 1, TUNING.widened_fields)
-        width += TUNING.width_per_axis * (axes - 2) if axes > 1 else -TUNING.width_per_field
-        widths, starts = [axes, *[round(width * TUNING.small_width**is_small)] * TUNING.depth, fields], []
+        width = min(TUNING.width_each * (axes + fields + 1), math.isqrt(TUNING.most_moved // TUNING.depth))
+        widths, starts = [axes, *[width] * TUNING.depth, fields], []
         for activation in ("tanh", "sin"):
             parts = []
             for layer, (inputs, outputs) in enumerate(pairwise(widths)):
-                gain = {0: TUNING.first_gain, TUNING.depth: TUNING.last_gain}.get(layer, 1.0)
+                gain = {0: TUNING.first_gain, TUNING.depth: TUNING.first_noise}.get(layer, 1.0)
                 parts.append(torch.randn(inputs * outputs, generator=generator) * gain / math.sqrt(inputs))
-                parts.append(torch.randn(outputs, generator=generator) * (TUNING.hidden_bias if layer else 1.0))
+                parts.append(torch.zeros(outputs) if layer else torch.randn(outputs, generator=generator))
             starts.append(_started(region, Compiled(widths, activation), torch.cat(parts).float()))
         return starts
 
@@ -110,7 +107,7 @@ class Survey:
 
         The patches have nothing in common, so each rank fits its own alone, and each leaves the batch when it is done.
         """
-        setup, going = replace(self.setup, ranks=ALONE, is_survey=True), dict(enumerate(starts))
+        setup, going = replace(self.setup, ranks=ALONE), dict(enumerate(starts))
         rounds: list[list[Surveyed]] = [[] for _ in starts]
         state = None
         for _ in range(most or TUNING.rounds):
@@ -118,7 +115,7 @@ class Survey:
                 break
             if state is None or len(state.weights) > len(going):
                 state = State.of(list(going.values()), setup, most_moved=most_moved)
-            last = self.solver.minimise(state, TUNING.round_steps).last
+            last = self.solver.minimise(state, TUNING.alternations).last
             edfs = last.normal().edfs.tolist()
             state = State.of(_reestimated(last.state, edfs), setup, most_moved=most_moved)
             for i, fit in zip(list(going), _surveyed(state, edfs), strict=True):
@@ -140,21 +137,23 @@ class Survey:
 
 def _started(region: Region, network: Network, weights: torch.Tensor) -> FittedPatch:
     inverse_sigma = np.minimum(region.given, 1 / TUNING.first_noise) / TUNING.first_noise
-    return FittedPatch(Patch(region, network, inverse_sigma, TUNING.first_decay), weights.numpy(), TUNING.first_damping)
+    return FittedPatch(Patch(region, network, inverse_sigma, FIRST_DECAY), weights.numpy(), TUNING.first_damping)
 
 
 def _reestimated(state: State, edfs: list[float]) -> list[FittedPatch]:
     """The patches with the noise and the prior that the fit suggests (MacKay's evidence framework)."""
     costs, parts = state.objective.prior.costs(state.weights).tolist(), []
     for part, inverse_sigma, edf, cost in zip(state.parts(), noise.apart(state, edfs), edfs, costs, strict=True):
-        decay = float(np.clip(edf / (cost / part.patch.decay + 1e-9), *TUNING.decay_range))
+        decay = float(
+            np.clip(edf / (cost / part.patch.decay + 1e-9), FIRST_DECAY / TUNING.backoff, FIRST_DECAY * TUNING.backoff)
+        )
         parts.append(part._replace(patch=replace(part.patch, inverse_sigma=inverse_sigma, decay=decay)))
     return parts
 
 
 def _surveyed(state: State, edfs: list[float]) -> list[Surveyed]:
     (correlation, pairs), squares = noise.correlations(state), state.values.errors.square().cpu().numpy()
-    lacks_fit = correlation > TUNING.least_correlation + TUNING.chance / np.sqrt(pairs)
+    lacks_fit = correlation > TUNING.slight + TUNING.chance / np.sqrt(pairs)
     missed, found = lacks_fit & (correlation * noise.mean_squares(state) > TUNING.visible**2), []
     for part, run, edf, has_missed, shared in zip(
         state.parts(), state.objective.measurements.points.runs, edfs, missed, correlation, strict=True
@@ -163,7 +162,7 @@ def _surveyed(state: State, edfs: list[float]) -> list[Surveyed]:
         logs = np.log(inverse_sigma[inverse_sigma > 0])
         score = misfits.sum() - 2 * logs.sum(dtype=float) + TUNING.edf_charge * edf / max(1 - edf / len(logs), 0.01)
         explained = np.square(part.patch.region.values * inverse_sigma).sum(1, dtype=float) - misfits
-        may_drift = part.patch.region.coarse.any() and (misfits < (1 - TUNING.most) * explained).all()
+        may_drift = part.patch.region.coarse.any() and (misfits < TUNING.most_lacking * explained).all()
         drift, is_full = shared * misfits.sum() if may_drift else -math.inf, edf > TUNING.easy * state.moved_count
         found.append(Surveyed(part, edf, score, explained, bool(has_missed), is_full, drift))
     return found

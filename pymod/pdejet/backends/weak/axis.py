@@ -16,6 +16,7 @@ from pdejet.ops import splines
 from pdejet.tuning import TUNING
 
 END_PIECES = 1.5  # The first and last piece are wider than so many others, or the points could not fix their shape.
+DEALIASING = 3 / 2  # points for each spline: by Orszag's rule, products of two then do not alias
 MOST_GAUSS = 5  # points in a rule: more would leave gaps in the middle that are wider than a piece of the spline
 RIDGE = 1e-12  # of the diagonal, which keeps rounding from breaking a factorisation
 
@@ -72,17 +73,14 @@ class Axis:
         def tests(points: np.ndarray) -> Tensor:
             return sent(b_splines(edges, self.degree, points, order)[:, order : cells + self.degree - order])
 
-        last, self.order, self.degree = len(x) - 1, order, order + TUNING.test_smoothness
+        last, self.order, self.degree = len(x) - 1, order, order + TUNING.spare_degree
         degree = min(max(TUNING.spline_degree, order + 1), last)
         inner = np.linspace(0, last, min(pieces, last) + 1)
         # An end piece with less than a sample for each degree would amplify their noise.
         clear = max(degree if is_steady else degree / 2, END_PIECES * inner[1])
         knots = at(np.r_[0, inner[(inner > clear) & (inner < last - clear)], last])
         self.edges = np.linspace(0, last, cells + 1)  # in samples
-        edges, wanted = (
-            at(self.edges),
-            max(TUNING.points_per_piece * (len(inner) + degree) / cells, TUNING.fewest_points),
-        )
+        edges, wanted = at(self.edges), DEALIASING * (len(inner) + degree) / cells
         parts = math.ceil(wanted / MOST_GAUSS)
         self.each = parts * math.ceil(wanted / parts)
         points, weights = _gauss(

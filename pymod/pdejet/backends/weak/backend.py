@@ -127,8 +127,8 @@ def _is_sharp(estimate: Estimate, base: Tensor) -> bool:
 
 def _source(kind: type[Form], task: Task, problem: Problem, needs: Needs) -> tuple[Problem, Form]:
     """And the problem at the values that its unknowns start from."""
-    most, lattices = TUNING.correlated_windows if needs.is_correlated else TUNING.most_parts, task.readings.lattices
-    tiled = [windows(lattice, needs, max(most // len(lattices), 1)) for lattice in lattices]
+    lattices = task.readings.lattices
+    tiled = [windows(lattice, needs, max(TUNING.most_parts // len(lattices), 1)) for lattice in lattices]
     if not all(tiled):
         raise DeclinedError("Some axis has too few samples for integrals.")
     for number, tiles in enumerate(tiled):
@@ -160,7 +160,7 @@ def _reported(task: Task, searched: Searched) -> tuple[Attempt, Estimate]:
     estimate, source = search.source.estimate(outcome.winner), search.source_at(outcome.winner)
     attempt = _completed(report(problem, search, outcome, estimate), search, estimate.evidence)
     used = sum(window.noise.density * window.samples.numel() for window in source.windows) / source.count
-    if used < TUNING.whole_share:
+    if used < TUNING.most:
         attempt = attempt.adding(
             [remark(f"This rests on {used:.0%} of the samples; crop the data to test another part.")]
         )

@@ -35,7 +35,7 @@ def uncensored(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         scores = np.where(inside, (values - level) / sigma, np.where(values <= low, -_mills(below), _mills(above)))
         information = _information(below) * _information(above)
         readings = level + sigma * scores / information.clip(TUNING.least_information)
-    is_steep = uniform_filter(values**2, side) - uniform_filter(values, side) ** 2 > (TUNING.steep * sigma) ** 2
+    is_steep = uniform_filter(values**2, side) - uniform_filter(values, side) ** 2 > (TUNING.suspect * sigma) ** 2
     is_deep = (information < TUNING.least_information) | ~maximum_filter(inside, side)
     holes = binary_dilation(np.where(is_steep, ~inside, is_deep))
     return _bridged(np.where(is_steep, values, readings), holes, sigma), holes

@@ -38,7 +38,7 @@ class CorrelatedForm(WeakForm):
         covariances: list[list[Tensor]] = [[] for _ in set(experiments)]
         rows: list[list[Tensor]] = [[] for _ in covariances]
         seen = [[w.seen for w, n in zip(self.windows, experiments, strict=True) if n == k] for k in range(len(rows))]
-        is_roomy = self.choices.allowed.sum() < TUNING.projected * self.residual_count / len(rows)
+        is_roomy = self.choices.allowed.sum() < self.residual_count / len(rows) / 2
         projected = (
             self.choices.allowed if is_roomy and len(components) > len(evidence.fit.fields[0]) else evidence.mask
         )
@@ -62,7 +62,7 @@ class CorrelatedForm(WeakForm):
         """The source whose signal is the field that obeys these terms, and the fit that gave that field."""
         other, fit = copy(self), self._solution(mask, 1)
         other.windows = [window.with_signal(field) for window, field in zip(self.windows, fit.fit.fields, strict=True)]
-        other.rounds, other.patience, other.is_clean = TUNING.correlated_rounds, math.inf, False
+        other.rounds, other.patience, other.is_clean = TUNING.alternations, math.inf, False
         return other, fit
 
     def _solution(self, mask: Tensor, rounds: int) -> Evidence:
@@ -78,7 +78,7 @@ class CorrelatedForm(WeakForm):
         shares, process_shares = torch.stack([levels.shares for levels in self.levels]).mean(0).tolist(), [0.0, 0.0]
         for component, share in zip(self.components, shares, strict=True):
             process_shares[component.source.factor is not None] += share * component.source.is_process_noise
-        return process_shares[1] > max(process_shares[0], 1 - TUNING.most)
+        return process_shares[1] > max(process_shares[0], TUNING.most_lacking)
 
     def completed(self, evidence: Evidence) -> Tensor:
         """The evidence's mask, with a further term that both the fit and the equation's best solution call for.
@@ -149,9 +149,9 @@ class CorrelatedForm(WeakForm):
             )
             totals[str(component)] += share * reach * (not component.is_independent)
         first, *others = sorted(totals, key=lambda name: -totals[name])
-        if not totals[first] > 1 - TUNING.most:
+        if not totals[first] > TUNING.most_lacking:
             return []
-        return [first, *(name for name in others if totals[name] > TUNING.also_named)]
+        return [first, *(name for name in others if totals[name] > TUNING.confirming)]
 
     def _gains(self, evidence: Evidence) -> Tensor:
         """What each further term would gain, as (equations, columns)."""

@@ -47,7 +47,7 @@ def holes(weights: np.ndarray) -> np.ndarray:
 def filled(lattice: Lattice, values: np.ndarray, empty: np.ndarray, modes: Modes) -> tuple[np.ndarray, bool]:
     """`values` are the lattice's, scaled, and `empty` its holes. Also says whether the samples were enough."""
     weights = np.isfinite(values).astype(float) if lattice.weights is None else lattice.weights
-    side, spread = _side(weights, TUNING.density_samples), (slice(None), *[None] * len(lattice.axes))
+    side, spread = _side(weights, TUNING.fewest_samples), (slice(None), *[None] * len(lattice.axes))
     density = uniform_filter(weights, side) / uniform_filter((~empty).astype(float), side).clip(1e-9)
     gains = weights / density.clip(1e-9)
     cells = tuple(range(1, values.ndim))
@@ -66,7 +66,7 @@ def filled(lattice: Lattice, values: np.ndarray, empty: np.ndarray, modes: Modes
             return whole, True
         before, shares = noise, passed(power, noise)
         leverage = shares.mean(cells)
-        if (leverage > TUNING.most_filled * room).any():
+        if (leverage > room / 2).any():
             break
         guess = modes(coefficients * (shares - leverage[spread]) / (1 - leverage[spread]), inverse=True)
     return whole, False
@@ -76,7 +76,8 @@ def passed(power: np.ndarray, noise: np.ndarray) -> np.ndarray:
     """The Wiener filter for modes (fields, *shape) of this power, under each field's noise."""
     noise, axes = np.expand_dims(noise, tuple(range(1, power.ndim))), power.ndim - 1
     smooth = uniform_filter(power, (1, *[round(TUNING.pooled ** (1 / axes))] * axes))
-    return np.where(smooth > TUNING.passed_power * noise, 1 - noise / (np.abs(smooth) + 1e-30), 0)
+    least = 1 + TUNING.chance * math.sqrt(2 / TUNING.pooled)  # Noise seldom has more.
+    return np.where(smooth > least * noise, 1 - noise / (np.abs(smooth) + 1e-30), 0)
 
 
 def _side(weights: np.ndarray, samples: float) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ from pdejet.backends.weak.spectrum import Spectrum
 from pdejet.problem.columns import Frame
 from pdejet.tuning import TUNING
 
+MOST_MODES = int(TUNING.longest_axis / TUNING.samples_per_cell)  # visible ones, along an axis of a window
 COARSENING = 0.9  # of a spline that is too large, at each try
 
 
@@ -30,7 +31,7 @@ class Needs:
 
     @property
     def fewest_cells(self) -> np.ndarray:
-        return np.maximum(TUNING.fewest_cells, self.orders)
+        return np.maximum(TUNING.fewest_pieces + 1, self.orders)
 
     def has_room(self, shape: Sequence[int] | np.ndarray) -> np.ndarray:
         """Whether so many samples are enough."""
@@ -38,15 +39,15 @@ class Needs:
 
     def cuts(self, shape: np.ndarray, spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
         """The samples to bin into one, and the tiles. Each tile's tests must be able to follow its typical mode."""
-        visible = np.minimum(
-            spectrum.visible, TUNING.correlated_band * spectrum.typical if self.is_correlated else np.inf
-        )
+        visible = spectrum.visible
         factors = np.clip(shape // (TUNING.oversampling * visible), 1, -(-shape // TUNING.longest_axis)).astype(int)
-        tiles = np.ceil(np.maximum(shape // factors / TUNING.longest_axis, visible / TUNING.most_pieces)).astype(int)
+        tiles = np.ceil(np.maximum(shape // factors / TUNING.longest_axis, visible / MOST_MODES)).astype(int)
         while True:
-            cells = TUNING.cells_per_typical * spectrum.typical / tiles
+            cells = TUNING.per_mode * spectrum.typical / tiles
             spare = cells * self.has_room(shape // factors // (tiles + 1))
-            if spare.max() <= TUNING.fewest_cells or not self._is_dear(cells.clip(self.fewest_cells), TUNING.most_work):
+            if spare.max() <= self.fewest_cells.min() or not self._is_dear(
+                cells.clip(self.fewest_cells), TUNING.most_work
+            ):
                 return factors, tiles
             tiles[spare.argmax()] += 1
 
@@ -56,13 +57,11 @@ class Needs:
         The tests resolve the strong modes if the work allows, and the spline resolves those and the visible ones.
         Correlated errors are estimated from the residuals themselves, so they need as many tests as possible.
         """
-        fewest, finest = self.fewest_cells, np.minimum(shape, TUNING.pieces_per_mode * TUNING.most_pieces)
+        fewest, finest = self.fewest_cells, np.minimum(shape, TUNING.per_mode * MOST_MODES)
         most = np.minimum((shape - 1) / TUNING.samples_per_cell, finest / min(TUNING.pieces_per_cell))
-        cells = np.clip(
-            TUNING.cells_per_mode * (spectrum.visible if self.is_correlated else spectrum.strong), fewest, most
-        )
+        cells = np.clip(TUNING.per_mode * (spectrum.visible if self.is_correlated else spectrum.strong), fewest, most)
         values = len(spectrum.variances) * shape.prod()
-        budget = np.clip(TUNING.work_per_value * values, TUNING.least_work, TUNING.most_work)
+        budget = np.clip(TUNING.work_per_value * values, TUNING.least_share * TUNING.most_work, TUNING.most_work)
         while self._is_dear(cells, budget) and (cells > fewest).any():
             cells[np.argmax((cells > fewest) * cells / spectrum.typical)] -= 1
         cells = np.maximum(cells.round(), fewest)
@@ -70,14 +69,14 @@ class Needs:
         largest = TUNING.largest_spline
         if self.is_correlated:
             finest, largest = np.minimum(finest, 2 * least), TUNING.correlated_spline
-        pieces = np.clip(TUNING.pieces_per_mode * spectrum.visible, least, finest)
+        pieces = np.clip(TUNING.per_mode * spectrum.visible, least, finest)
         while pieces.prod() > largest and (pieces > least).any():
             pieces = np.maximum(COARSENING * pieces, least)
         return np.ceil(pieces).astype(int), cells.astype(int)
 
     def _is_dear(self, cells: np.ndarray, budget: float) -> bool:
         orders = np.array(self.orders)
-        tests = np.maximum(cells + TUNING.test_smoothness - orders, 1)
+        tests = np.maximum(cells + TUNING.spare_degree - orders, 1)
         if self.is_correlated:
             return self.equations * tests.prod() > min(TUNING.correlated_tests, TUNING.correlated_total / self.windows)
-        return work(tests, orders + TUNING.test_smoothness, self.equations) > budget
+        return work(tests, orders + TUNING.spare_degree, self.equations) > budget

@@ -48,8 +48,8 @@ class WeakForm:
         self, choices: Choices, windows: Sequence[Window], integrands: Integrands, count: int, tick: Callable[[], None]
     ) -> None:
         self.choices, self.windows, self.integrands, self.tick = choices, windows, integrands, tick
-        self.count, self.effort = count, TUNING.trial_work  # Its linearisations serve as well as trial fits.
-        self.patience, self.rounds = TUNING.weak_patience, TUNING.few_rounds
+        self.count, self.effort = count, TUNING.fewest_refits  # Its linearisations serve as well as trial fits.
+        self.patience, self.rounds = TUNING.patience, TUNING.few_rounds
         self.most_probes = PROBED_VALUES // sum(math.prod(window.shape) for window in windows)
         self.residual_count = sum(window.layout.total for window in windows)
         # What an equation leaves of samples that have no noise is the integrals' own error.

@@ -42,7 +42,7 @@ class Modes:
 def noise_variances(power: np.ndarray) -> np.ndarray:
     """Each field's noise, from the modes that are fast along every axis. The median ignores a sharp feature."""
     corner = power[(slice(None), *(slice(n // 2, None) for n in power.shape[1:]))].reshape(len(power), -1)
-    return np.minimum(corner.mean(1), TUNING.mean_over_median * np.median(corner, axis=1) / CHI_SQUARE_MEDIAN)
+    return np.minimum(corner.mean(1), TUNING.above_robust * np.median(corner, axis=1) / CHI_SQUARE_MEDIAN)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from pdejet import ops
 from pdejet.backends.splines.space.mesh import ROUGHNESS_ORDER, Axis
 from pdejet.backends.weak.axis import along, b_splines
 from pdejet.backends.weak.filling import passed
+from pdejet.backends.weak.resolution import MOST_MODES
 from pdejet.backends.weak.tiling import whole_of
 from pdejet.data.lattice import Lattice
 from pdejet.problem.columns import Frame
@@ -33,7 +34,7 @@ def pieces(lattice: Lattice, scale: Frame) -> list[Piece]:
     visible, shape = whole.spectrum.visible + ROUGHNESS_ORDER, np.array(lattice.shape)
     factors = (shape // (TUNING.oversampling * TUNING.finer * visible)).clip(1).astype(int)
     lattice = replace(lattice, values=whole.values, weights=None, offsets=None).binned(factors.tolist())
-    tiles, modes, found = -(-visible // TUNING.most_pieces), cache(_modes), []
+    tiles, modes, found = -(-visible // MOST_MODES), cache(_modes), []
     counts = np.ceil(TUNING.finer * visible / tiles).astype(int).tolist()
     cuts = [pairwise(np.linspace(0, size - 1, n + 1).astype(int)) for size, n in zip(lattice.shape, tiles, strict=True)]
     for box in product(*cuts):

@@ -52,7 +52,7 @@ def windows(lattice: Lattice, needs: Needs, most: int) -> list[Window]:
     common, axes = Spectrum(whole.spectrum.variances, *bands), Axes(replace(needs, windows=len(parts)))
     kind, modes, found = (
         CorrelatedWindow if needs.is_correlated else Window,
-        TUNING.cells_per_typical * common.typical,
+        TUNING.per_mode * common.typical,
         [],
     )
     for part, tile in parts:

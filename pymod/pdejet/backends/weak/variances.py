@@ -33,12 +33,8 @@ class Noise(NamedTuple):
             variances[:] = variances.mean(tuple(range(1, variances.ndim)), keepdims=True)
         doubt = variances + TUNING.noise_floor**2
         if whole.holes is not None:  # A hole's error is shared by all its cells, and does not average out.
-            doubt += (
-                _cell_means(whole.holes.astype(float), axes, 0)[0]
-                * whole.holes.size
-                / doubt.size
-                * TUNING.hole_variance
-            )
+            shares = _cell_means(whole.holes.astype(float), axes, 0)[0]
+            doubt += shares * whole.holes.size / doubt.size / TUNING.negligible
         is_pointwise = whole.holes is None and not any(blur.any() for blur in lattice.blur)
         tables = (torch.from_numpy(table).to(axes[0].points.device) for table in (variances, doubt))
         return Noise(next(tables), next(tables), lattice.count / whole.values.size, is_pointwise)
@@ -57,7 +53,9 @@ def _local(whole: Whole, axes: Sequence[Axis], density: float) -> np.ndarray:
     differs = np.abs(np.cbrt(ratios) - 1) > TUNING.chance * chance / 3  # The cube root of χ² is all but normal.
     shared = (local * ~differs).sum(cells) / (~differs).sum(cells).clip(1)
     # The spectrum's estimate is the more precise, unless a sharp feature has raised it.
-    shared = np.where(differs.mean(cells) < 1 - TUNING.most, np.minimum(overall, TUNING.raised * shared), shared)
+    shared = np.where(
+        differs.mean(cells) < TUNING.most_lacking, np.minimum(overall, TUNING.above_robust * shared), shared
+    )
     return np.where(differs, local, np.expand_dims(shared, cells))
 
 

@@ -124,7 +124,7 @@ class Window:
         The spline's own noise has already put a part of them into the slopes.
         """
         weight = max(0.5 - self.measured.numel() / self.samples.numel(), 0) ** 0.5
-        noisy = [h for h, noise in enumerate(self.sample_noise) if weight * noise**0.5 > TUNING.squared_noise]
+        noisy = [h for h, noise in enumerate(self.sample_noise) if weight * noise**0.5 > TUNING.minor]
         before = integrands.slopes(jets, self._points, mix, plain=True) if noisy else {}
         for h in noisy:
             moved = jets.clone()

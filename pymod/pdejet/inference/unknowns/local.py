@@ -108,7 +108,7 @@ def descended(
     A divisor steps in its reciprocal. It can then pass through infinity, where it would otherwise be lost for good.
     """
     (cost, gradient, hessian), damping = at(x), 0.0
-    for _ in range(TUNING.local_steps):
+    for _ in range(TUNING.most_steps):
         free, step = np.where(gradient > 0, x > low, x < high), np.zeros(len(x))
         step[free] = -ridged(hessian[free][:, free], gradient[free], damping)
         if not -gradient @ step > TUNING.negligible:

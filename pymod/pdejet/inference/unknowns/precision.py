@@ -88,7 +88,7 @@ def _shares(form: MaskedForm, values: np.ndarray, covariance: np.ndarray, matter
     has_no_zero = np.isin(np.array(form.form.names)[form.free], [*known.places, *known.phases])
     shares = errors / np.where(has_no_zero, np.minimum(matters, form.typical), np.maximum(np.abs(values), least))
     for basis, weights in form.shapes:  # A function is judged where it is known fairly well, as its ends seldom are.
-        grid = basis.grid(TUNING.curve_points if len(basis.low) < 3 else basis.highest)
+        grid = basis.grid(0 if len(basis.low) < 3 else basis.highest)
         table = basis(*grid).reshape(-1, len(weights))
         spread = np.sqrt(np.abs((table @ covariance[np.ix_(weights, weights)] * table).sum(1)))
         size = max(float(np.sqrt(np.mean((table @ values[weights]) ** 2))), matters[weights[0]] / TUNING.changes)

@@ -52,18 +52,18 @@ def profiled(problem: Problem, evidence: Evidence, price: float) -> list[tuple[f
     for _ in range(TUNING.most_varied):
         grown = [joined(priors, g, free) for _, priors in level for g in offered if g not in priors]
         unique = {frozenset(priors): (cost, priors) for cost, priors in sorted(grown, key=lambda item: -item[0])}
-        level = sorted(unique.values(), key=lambda item: item[0])[: 2 * TUNING.profile_beam]
+        level = sorted(unique.values(), key=lambda item: item[0])[: TUNING.most_starts]
         for group in list(level[0][1]) if level else ():  # The earlier priors had to stand for the later groups too.
             level = [joined(priors, group, free) if group in priors else (cost, priors) for cost, priors in level]
         if not level or min(cost for cost, _ in level) > min(cost for cost, _ in sets) + price:
             break
-        sets, level = sets + level, level[: TUNING.profile_beam]
+        sets += level
     current: Priors = {}
     if len(active) <= TUNING.most_varied:
         for group in active * 2:
             current = joined(current, group, free)[1]
     found, choices = [], Choices.of(problem)._replace(allowed=allowed & ~is_mode)
-    best = [priors for _, priors in sorted(sets, key=lambda item: item[0])[: 2 * TUNING.profile_beam]]
+    best = [priors for _, priors in sorted(sets, key=lambda item: item[0])[: TUNING.most_starts]]
     fewer = [{g: prior for g, prior in current.items() if g != dropped} for dropped in current]
     for priors in {frozenset(priors): priors for priors in (*best, *fewer, current, {})}.values():
         keep, groups = problem.keep.clone(), torch.zeros_like(allowed)

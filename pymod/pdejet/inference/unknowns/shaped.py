@@ -28,12 +28,8 @@ class Shaped:
         assert problem.form is not None
         assert problem.solution is not None
         self.problem, self.form, self.start, self.inner = problem, problem.form, problem.solution, inner
-        self.count, self.effort, self.patience, self.lack_of_fit = (
-            inner.count,
-            inner.effort,
-            TUNING.shaped_patience * inner.patience,
-            inner.lack_of_fit,
-        )
+        self.count, self.effort, self.lack_of_fit = inner.count, inner.effort, inner.lack_of_fit
+        self.patience = max(inner.patience, TUNING.few_rounds)  # Among so many terms, the first choices often miss.
         self.most_probes = inner.most_probes
         self.full_fit = replace(inner.full_fit, solution=inner.full_fit.solution or self.start)
 

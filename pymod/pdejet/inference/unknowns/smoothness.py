@@ -26,16 +26,20 @@ def eliminated(hessian: np.ndarray, pull: np.ndarray, kept: np.ndarray) -> tuple
     )
 
 
+def _by_factors(low: float, high: float, factor: float) -> np.ndarray:
+    return np.geomspace(low, high, int(np.log(high / low) / np.log(factor)) + 1)
+
+
 def smoothest(basis: Basis, hessian: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, float, float]:
     """For the cost w·hessian·w − 2 pull·w of the weights after the first: the prior's variances that make the data most
     likely, −2 log of that likelihood, and the part of it that is the prior's price."""
-    reaches = np.geomspace(1, basis.highest, TUNING.reaches)
+    reaches = _by_factors(1, basis.highest, TUNING.finer)
     roots = np.sqrt([basis.variances(reach) for reach in reaches])
     values, vectors = np.linalg.eigh(roots[:, :, None] * hessian * roots[:, None])
     values = np.maximum(values, ROUNDING * values[:, -1:] + 1e-200)
     squares = np.einsum("rij,ri->rj", vectors, roots * pull) ** 2 / values
     # From a function that the data can hardly see to one that they fix to all their digits.
-    sizes = np.geomspace(0.1, 1 / ROUNDING**1.5, TUNING.amplitudes)[:, None] / values[:, -1]
+    sizes = _by_factors(TUNING.least_share, ROUNDING**-1.5, TUNING.finer**2)[:, None] / values[:, -1]
     seen = sizes[..., None] * values
     prices = np.log1p(seen).sum(2)
     costs = prices - (squares * seen / (1 + seen)).sum(2)

@@ -171,7 +171,7 @@ def _floors(form: Form, ranked: list[np.ndarray]) -> list[np.ndarray]:
     """The draws, best first, that beat all their neighbours. The others would only slide down to them."""
     firsts = list({_stem(form.names[j]): j for j in np.flatnonzero(form.is_inner)[::-1]}.values())
     places = rankdata(np.array(ranked)[:, firsts], axis=0)
-    nearest = cdist(places, places).argsort(1)[:, : 1 + 2 * TUNING.rivals_a_side * len(firsts)]
+    nearest = cdist(places, places).argsort(1)[:, : 1 + TUNING.neighbours * len(firsts)]
     floors = [i for i in range(len(ranked)) if nearest[i].min() >= i or len(ranked) <= nearest.shape[1]]
     # On a periodic record a lag has an equal valley every period, and the first is the likeliest.
     lags = [form.index[name] for name in sorted(form.unknowns.lags)]
@@ -232,7 +232,7 @@ def _rank(form: Form, fit: Evidence) -> float:
     is_phase, is_lag = (np.isin(form.names, list(names)) for names in (known.phases, known.lags))
     is_odd = np.where(is_phase, np.abs(values) > math.pi, values < 0) & np.isinf(fit.solution.variances)
     octaves = np.log2(values[is_lag] / form.typical[is_lag] + 10**-TUNING.draw_decades).sum()
-    return np.nan_to_num(fit.cost, nan=np.inf) + TUNING.mirror_price * (is_odd.sum() + octaves)
+    return np.nan_to_num(fit.cost, nan=np.inf) + TUNING.coarse_gain * (is_odd.sum() + octaves)
 
 
 def distinct(form: Form, best: Evidence, others: Sequence[Evidence], share: float) -> list[Evidence]:

@@ -34,7 +34,7 @@ def first(problem: Problem, survey: Survey, spend: Callable[[float], None]) -> S
     """
     records, sheets, has_sensors = survey.records, [], _has_sensors(survey)
     if has_sensors:
-        records = [replace(r, weights=1 / np.hypot(1 / r.weights, TUNING.first_effect)) for r in records]
+        records = [replace(r, weights=1 / np.hypot(1 / r.weights, TUNING.least_calibration)) for r in records]
     highest = tuple(np.max(problem.probed_orders, axis=0).tolist())
     for number, (domain, smooth) in enumerate(zip(survey.sampling.domains, survey.smooths, strict=True)):
         pieces = [math.ceil(TUNING.finer * max(axis.pieces, axis.degree + 1)) for axis in smooth.mesh.axes]
@@ -44,7 +44,7 @@ def first(problem: Problem, survey: Survey, spend: Callable[[float], None]) -> S
     fit = SheetFit(sheets, [sheet.smooth for sheet in sheets], torch.zeros_like(problem.base), is_solution=False)
     solver = Solver(problem.columns, Choices.of(problem), problem.lhs_fields, spend)
     if has_sensors:
-        sizes = TUNING.first_effect * np.isin(np.arange(len(records) * KINDS) % KINDS, OF_SENSORS)
+        sizes = TUNING.least_calibration * np.isin(np.arange(len(records) * KINDS) % KINDS, OF_SENSORS)
         fit = fit.with_loadings([part.scaled(sizes) for part in _loadings(solver, fit, has_drifts=False)])
     return Solutions(solver, survey, records, fit, Evidence(problem.allowed, fit.coefficients, math.inf, fit=fit))
 
@@ -60,7 +60,7 @@ def calibrated(source: Solutions, winner: Evidence, is_fixed: bool) -> tuple[Sol
         meshes.append(mesh if fit.is_settled and mesh.work(fields) < TUNING.most_mesh_work else sheet.mesh)
     is_finer = meshes != [sheet.mesh for sheet in fit.sheets]
     # No instrument is to blame where the solution misses much of the change, and nothing then calls for more work.
-    most = 1 - TUNING.most if source.instrument else TUNING.nearly_obeyed
+    most = TUNING.most_lacking if source.instrument else TUNING.nearly_obeyed
     if (source.instrument or (lack and not is_finer)) and not unexplained(source, winner) < most:
         return source, winner, False
     if lack > TUNING.most_lacking and not fit.is_settled:  # Its field is no solution, however near the samples.

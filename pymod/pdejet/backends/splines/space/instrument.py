@@ -63,7 +63,7 @@ class Instrument:
         """A remark on the one sensor that is off, if any. With a size for each, sound sensors get none."""
         kinds, count = np.concatenate(self.effects.kinds), self.effects.count
         at = np.flatnonzero(kinds % KINDS == kind)
-        if len(at) < TUNING.fewest_named:
+        if len(at) < TUNING.neighbours:
             return ""
         apart = kinds.copy()
         apart[at] = count + np.arange(len(at))
@@ -120,7 +120,7 @@ def chosen(
             gram[0] += now @ gram[1 : 1 + len(now)]
             gram[:, 0] += gram[:, 1 : 1 + len(now)] @ now
     effects = Effects(grams, [part.kinds for part in loadings], count)
-    start = (TUNING.largest_effect * TUNING.least_calibration) ** 0.5 * (np.arange(count) % KINDS != FASTER)
+    start = (TUNING.most_lacking * TUNING.least_calibration) ** 0.5 * (np.arange(count) % KINDS != FASTER)
 
     def basis(terms: Tensor) -> np.ndarray:
         if isinstance(choices.ties, Ties):

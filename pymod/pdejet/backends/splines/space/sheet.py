@@ -94,7 +94,7 @@ class Sheet:
     def can_test(self, field: np.ndarray, orders: Orders) -> bool:
         """Whether the sensors and frames outnumber the edges and the starts, and the field is smooth between them."""
         ripple = self._ripple * self._roughness(field)[:, 1].max()
-        return bool((self.domain.counts > orders).all() and ripple < TUNING.most_ripple)
+        return bool((self.domain.counts > orders).all() and ripple < 1)
 
     def with_loadings(self, loadings: Loadings | None) -> Sheet:
         other = copy(self)

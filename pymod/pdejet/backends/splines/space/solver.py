@@ -143,7 +143,9 @@ class Solver:
         moved = sum(sheet.information.min() * np.square(part.steps[:, 0]).sum() for sheet, part in pairs)
         length = max(np.sqrt(np.mean(np.square(part.steps @ mix))) for part in reduced)
         cost, now = float(mix @ gram @ mix), float(gram[0, 0])
-        return Step(tangent, reduced, change, mix, cost, now - cost, now + TUNING.creep * moved, 1 / max(2 * length, 1))
+        return Step(
+            tangent, reduced, change, mix, cost, now - cost, now + TUNING.settled_share * moved, 1 / max(2 * length, 1)
+        )
 
     def fitted(self, fit: SheetFit, mask: Tensor, bound: float = math.inf) -> tuple[SheetFit, Tangent]:
         """Step until the cost settles, or cannot get below `bound`. Returns the last linearisation too.
@@ -155,7 +157,7 @@ class Solver:
         damping = _damping(fit) if fit.cost < math.inf else TUNING.steadying
         for _ in range(TUNING.most_steps):
             step = self.step(self.tangent(fit, mask, damping), mask)
-            tolerance = TUNING.hope * (TUNING.fine_gain + TUNING.negligible * max(step.cost - fit.count, 0))
+            tolerance = TUNING.refit_gain + TUNING.hope * TUNING.negligible * max(step.cost - fit.count, 0)
             gain = abs(last - step.cost)
             # What the samples can hardly see may go on moving long after the cost has settled.
             if min(step.merit - step.cost, gain + step.promise) < tolerance and step.reach == 1:

@@ -42,7 +42,7 @@ class Refits:
     full_fit: Evidence
     instrument: Instrument | None = None
     defect: float = 0.0
-    patience: float = TUNING.solution_patience
+    patience: float = TUNING.few_rounds
     most_probes: int = TUNING.most_probes
 
     @property

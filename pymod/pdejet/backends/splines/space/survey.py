@@ -47,7 +47,7 @@ class Survey(NamedTuple):
             runs, squares = self.sampling.given.experiment(record.clock), record.weights**2
             means = np.bincount(runs, record.values * squares) / np.bincount(runs, squares)
             gain = squares @ ((record.values - means[runs]) ** 2 - (record.values - fitted) ** 2)
-            if gain < TUNING.signal_per_edf * edf + TUNING.decisive:
+            if gain < 2 * edf + TUNING.decisive:  # Akaike's charge is what a linear smoother gains from noise.
                 found.append(f)
         return found
 

@@ -129,10 +129,10 @@ def correlated(system: System, fit: SplineFit, may_echo: bool) -> Tensor | None:
         if not (found := _autocorrelation(system, fit, state)):
             continue
         (errors, square, correlation), count = found, len(found[0])
-        reach = int(np.argmax(np.r_[correlation[1:], 0] < TUNING.least_correlation)) + 1
+        reach = int(np.argmax(np.r_[correlation[1:], 0] < TUNING.slight)) + 1
         time, near = 1 + 2 * correlation[1:reach].sum(), 1 + 2 * np.square(correlation[1:reach]).sum()
-        is_short = np.mean(np.square(correlation[reach : TUNING.echo_reach * reach])) < TUNING.echo * near / count
-        if not ((is_short or may_echo) and time * TUNING.pooled < count and errors.var() < 1 - TUNING.most):
+        is_short = np.mean(np.square(correlation[reach : TUNING.neighbours * reach])) < TUNING.chance * near / count
+        if not ((is_short or may_echo) and time * TUNING.pooled < count and errors.var() < TUNING.most_lacking):
             return None
         levels[i] = time * square
     return levels
@@ -149,7 +149,7 @@ def refined(smoother: Smoother, fit: SplineFit) -> np.ndarray:
     each = information.amax(0).expand(len(mix), -1).clone()  # A hidden state counts as the best measured one.
     each[~system.is_hidden] = information
     seen = (system.errors(fit.unknowns, mix).square() * each).amax(0)
-    is_worth = seen.sum() > 1 + TUNING.creep * fit.freedom
+    is_worth = seen.sum() > 1 + TUNING.settled_share * fit.freedom
     parts = 1 + (is_worth & (seen > 1 / len(seen))).numpy()
     turned = np.maximum(parts, np.ceil(system.turns(fit.unknowns, mix) / TUNING.turn))
     parts = turned.astype(int) if turned.sum() < smoother.counts.max() + parts.sum() else parts

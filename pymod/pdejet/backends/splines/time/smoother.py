@@ -20,6 +20,7 @@ from pdejet import ops
 from pdejet.backends.splines.records import Record, located
 from pdejet.backends.splines.time.system import Linear, System
 from pdejet.backends.splines.weights import bar_level
+from pdejet.errors.variance import STUDENT
 from pdejet.quadratic import FREE, Free, Quadratic
 from pdejet.tuning import TUNING
 
@@ -169,7 +170,7 @@ class Smoother:
     def shrunk(self, quadratic: Quadratic, fit: SplineFit, free: Tensor) -> Quadratic:
         """The quadratic with the prior on the `free` coefficients added."""
         now = fit.coefficients[free]
-        precision = self.shrinkage[free] / (1 + self.shrinkage[free] * now.square() / TUNING.shrinkage_dof)
+        precision = self.shrinkage[free] / (1 + self.shrinkage[free] * now.square() / STUDENT)
         return Quadratic(quadratic.hessian + precision.diag(), quadratic.descent - precision * now)
 
     def fitted(self, fit: SplineFit, mask: Tensor, bound: float = math.inf) -> SplineFit:
@@ -193,7 +194,7 @@ class Smoother:
             promised, change = max(merits[-1] - step.expected, 0), abs(last_score - after.score)
             if not math.isfinite(after.score + promised):
                 return replace(fit, score=math.inf, is_settled=False, edfs=0 * self.counts)
-            tolerance = TUNING.fine_gain + TUNING.creep * after.freedom
+            tolerance = TUNING.fine_gain + TUNING.settled_share * after.freedom
             is_level = max(change, promised / TUNING.hope) < tolerance and step.length < TUNING.settled_share
             # At a term that jumps, as dry friction does, steps that no sample could see go to and fro for ever.
             if is_level or (fit.has_process_noise and after.score > last_score and step.length < TUNING.series_floor):
@@ -232,8 +233,8 @@ class Smoother:
         return self.rows @ self.system.mesh.local(unknowns)[..., None] - self.targets[..., None]
 
     def _prior(self, coefficients: Tensor) -> float:
-        shrunk = (self.shrinkage * coefficients.square() / TUNING.shrinkage_dof).log1p().sum()
-        return TUNING.shrinkage_dof * float(shrunk)
+        shrunk = (self.shrinkage * coefficients.square() / STUDENT).log1p().sum()
+        return STUDENT * float(shrunk)
 
     def _point(self, fit: SplineFit, linear: Linear) -> Point:
         misfits = self._errors(fit.unknowns).square().sum((1, 2, 3))
@@ -261,7 +262,7 @@ class Smoother:
         if self.system.records.noise == "given":
             noise, charges = self.bar_levels, 2 * edf
         freedom = (self.tests - leverages[states:]).clamp(min=TUNING.negligible)
-        ratio = (squares[states:] / freedom).clamp(min=1 / TUNING.level_fall)
+        ratio = (squares[states:] / freedom).clamp(min=TUNING.least_share)
         prior = self._prior(coefficients)
         score = (self.counts * noise.log() + charges + misfits / noise).sum() + squares[states:].sum() + prior
         process_noise = fit.process_noise * ratio * ratio.clamp(max=1)

@@ -112,7 +112,7 @@ class Series:
         process_share = float(self._left(self._evidence(fit, mask)).max()) if fit.has_process_noise else math.inf
         is_smaller = strict.is_settled and (self.smoother.correlated_noise.any() or strict.noise.max() < process_share)
         correlated_noise = (
-            calibration.correlated(self.system, strict, process_share > 1 - TUNING.most) if is_smaller else None
+            calibration.correlated(self.system, strict, process_share > TUNING.most_lacking) if is_smaller else None
         )
         if correlated_noise is None or not (correlated_noise.any() or self.smoother.correlated_noise.any()):
             return self, fit
@@ -261,7 +261,7 @@ class Series:
         return self._expanded(self.smoother.fitted(evidence.fit, evidence.mask), evidence.mask)
 
     def lack_of_fit(self, evidence: Evidence) -> float:
-        process_noise = TUNING.process_lack_of_fit * evidence.fit.freedom * evidence.fit.has_process_noise
+        process_noise = TUNING.systematic_share * evidence.fit.freedom * evidence.fit.has_process_noise
         return process_noise + TUNING.modelled_lack_of_fit * bool(self.smoother.correlated_noise.any())
 
     def _left(self, evidence: Evidence) -> Tensor:
