@@ -57,7 +57,7 @@ def definite(matrix: Tensor) -> Tensor:
 
 
 class Free:
-    """Coefficients that nothing ties. In all methods, `mask` says which are active, and the rest is about those."""
+    """Coefficients that may take any values. All methods are about those that are active in `mask`."""
 
     def step(self, quadratic: Quadratic, coefficients: Tensor, mask: Tensor) -> Tensor:
         """To the minimum."""
@@ -79,7 +79,7 @@ FREE = Free()
 
 
 @dataclass(frozen=True, eq=False)
-class Ties(Free):
+class Subspace(Free):
     """The coefficients are origin + basis · y, at the further cost Σ precision · (y − centre)².
 
     Those y that are `held` stay 0, but count in the covariance. `damping` · y² shortens a step, and is no cost.

@@ -12,7 +12,7 @@ from pdejet.expressions.curves import Basis
 from pdejet.inference.unknowns.local import descended
 from pdejet.inference.unknowns.smoothness import eliminated, smoothest
 from pdejet.problem.stated import Stated
-from pdejet.quadratic import Quadratic, Ties
+from pdejet.quadratic import Quadratic, Subspace
 
 T = np.linspace(0, 10, 50)
 WAVE = 2 + np.sin(T)
@@ -34,9 +34,9 @@ def differenced(function, values):
 )
 def test_slopes_of_the_coefficients_match_finite_differences(model):
     problem = stated(model)
-    form, rng = problem.form.under(problem.allowed), np.random.default_rng(0)
-    values, bound = rng.uniform(0.5, 2, (2, len(form.free)))
-    for function in (lambda x: form.monomials(x, problem.columns), lambda x: form(x, bound)):
+    parameters, rng = problem.parameters.under(problem.allowed), np.random.default_rng(0)
+    values, bound = rng.uniform(0.5, 2, (2, len(parameters.free)))
+    for function in (lambda x: parameters.monomials(x, problem.columns), lambda x: parameters(x, bound)):
         expected = differenced(lambda x, function=function: function(x)[0], values)
         np.testing.assert_allclose(function(values)[1], expected, rtol=1e-5, atol=1e-7 * np.abs(expected).max())
 
@@ -46,21 +46,23 @@ def test_ties_match_a_dense_solve():
     design, target, basis = rng.normal(size=(30, 5)), rng.normal(size=30), rng.normal(size=(5, 3))
     origin, now, centre, precision = rng.normal(size=5), rng.normal(size=5), rng.normal(size=3), np.array([2.0, 0, 0])
     held, mask = np.array([False, False, True]), torch.ones(1, 5, dtype=torch.bool)
-    ties = Ties(*map(torch.from_numpy, (origin[None], basis[None], precision, centre, held, np.zeros(3))))
+    subspace = Subspace(*map(torch.from_numpy, (origin[None], basis[None], precision, centre, held, np.zeros(3))))
     quadratic = Quadratic(*map(torch.from_numpy, (design.T @ design, design.T @ (target - design @ now))))
 
     rows = np.vstack([design @ basis, np.diag(precision**0.5)])
     best = np.linalg.lstsq(rows[:, ~held], np.r_[target - design @ origin, precision**0.5 * centre])[0]
-    moved = now + ties.step(quadratic, torch.from_numpy(now[None]), mask).numpy()
+    moved = now + subspace.step(quadratic, torch.from_numpy(now[None]), mask).numpy()
     np.testing.assert_allclose(moved, origin + basis[:, ~held] @ best, rtol=1e-7)
-    np.testing.assert_allclose(ties.inverse(quadratic.hessian, mask), basis @ np.linalg.inv(rows.T @ rows) @ basis.T)
-    assert ties.cost(torch.from_numpy(moved[None])) == pytest.approx(2 * (best[0] - centre[0]) ** 2)
+    np.testing.assert_allclose(
+        subspace.inverse(quadratic.hessian, mask), basis @ np.linalg.inv(rows.T @ rows) @ basis.T
+    )
+    assert subspace.cost(torch.from_numpy(moved[None])) == pytest.approx(2 * (best[0] - centre[0]) ** 2)
 
 
 @pytest.mark.parametrize(("unit", "second"), [(1e-9, 1), (1e9, 1e-3)])
 def test_typical_sizes_follow_the_units(unit, second):
     model = "u_t = r*u*(1 - u/K) - V*u/(H + u) + A*sin(w*t)"
-    plain, other = (stated(model, T * s, WAVE * u).form.unknowns for u, s in ((1, 1), (unit, second)))
+    plain, other = (stated(model, T * s, WAVE * u).parameters.unknowns for u, s in ((1, 1), (unit, second)))
     ratios = {name: other.typical[name] / size for name, size in plain.typical.items()}
     rate = unit / second
     assert ratios == pytest.approx(
@@ -69,17 +71,19 @@ def test_typical_sizes_follow_the_units(unit, second):
 
 
 def test_an_offset_does_not_change_a_typical_rate():
-    sizes = [stated("u_t = -k*(u - a)", field=offset + np.sin(T)).form.unknowns.typical["k"] for offset in (2, 300)]
+    sizes = [
+        stated("u_t = -k*(u - a)", field=offset + np.sin(T)).parameters.unknowns.typical["k"] for offset in (2, 300)
+    ]
     assert sizes[0] == pytest.approx(sizes[1])
 
 
 def test_a_guess_sets_the_typical_size():
-    assert stated("u_t = -k*u", guess={"k": 50}).form.unknowns.typical["k"] == pytest.approx(50, rel=1e-3)
+    assert stated("u_t = -k*u", guess={"k": 50}).parameters.unknowns.typical["k"] == pytest.approx(50, rel=1e-3)
 
 
 @pytest.mark.parametrize(("angle", "value"), [("w*t + p", 2 * np.pi), ("2*pi*w*t", 1), ("2*pi*(t - 3)/w", 1)])
 def test_frequencies_are_recognised(angle, value):
-    cycles, power = stated(f"u_t = sin({angle})").form.unknowns.waves["w"]
+    cycles, power = stated(f"u_t = sin({angle})").parameters.unknowns.waves["w"]
     assert cycles * value**power == pytest.approx(10)
 
 

@@ -104,7 +104,7 @@ def discover(
     if not isinstance(training, Paper | None):
         raise TypeError(f"training must be pdejet.Paper(...), or None for the default search, not {training!r}.")
     modules = {"surrogate": surrogate, "constraint": constraint, "estimator": estimator, "training": training}
-    if problem.form and any(module is not None for module in (constraint, estimator, training)):
+    if problem.parameters and any(module is not None for module in (constraint, estimator, training)):
         raise ValueError("unknowns and varying need the default search. Leave out constraint, estimator and training.")
     settings = job.settings(problem, modules) | {"threshold": float(threshold)}
     path, journal = None if checkpoint is None else Path(checkpoint), None

@@ -19,7 +19,7 @@ from pdejet.inference.evidence import Estimate, Outcome, Source
 from pdejet.inference.unknowns.smoothness import ridged
 from pdejet.problem.probes import Probes, probes_of
 from pdejet.problem.problem import Problem
-from pdejet.quadratic import DivergenceError, Ties
+from pdejet.quadratic import DivergenceError, Subspace
 
 DISTINCT = 1e-8  # of a probe's curvature: where the equation's own terms leave less of it, the rest is rounding
 MOST_DROPPED = 3  # terms that one probe is tried in place of, besides all of an equation's
@@ -62,7 +62,7 @@ def challenged(problem: Problem, source: Source, outcome: Outcome, estimate: Est
         raise DivergenceError
     hessian, descent = np.where(is_sound & is_sound[:, None], hessian, 0), np.where(is_sound, descent, 0)
     scores = Scores(problem, probes, estimate, hessian, descent)
-    has_rivals = not (problem.is_stated or (problem.form and problem.form.groups))
+    has_rivals = not (problem.is_stated or (problem.parameters and problem.parameters.groups))
     return Challenge(
         scores.addition(np.nan_to_num(gram, posinf=0, neginf=0), outcome),
         min(scores.replacements(outcome), key=lambda rival: rival.gap, default=None) if has_rivals else None,
@@ -107,11 +107,11 @@ class Scores:
 
     def addition(self, gram: np.ndarray, outcome: Outcome) -> Addition | None:
         """An active term is a probe too, where the equation ties its coefficient to others or to a number."""
-        if isinstance(ties := self.problem.ties, Ties):
+        if isinstance(subspace := self.problem.subspace, Subspace):
             basis, precision, pull = (
-                self._taken(ties.basis),
-                ties.precision.numpy(),
-                (ties.precision * ties.centre).numpy(),
+                self._taken(subspace.basis),
+                subspace.precision.numpy(),
+                (subspace.precision * subspace.centre).numpy(),
             )
         else:
             basis = np.eye(len(self.descent))[:, self.is_active]

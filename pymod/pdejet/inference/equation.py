@@ -21,7 +21,7 @@ class Equation:
     mask: Tensor
     stiffness: Tensor
     shrinkage: Tensor
-    ties: Free = FREE
+    subspace: Free = FREE
 
     def mix(self, coefficients: Tensor) -> Tensor:
         """What takes the columns to the residuals."""
@@ -32,7 +32,7 @@ class Equation:
         return float(squares(gram, mix).sum())
 
     def prior(self, coefficients: Tensor) -> float:
-        return float((self.shrinkage * coefficients.square()).sum()) + self.ties.cost(coefficients)
+        return float((self.shrinkage * coefficients.square()).sum()) + self.subspace.cost(coefficients)
 
     def quadratic(self, gram: Tensor, coefficients: Tensor, free: Tensor) -> Quadratic:
         """By the coefficients in `free`, with the surface held still."""
@@ -48,4 +48,4 @@ class Equation:
     def solve(self, gram: Tensor) -> Tensor:
         """The least-squares coefficients."""
         zeros = torch.zeros_like(self.base)
-        return self.placed(self.ties.step(self.quadratic(gram, zeros, self.mask), zeros, self.mask))
+        return self.placed(self.subspace.step(self.quadratic(gram, zeros, self.mask), zeros, self.mask))

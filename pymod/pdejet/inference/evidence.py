@@ -24,7 +24,7 @@ class Choices(NamedTuple):
     allowed: Tensor
     keep: Tensor
     complexity: Tensor
-    ties: Free = FREE
+    subspace: Free = FREE
     shares: Tensor | None = None  # (columns): of a term's price, where not all pay the whole
     parents: Tensor | None = None  # (columns): the one that each tangent goes with, and for the others their own
     mirrored: Callable[[Tensor], list[Tensor]] | None = None  # as `Problem.mirrored`, where there is space
@@ -35,7 +35,7 @@ class Choices(NamedTuple):
     def of(problem: Problem) -> Choices:
         tables = problem.base, problem.allowed, problem.keep, problem.complexity
         mirrored = problem.mirrored if len(problem.names.axes) > 1 else None
-        return Choices(*tables, problem.ties, problem.shares, None, mirrored, problem.is_spatial, problem.is_slope)
+        return Choices(*tables, problem.subspace, problem.shares, None, mirrored, problem.is_spatial, problem.is_slope)
 
     def unexplained(self, gram: Tensor, coefficients: Tensor) -> Tensor:
         """For each equation, the share of its left-hand side's mean square that these coefficients leave."""
@@ -103,7 +103,7 @@ class Source(Protocol):
         """Of a refit, where that of one patch of 500 weights is 1."""
 
     def under(self, problem: Problem) -> Source:
-        """With that problem's values in its columns, its ties and its allowed terms. Its fits can go on from these."""
+        """With that problem's columns, subspace and allowed terms. Its fits can go on from these."""
 
     def estimate(self, winner: Evidence) -> Estimate: ...
 

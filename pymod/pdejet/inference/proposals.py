@@ -60,7 +60,7 @@ def gains(quadratic: Quadratic, active: Tensor) -> Tensor:
 def regression(choices: Choices, gram: Tensor, mask: Tensor) -> Equation:
     """Plain least squares on a surface as it is. Its cost is the sum of the squared relative residuals."""
     sizes = squares(gram, choices.base).clamp(min=1e-30)
-    return Equation(choices.base, mask, 1 / sizes, torch.zeros_like(choices.base), choices.ties)
+    return Equation(choices.base, mask, 1 / sizes, torch.zeros_like(choices.base), choices.subspace)
 
 
 def regressed(choices: Choices, gram: Tensor, count: float) -> Evidence:
@@ -110,7 +110,7 @@ def travelling(choices: Choices, evidence: Evidence) -> list[Tensor]:
     refits could not refute a pair of noisy terms.
     """
     mask, found = evidence.mask, []
-    if choices.is_slope is None or evidence.gram is None or choices.ties is not FREE or not evidence.edf:
+    if choices.is_slope is None or evidence.gram is None or choices.subspace is not FREE or not evidence.edf:
         return []
     for e in ((mask.sum(1) == 1) & (mask & choices.is_slope & ~choices.keep).any(1)).nonzero()[:, 0].tolist():
         others = (choices.allowed[e] & ~mask[e]).nonzero()[:, 0]

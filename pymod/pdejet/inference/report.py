@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
@@ -156,10 +157,13 @@ def _alternatives(problem: Problem, search: Solve, outcome: Outcome) -> list[Alt
     winner, others, prices = outcome[:3]
     assert winner.gram is not None
     ranked: list[Ranked] = [(prices.score(e) - prices.score(winner), e.mask, e) for e in others]
-    refitted = {other.size for other in others}
+    refitted, known = {other.size for other in others}, {e.mask.numpy().tobytes() for e in (winner, *others)}
+    nearest = min((gap for gap, _, _ in ranked), default=math.inf)
     for change, mask in search.proposals(winner):
-        if 0 < (size := int(mask.sum())) < winner.size and size not in refitted:
-            ranked.append((change + prices.charge(mask) - prices.charge(winner.mask), mask, None))
+        size, gap = int(mask.sum()), change + prices.charge(mask) - prices.charge(winner.mask)
+        is_nearer = size == winner.size and 0 < gap < nearest and mask.numpy().tobytes() not in known
+        if is_nearer or (0 < size < winner.size and size not in refitted):
+            ranked.append((gap, mask, None))
     ranked.sort(key=lambda item: item[0])
     ranked = _without_padding(ranked, winner.mask)
     sizes = [int(mask.sum()) for _, mask, _ in ranked]

@@ -11,7 +11,7 @@ from scipy.special import ndtr, stdtrit
 from torch import Tensor
 
 from pdejet.inference.evidence import Choices, Estimate, Evidence, Outcome, Prices, Source
-from pdejet.inference.unknowns.shaped import Shaped
+from pdejet.inference.unknowns.fits import ParameterFits
 from pdejet.quadratic import DivergenceError
 from pdejet.tuning import TUNING
 
@@ -67,7 +67,7 @@ class Solve:
 
     def source_at(self, evidence: Evidence) -> Any:
         """The back end's source, with the values that this fit gives the unknowns."""
-        return self.source.at(evidence) if isinstance(self.source, Shaped) else self.source
+        return self.source.at(evidence) if isinstance(self.source, ParameterFits) else self.source
 
     def quick_estimate(self, evidence: Evidence) -> Estimate:
         """An estimate from the fit's own quadratic, with no more work."""
@@ -76,10 +76,10 @@ class Solve:
         self._update_systematic(evidence)
         choices = self.source_at(evidence).choices
         active = evidence.mask[choices.allowed]
-        covariance = choices.ties.inverse(evidence.quadratic.hessian[active][:, active], evidence.mask)
+        covariance = choices.subspace.inverse(evidence.quadratic.hessian[active][:, active], evidence.mask)
         dof = max(self.source.count - evidence.edf - evidence.size, 1)
         estimate = Estimate(evidence, covariance, dof, choices.unexplained(evidence.gram, evidence.coefficients).sqrt())
-        return self.source.completed(estimate, evidence) if isinstance(self.source, Shaped) else estimate
+        return self.source.completed(estimate, evidence) if isinstance(self.source, ParameterFits) else estimate
 
     def _score(self, key: int) -> float:
         return self.tried[key].cost

@@ -19,14 +19,14 @@ def widened(covariance: Tensor, grams: Tensor, evidence: Evidence, choices: Choi
     rests = (grams.sum(1, keepdim=True) - grams).flatten(0, 1)
     steps = torch.stack(
         [
-            choices.ties.solve(Quadratic(rest[1:, 1:], rest[0, 1:]), evidence.coefficients, evidence.mask)
+            choices.subspace.solve(Quadratic(rest[1:, 1:], rest[0, 1:]), evidence.coefficients, evidence.mask)
             for rest in rests
         ]
     )
     variances = steps.view(*grams.shape[:2], -1).var(1, correction=0).amax(0) * (grams.shape[1] - 1)
     widening = (variances / covariance.diagonal()).nan_to_num(0.0, 0.0).sqrt().clamp(min=1)
-    # Tied coefficients can only be uncertain together.
-    widening = widening if choices.ties is FREE else widening.max().expand_as(widening)
+    # Coefficients that depend on the same unknowns can only be uncertain together.
+    widening = widening if choices.subspace is FREE else widening.max().expand_as(widening)
     return covariance * widening * widening[:, None]
 
 
@@ -35,7 +35,7 @@ def aligned(gram: Tensor, mask: Tensor, choices: Choices, squares: Tensor) -> Te
     blocks = [
         gram[row][:, row] / square.clamp(min=1e-30 * gram.max()) for square, row in zip(squares, mask, strict=True)
     ]
-    return choices.ties.inverse(torch.block_diag(*blocks), mask)
+    return choices.subspace.inverse(torch.block_diag(*blocks), mask)
 
 
 def leaked(evidence: Evidence, choices: Choices, left: Tensor) -> Tensor:

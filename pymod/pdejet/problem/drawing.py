@@ -49,8 +49,8 @@ def require_spare(problem: Problem, drawn: Sequence[Samples]) -> None:
     measured = [f for f in problem.lhs_fields if f < drawn[0].values.shape[1]]
     count = sum(np.count_nonzero(~np.isnan(samples.values[:, measured])) for samples in drawn)
     starts = len(drawn) * sum(problem.orders.values() if problem.orders else [len(problem.lhs)])
-    if problem.is_stated and problem.form:  # A function counts as one, since its prior holds the rest.
-        unknowns = len(problem.form.names) - sum(len(weights) - 1 for _, weights in problem.form.shapes)
+    if problem.is_stated and problem.parameters:  # A function counts as one, since its prior holds the rest.
+        unknowns = len(problem.parameters.names) - sum(len(weights) - 1 for _, weights in problem.parameters.shapes)
     else:
         unknowns = 2 * len(problem.lhs)  # A search must be able to set one term against two.
     if count < (fewest := starts + unknowns + TUNING.fewest_spare):

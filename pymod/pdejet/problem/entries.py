@@ -10,7 +10,7 @@ from pdejet.expressions.curves import Basis
 from pdejet.expressions.tree import ONE, Coordinate, Term, Unknown, alone, unknowns_in
 from pdejet.problem import scales
 from pdejet.problem.columns import Frame
-from pdejet.problem.form import Entry, Shape, Span, Unknowns
+from pdejet.problem.parameterisation import Entry, Shape, Span, Unknowns
 from pdejet.problem.terms import Names
 from pdejet.tuning import TUNING
 

@@ -21,8 +21,8 @@ from pdejet.data.units import same_unit
 from pdejet.expressions.tree import Call, Differential, Factor, Sum, Unknown, alone, unknowns_in
 from pdejet.problem.columns import Columns, Frame
 from pdejet.problem.entries import Starts, entries_of
-from pdejet.problem.form import Entry, Form, Solution, Unknowns, tangents
 from pdejet.problem.library import Library
+from pdejet.problem.parameterisation import Entry, Parameterisation, Solution, Unknowns, tangents
 from pdejet.problem.terms import Custom, Derivative, Equations, Functions, Names, Term, leaves, product, scoped
 from pdejet.quadratic import FREE, Free
 from pdejet.tuning import TUNING
@@ -70,16 +70,16 @@ class Problem:
     `base` holds the left-hand side and the known terms. All of these are (equations, columns), in scaled units.
     `frames` holds the units of a network for each whole experiment. `summaries` stand in for the data's statistics,
     and `starts` has a guess and bounds for each of the libraries' unknowns.
-    Where there are unknowns, `form` gives the coefficients from them; `solution` and `ties` are then set by `at`.
+    Where there are unknowns, `parameters` gives the coefficients from them. `at` sets `solution` and `subspace`.
     """
 
-    form: Form | None
+    parameters: Parameterisation | None
     keep: Tensor
     is_stated = False
     is_open = False  # whether the library was left to the default, so that any usual term is a rival
     seed: Tensor | None = None  # terms that the search may start from
     solution: Solution | None = None
-    ties: Free = FREE
+    subspace: Free = FREE
 
     def __init__(
         self,
@@ -136,7 +136,7 @@ class Problem:
             for term, coefficient in known[e].items():
                 k = place[term]
                 self.known[e, k], self.allowed[e, k] = coefficient if k != self.targets[e] else 0.0, False
-        self.keep = self.form.completed(self.keep & self.allowed) if self.form else self.keep & self.allowed
+        self.keep = self.parameters.completed(self.keep & self.allowed) if self.parameters else self.keep & self.allowed
         self.base = torch.nn.functional.one_hot(self.targets, len(self.terms)) - self.known / self.to_raw
 
     def _measure(self, summaries: Sequence[Mapping[str, Statistics]], scale: bool) -> None:
@@ -210,21 +210,21 @@ class Problem:
             unknowns.typical = unknowns.typical | {
                 name: size for name, size in sizes.items() if name not in unknowns.typical
             }
-        self.form = Form(entries, unknowns, self.columns, self.to_raw) if unknowns else None
+        self.parameters = Parameterisation(entries, unknowns, self.columns, self.to_raw) if unknowns else None
         self.shares = torch.ones(len(terms), dtype=torch.float64)  # The modes of a function pay as one term.
         self.owners = torch.arange(len(terms))  # A tangent's is the column that it goes with; any other's is itself.
-        for column, slopes_at in self.form.tangents.items() if self.form else ():
+        for column, slopes_at in self.parameters.tangents.items() if self.parameters else ():
             self.owners[list(slopes_at.values())] = column
-        for _, _, modes in self.form.groups if self.form else ():
+        for _, _, modes in self.parameters.groups if self.parameters else ():
             self.shares[modes] = 1 / len(modes)
 
-    def at(self, solution: Solution, mask: Tensor, holds_inner: bool = False) -> Problem:
+    def at(self, solution: Solution, mask: Tensor, holds_nonlinear: bool = False) -> Problem:
         """The problem with a solution's unknowns in its columns, and the masked coefficients as functions of them."""
-        assert self.form is not None
+        assert self.parameters is not None
         other = copy(self)
-        other.columns, other.solution = self.form.bound(solution.values), solution
+        other.columns, other.solution = self.parameters.bound(solution.values), solution
         is_tied = self.is_stated or bool((mask & ~self.is_shown).any())
-        other.ties = self.form.under(mask).ties(solution, holds_inner) if is_tied else FREE
+        other.subspace = self.parameters.under(mask).subspace(solution, holds_nonlinear) if is_tied else FREE
         return other
 
     def _frame(self, statistics: Mapping[str, Statistics], scale: bool) -> Frame:

@@ -29,7 +29,7 @@ from pdejet.expressions.tree import (
     unknowns_in,
 )
 from pdejet.problem.columns import Frame
-from pdejet.problem.form import Wave
+from pdejet.problem.parameterisation import Wave
 from pdejet.problem.terms import Names
 from pdejet.tuning import TUNING
 

@@ -40,7 +40,7 @@ from pdejet.expressions.tree import (
 )
 from pdejet.problem import scales
 from pdejet.problem.entries import basis_for
-from pdejet.problem.form import Entry, Shape, Span, Unknowns
+from pdejet.problem.parameterisation import Entry, Shape, Span, Unknowns
 from pdejet.problem.problem import Problem, subject
 from pdejet.problem.terms import Names
 

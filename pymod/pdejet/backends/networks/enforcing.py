@@ -33,7 +33,7 @@ class Enforcer:
     stiffness: Tensor  # at a penalty weight of 1
     shrinkage: Tensor
     penalty_weight: float
-    ties: Free
+    subspace: Free
 
     @staticmethod
     def calibrated(problem: Problem, solver: Solver, state: State, penalty_weight: float) -> Enforcer:
@@ -42,10 +42,10 @@ class Enforcer:
         lhs_squares = squares[problem.targets].clamp(min=TUNING.negligible)
         stiffness = _information(state)[problem.lhs_fields] / lhs_squares
         shrinkage = TUNING.shrinkage * squares / lhs_squares[:, None]
-        return Enforcer(solver, problem.base, lhs_squares, stiffness, shrinkage, penalty_weight, problem.ties)
+        return Enforcer(solver, problem.base, lhs_squares, stiffness, shrinkage, penalty_weight, problem.subspace)
 
     def equation(self, mask: Tensor) -> Equation:
-        return Equation(self.base, mask, self.penalty_weight * self.stiffness, self.shrinkage, self.ties)
+        return Equation(self.base, mask, self.penalty_weight * self.stiffness, self.shrinkage, self.subspace)
 
     def residuals(self, state: State) -> Tensor:
         """The root mean square of each equation's residual, as a share of its left-hand side's."""

@@ -35,7 +35,7 @@ def posterior(state: State) -> tuple[Tensor, Tensor]:
     normal = Elimination(Linearisation(state, None, torch.float64), UNDAMPED)
     objective = state.objective
     assert objective.equation is not None
-    covariance = objective.equation.ties.inverse(normal.reduced.hessian, objective.equation.mask)
+    covariance = objective.equation.subspace.inverse(normal.reduced.hessian, objective.equation.mask)
     generator, samples = torch.Generator().manual_seed(objective.setup.seed), objective.measurements
 
     def draw(like: Tensor) -> Tensor:

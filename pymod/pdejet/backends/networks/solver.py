@@ -103,7 +103,7 @@ def step(state: State, linear: Linearisation | None = None) -> DampedStep:
     if equation is not None:
         hessian, descent = normal.reduced
         steadied = Quadratic(hessian + (SUMMING_ERROR * normal.linear.fixed.hessian.diagonal()).diag(), descent)
-        change = equation.ties.step(steadied, state.coefficients, equation.mask)
+        change = equation.subspace.step(steadied, state.coefficients, equation.mask)
         mix = objective.terms.mix(equation.mix(state.coefficients + equation.placed(change)))
     weights, damping = _move(normal, change, mix)
     trial, promised = (

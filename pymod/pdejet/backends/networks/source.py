@@ -70,7 +70,7 @@ class Networks:
         edf = float(setup.ranks.add(np.array([sum(item.edf for item in surveyed)], float))[0])
         state = State.of(balanced(parts, setup), setup)
         state = collocated(state.with_noise(noise.pooled(state, edf)))
-        if problem.form:
+        if problem.parameters:
             problem = started(problem, partial(_products, state), setup.seed)
             state = _rebound(state, problem.columns)
         problem.columns.require_finite(torch.where(state.undefined() > 0, torch.nan, state.whole_gram))
@@ -85,7 +85,7 @@ class Networks:
         return Choices.of(self.problem)
 
     def under(self, problem: Problem) -> Networks:
-        return replace(self, problem=problem, enforcer=replace(self.enforcer, ties=problem.ties))
+        return replace(self, problem=problem, enforcer=replace(self.enforcer, subspace=problem.subspace))
 
     def _state(self, evidence: Evidence) -> State:
         return _rebound(evidence.fit.state, self.problem.columns)
@@ -110,14 +110,14 @@ class Networks:
         A small lack of fit that neighbours share counts as correlated noise, all of which may lie along the terms.
         """
         state = self._state(winner)
-        state = state.under(self.enforcer.equation(winner.mask)) if self.problem.form else state
+        state = state.under(self.enforcer.equation(winner.mask)) if self.problem.parameters else state
         estimate = self._polished(state.with_noise(noise.pooled(state, winner.edf + winner.size)), winner)
         state, lack = estimate.evidence.fit.state, estimate.lack_of_fit
         if not (0 < estimate.lack_of_fit_size < TUNING.most_lacking and _shared(state) > TUNING.confirming * lack):
             return estimate
         assert winner.quadratic is not None
         gain = max(gains(winner.quadratic, winner.mask[self.problem.allowed]).tolist(), default=0)
-        addition = gain / (1 + lack / (winner.edf + winner.size + 1)) / TUNING.tie * (self.problem.ties is FREE)
+        addition = gain / (1 + lack / (winner.edf + winner.size + 1)) / TUNING.tie * (self.problem.subspace is FREE)
         explained = 1 - estimate.lack_of_fit_size**2 - estimate.unenforced**2
         discrepancy = Discrepancy(explained, estimate.uncertainty, [], addition, noise.mean_square(state))
         estimate = replace(estimate, discrepancy=discrepancy, nearest=Nearest(estimate.evidence, lack))
@@ -234,5 +234,5 @@ def _evidence(state: State) -> Evidence:
 
 
 def _expanded(state: State, problem: Problem) -> Evidence:
-    quadratic, edf = laplace.expansion(state, problem.allowed, bool(problem.form and problem.form.shapes))
+    quadratic, edf = laplace.expansion(state, problem.allowed, bool(problem.parameters and problem.parameters.shapes))
     return replace(_evidence(state), quadratic=quadratic, edf=edf)

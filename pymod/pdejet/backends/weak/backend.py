@@ -200,7 +200,11 @@ def _correlated(task: Task, problem: Problem, needs: Needs) -> Searched:
         source = source.calibrated(fit, errors)
         search, before = _begun(task, problem, source), winner.mask
         outcome, completed = search.run(winner), cache(source.completed)
-        if isinstance(search, Search) and not problem.form and not completed(outcome.winner).equal(outcome.winner.mask):
+        if (
+            isinstance(search, Search)
+            and not problem.parameters
+            and not completed(outcome.winner).equal(outcome.winner.mask)
+        ):
             outcome = search.run(outcome.winner, completed)  # The shorter one stays a rival.
         source = search.source_at(fit := (winner := outcome.winner))
         if winner.mask.equal(before):

@@ -113,7 +113,7 @@ class WeakForm:
         active, mix = winner.mask[self.choices.allowed], self.choices.base - winner.coefficients
         assert winner.quadratic is not None
         scale = max((winner.cost - winner.extra) / self.residual_count, 1)
-        covariance = scale * self.choices.ties.inverse(winner.quadratic.hessian[active][:, active], winner.mask)
+        covariance = scale * self.choices.subspace.inverse(winner.quadratic.hessian[active][:, active], winner.mask)
         # With no noise to hide a lack of fit, the slow modes add only errors as small as a numerical scheme's.
         lack_of_fit = max(self.lack_of_fit(winner), 0 if self.is_clean else self._slow_lack_of_fit(winner))
         left, whole = (squares(self.gram, weights) for weights in (mix, self.choices.base))
@@ -183,7 +183,7 @@ class WeakForm:
                 both, hessian = _products(regressors, rows), _products(regressors, regressors)
                 quadratic = Quadratic(both[:, 1:].cpu(), (both[:, 0] - both[:, 1:] @ step).cpu())
                 now = coefficients + torch.zeros_like(coefficients).masked_scatter(mask, step.cpu())
-                step = step + self.choices.ties.solve(quadratic, now, mask).to(step.device)
+                step = step + self.choices.subspace.solve(quadratic, now, mask).to(step.device)
             residuals = [block[:1] - step @ block[1:] for block in rows]
             misfit, moved = float(_products(residuals, residuals)), float(step @ hessian @ step)
             if not math.isfinite(misfit + moved):

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pdejet.inference.evidence import Evidence
 from pdejet.inference.unknowns.local import Local
-from pdejet.problem.form import Solution
+from pdejet.problem.parameterisation import Solution
 from pdejet.problem.problem import Problem
 from pdejet.tuning import TUNING
 
@@ -28,10 +28,12 @@ def refitted(
     source: Fitter, problem: Problem, origin: Evidence, solution: Solution, mask: Tensor, bound: float = math.inf
 ) -> Evidence:
     """Refit at the solution's nonlinear parameters, starting from its coefficients."""
-    assert problem.form is not None
-    form, problem = problem.form, problem.at(solution, mask, holds_inner=True)
-    plain = mask & ~form.is_tangent
-    start = replace(origin, mask=plain, coefficients=form.under(mask).ties(solution, True).origin, quadratic=None)
+    assert problem.parameters is not None
+    parameters, problem = problem.parameters, problem.at(solution, mask, holds_nonlinear=True)
+    plain = mask & ~parameters.is_tangent
+    start = replace(
+        origin, mask=plain, coefficients=parameters.under(mask).subspace(solution, True).origin, quadratic=None
+    )
     return replace(source.under(problem).refit(start, plain, bound), mask=mask, solution=solution, extra=0.0)
 
 
@@ -39,17 +41,17 @@ def settled(
     source: Fitter, problem: Problem, origin: Evidence, start: Solution, mask: Tensor, bound: float = math.inf
 ) -> Evidence:
     """Fit the unknowns. The quadratic is by the masked coefficients alone, and None if `bound` was out of reach."""
-    assert problem.form is not None
-    form, problem = problem.form.under(mask), problem.narrowed(mask)
+    assert problem.parameters is not None
+    parameters, problem = problem.parameters.under(mask), problem.narrowed(mask)
     best, trial, reach, tolerance = None, start, TUNING.first_reach, TUNING.fine_gain
     is_guess = False  # whether the best's cost was extrapolated far from its fit, so that the next fit replaces it
     for _ in range(TUNING.most_steps):
         limit = best.cost + TUNING.tie + best.blur if best and not is_guess else math.inf
         fit = refitted(source, problem, best or origin, trial, mask, limit).checked()
         if fit.quadratic:
-            near_fit = Local(form, trial, mask, fit.coefficients, fit.quadratic)
+            near_fit = Local(parameters, trial, mask, fit.coefficients, fit.quadratic)
             solution, price = near_fit.smoothed(
-                near_fit.minimum(trial, 0)[0] if form.shapes and not form.is_linear else trial
+                near_fit.minimum(trial, 0)[0] if parameters.shapes and not parameters.is_linear else trial
             )
             solution, change = near_fit.minimum(solution, 0)
             fit = replace(fit, solution=solution, extra=change + price)
@@ -61,12 +63,14 @@ def settled(
             best, local, extra, reach = fit, near_fit, price, min(2 * reach, TUNING.first_reach)
             distance = local.distance(solution)
             is_off, is_guess = distance > tolerance, distance > TUNING.decisive and change < 0
-        elif form.is_inner.any():
+        elif parameters.is_nonlinear.any():
             reach, is_off = reach / TUNING.backoff, False
         else:
             return best
         trial, change = (
-            local.minimum(best.solution, reach) if form.is_inner.any() else (best.solution, best.extra - extra)
+            local.minimum(best.solution, reach)
+            if parameters.is_nonlinear.any()
+            else (best.solution, best.extra - extra)
         )
         promised = best.extra - extra - change
         if promised < tolerance and (not is_off or gain < tolerance):

@@ -14,7 +14,7 @@ from pdejet.inference.evidence import Choices, Evidence
 from pdejet.inference.proposals import regression
 from pdejet.inference.unknowns.collinearity import undelayed
 from pdejet.problem.columns import Columns
-from pdejet.problem.form import Solution
+from pdejet.problem.parameterisation import Solution
 from pdejet.problem.problem import Problem
 from pdejet.quadratic import squares
 from pdejet.tuning import TUNING
@@ -50,8 +50,8 @@ class Frozen:
     def left(self, start: Solution, mask: Tensor, is_tied: bool = False) -> float:
         """The cost at the start's nonlinear parameters, with the best coefficients in the mask."""
         problem = self.problem.at(start, self.problem.allowed, True) if is_tied else copy(self.problem)
-        assert problem.form is not None
-        problem.columns = problem.form.bound(start.values)
+        assert problem.parameters is not None
+        problem.columns = problem.parameters.bound(start.values)
         fit = self.under(problem).refit(Evidence(mask, problem.base, 0), mask, -math.inf)
         return np.nan_to_num(fit.cost + imitation(problem, start, fit), nan=np.inf)
 

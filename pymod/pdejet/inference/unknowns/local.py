@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from pdejet.inference.unknowns.smoothness import eliminated, ridged, smoothest
-from pdejet.problem.form import MaskedForm, Solution
+from pdejet.problem.parameterisation import ActiveParameters, Solution
 from pdejet.quadratic import ROUNDING, Quadratic
 from pdejet.tuning import TUNING
 
@@ -23,11 +23,11 @@ class Local:
     """
 
     def __init__(
-        self, form: MaskedForm, bound: Solution, allowed: Tensor, coefficients: Tensor, quadratic: Quadratic
+        self, parameters: ActiveParameters, bound: Solution, allowed: Tensor, coefficients: Tensor, quadratic: Quadratic
     ) -> None:
-        self.form, self.bound = form, bound.values[form.free]
-        active, (hessian, descent) = form.mask[allowed].numpy(), (tensor.numpy() for tensor in quadratic)
-        dropped, self.now = -coefficients[allowed].numpy() * ~active, coefficients[form.mask].numpy()
+        self.parameters, self.bound = parameters, bound.values[parameters.free]
+        active, (hessian, descent) = parameters.mask[allowed].numpy(), (tensor.numpy() for tensor in quadratic)
+        dropped, self.now = -coefficients[allowed].numpy() * ~active, coefficients[parameters.mask].numpy()
         hessian, descent, offset = (
             hessian[active][:, active],
             (descent - hessian @ dropped)[active],
@@ -44,38 +44,38 @@ class Local:
 
     def _linearised(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The whitened residuals, and their slopes by the free unknowns in multiples of their typical sizes."""
-        coefficients, slopes = self.form(values, self.bound)
-        return self.root @ (coefficients - self.now) - self.target, self.root @ slopes * self.form.typical
+        coefficients, slopes = self.parameters(values, self.bound)
+        return self.root @ (coefficients - self.now) - self.target, self.root @ slopes * self.parameters.typical
 
     def distance(self, solution: Solution) -> float:
         """In χ², from the fit's coefficients to the solution's."""
-        return float(np.square(self._linearised(solution.values[self.form.free])[0] + self.target).sum())
+        return float(np.square(self._linearised(solution.values[self.parameters.free])[0] + self.target).sum())
 
     def smoothed(self, solution: Solution) -> tuple[Solution, float]:
         """The solution with each function's prior in turn at its most likely, and the price of those priors."""
-        form, variances, price = self.form, solution.variances.copy(), 0.0
-        if not form.shapes:
+        parameters, variances, price = self.parameters, solution.variances.copy(), 0.0
+        if not parameters.shapes:
             return solution, price
-        residuals, slopes = self._linearised(values := solution.values[form.free])
-        hessian, pull = slopes.T @ slopes, slopes.T @ (slopes @ (values / form.typical) - residuals)
-        for basis, (_, *modes) in form.shapes:
-            precision = form.typical**2 / variances[form.free]
+        residuals, slopes = self._linearised(values := solution.values[parameters.free])
+        hessian, pull = slopes.T @ slopes, slopes.T @ (slopes @ (values / parameters.typical) - residuals)
+        for basis, (_, *modes) in parameters.shapes:
+            precision = parameters.typical**2 / variances[parameters.free]
             precision[modes] = 0
             found, _, prior_price = smoothest(
                 basis, *eliminated(hessian + np.diag(precision), pull, np.array(modes))[:2]
             )
-            variances[form.free[modes]], price = found * form.typical[modes] ** 2, price + prior_price
+            variances[parameters.free[modes]], price = found * parameters.typical[modes] ** 2, price + prior_price
         return solution._replace(variances=variances), price
 
     @np.errstate(all="ignore")  # A trial step may run off towards infinity.
     def minimum(self, start: Solution, reach: float) -> tuple[Solution, float]:
         """The minimum within the bounds. The nonlinear parameters stay at `bound` if `reach` is 0, and else within
         about half that share of their size: a step of the whole share costs as much as the best linear step gains."""
-        form, values = self.form, start.values[self.form.free]
-        values = np.where(form.is_inner, self.bound, values).clip(form.low, form.high)
-        moving, typical = ~form.is_inner | (reach > 0), form.typical
-        prior, start_at = typical / np.sqrt(start.variances[form.free]), values / typical
-        brakes = np.sqrt(form.damping(values))
+        parameters, values = self.parameters, start.values[self.parameters.free]
+        values = np.where(parameters.is_nonlinear, self.bound, values).clip(parameters.low, parameters.high)
+        moving, typical = ~parameters.is_nonlinear | (reach > 0), parameters.typical
+        prior, start_at = typical / np.sqrt(start.variances[parameters.free]), values / typical
+        brakes = np.sqrt(parameters.damping(values))
 
         def at(scaled: np.ndarray) -> Expansion:
             """The expansion of the cost, with the penalty on the step's length."""
@@ -86,15 +86,17 @@ class Local:
             hessian = slopes.T @ slopes + np.diag(prior**2 + brakes**2)
             return cost, gradient[moving], hessian[moving][:, moving]
 
-        scaled, low, high = ((vector / typical)[moving] for vector in (values, form.low, form.high))
-        if reach and (braked := form.is_inner & (prior == 0)).any():
+        scaled, low, high = ((vector / typical)[moving] for vector in (values, parameters.low, parameters.high))
+        if reach and (braked := parameters.is_nonlinear & (prior == 0)).any():
             _, gradient, hessian = at(scaled)
             gain = abs(gradient @ ridged(hessian, gradient))
             brakes[braked] = gain**0.5 / reach / np.maximum(abs(start_at[braked]), TUNING.least_share)
-        scaled, cost = descended(at, scaled, low, high, (form.monomials.is_divisor & ~form.is_inner)[moving])
+        scaled, cost = descended(
+            at, scaled, low, high, (parameters.monomials.is_divisor & ~parameters.is_nonlinear)[moving]
+        )
         values[moving] = scaled * typical[moving]
         whole = start.values.copy()
-        whole[form.free] = values.clip(form.low, form.high)
+        whole[parameters.free] = values.clip(parameters.low, parameters.high)
         return start._replace(values=whole), self.offset + cost - np.square(
             brakes * (values / typical - start_at)
         ).sum()

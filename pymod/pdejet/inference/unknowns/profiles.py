@@ -18,14 +18,14 @@ Priors = dict[int, tuple[np.ndarray, float]]  # by group: its modes' variances, 
 
 def profiled(problem: Problem, evidence: Evidence, price: float) -> list[tuple[float, Tensor]]:
     """As `propose`. A beam search picks a few sets of groups, and the plain terms are then chosen under each."""
-    form, allowed = problem.form, problem.allowed
-    assert form is not None
+    parameters, allowed = problem.parameters, problem.allowed
+    assert parameters is not None
     assert evidence.quadratic is not None
     (hessian, descent), now = (tensor.numpy() for tensor in evidence.quadratic), evidence.coefficients[allowed].numpy()
     pull, offset = descent + hessian @ now, now @ (hessian @ now + 2 * descent) - evidence.extra
     place, is_mode = allowed.flatten().cumsum(0).view_as(allowed).numpy() - 1, problem.shares < 1
-    modes, bases = [place[e, columns] for e, _, columns in form.groups], [basis for basis, _ in form.shapes]
-    offered = [g for g, (e, _, columns) in enumerate(form.groups) if allowed[e, columns[0]]]
+    modes, bases = [place[e, columns] for e, _, columns in parameters.groups], [basis for basis, _ in parameters.shapes]
+    offered = [g for g, (e, _, columns) in enumerate(parameters.groups) if allowed[e, columns[0]]]
 
     def without(priors: Priors, free: np.ndarray, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """The cost in the `kept` coefficients, with those groups and the `free` ones at their best."""
@@ -39,14 +39,14 @@ def profiled(problem: Problem, evidence: Evidence, price: float) -> list[tuple[f
     def joined(priors: Priors, group: int, free: np.ndarray) -> tuple[float, Priors]:
         rest = {g: prior for g, prior in priors.items() if g != group}
         *reduced, cost = without(
-            rest, np.union1d(free, [place[form.groups[g][:2]] for g in (*rest, group)]), modes[group]
+            rest, np.union1d(free, [place[parameters.groups[g][:2]] for g in (*rest, group)]), modes[group]
         )
         variances, gain, prior_price = smoothest(bases[group], *reduced)
         return cost + gain + price * (len(rest) + 1), rest | {group: (variances, prior_price)}
 
     # Spare terms can be collinear with a profile, so from a fit of a few terms only those are free.
     plain, free = place[(allowed & ~is_mode).numpy()], place[(evidence.mask & ~is_mode).numpy()]
-    active = [g for g, (e, _, columns) in enumerate(form.groups) if evidence.mask[e, columns[0]]]
+    active = [g for g, (e, _, columns) in enumerate(parameters.groups) if evidence.mask[e, columns[0]]]
     level: list[tuple[float, Priors]] = [(without({}, free, free[:0])[2], {})]
     sets = list(level)
     for _ in range(TUNING.most_varied):
@@ -67,7 +67,7 @@ def profiled(problem: Problem, evidence: Evidence, price: float) -> list[tuple[f
     fewer = [{g: prior for g, prior in current.items() if g != dropped} for dropped in current]
     for priors in {frozenset(priors): priors for priors in (*best, *fewer, current, {})}.values():
         keep, groups = problem.keep.clone(), torch.zeros_like(allowed)
-        for e, column, others in (form.groups[g] for g in priors):
+        for e, column, others in (parameters.groups[g] for g in priors):
             keep[e, column], groups[e, others] = True, True
         *reduced, cost = without(priors, plain[:0], plain)
         quadratic, zeros = Quadratic(*map(torch.from_numpy, reduced)), torch.zeros_like(evidence.coefficients)

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pdejet.inference.proposals import gains
 from pdejet.problem.columns import Columns
-from pdejet.problem.form import Solution
+from pdejet.problem.parameterisation import Solution
 from pdejet.problem.problem import Problem
 from pdejet.quadratic import Quadratic
 from pdejet.tuning import TUNING
@@ -19,14 +19,14 @@ from pdejet.tuning import TUNING
 def screened(problem: Problem, products: Callable[[Columns], Tensor], start: Solution) -> Solution:
     """Each term's first unknown is scaled by the factor with which it adds most to the simplest terms, on the smoothed
     samples. One Gram matrix for each factor serves all terms."""
-    form, factors = problem.form, np.array(TUNING.shape_factors)
-    assert form is not None
-    columns, firsts = np.array([(k, min(tangents)) for k, tangents in form.tangents.items() if tangents]).T
+    parameters, factors = problem.parameters, np.array(TUNING.shape_factors)
+    assert parameters is not None
+    columns, firsts = np.array([(k, min(tangents)) for k, tangents in parameters.tangents.items() if tangents]).T
     simplest, shares = problem.is_shown & (problem.complexity == 0), []
     trials = np.tile(start.values, (len(factors), 1))
-    trials[:, firsts] = (trials[:, firsts] * factors[:, None]).clip(form.low[firsts], form.high[firsts])
+    trials[:, firsts] = (trials[:, firsts] * factors[:, None]).clip(parameters.low[firsts], parameters.high[firsts])
     for values in trials:
-        gram, each = products(form.bound(values)).nan_to_num(0.0, 0.0, 0.0), []
+        gram, each = products(parameters.bound(values)).nan_to_num(0.0, 0.0, 0.0), []
         for base, allowed in zip(problem.base, problem.allowed, strict=True):
             gain = gains(Quadratic(gram, gram @ base), allowed & simplest) * allowed
             each.append(gain[columns] / (base @ gram @ base + 1e-300))

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pdejet.expressions.curves import Curve
 from pdejet.inference.evidence import Estimate, Evidence, Fitted
-from pdejet.problem.form import Monomials
+from pdejet.problem.parameterisation import Monomials
 from pdejet.problem.problem import Problem
 from pdejet.problem.stated import Stated
 from pdejet.results.answer import Uncertainty
@@ -24,8 +24,8 @@ def described(problem: Problem, result: Result, estimate: Estimate) -> Result:
         units = problem.to_raw[mask].numpy()
         labels = [f"{problem.lhs[e]}: {problem.terms[k]}" for e, k in mask.nonzero().tolist()]
         return replace(result, uncertainty=Uncertainty(labels, estimate.covariance.numpy() * units * units[:, None]))
-    assert problem.form is not None
-    known, place = problem.form.unknowns, {name: j for j, name in enumerate(fitted.names)}
+    assert problem.parameters is not None
+    known, place = problem.parameters.unknowns, {name: j for j, name in enumerate(fitted.names)}
     halves = factor * np.sqrt(np.abs(fitted.covariance.diagonal()))
 
     def curve(name: str) -> Curve:
@@ -82,11 +82,13 @@ def unknowns_of(
     problem: Problem, mask: Tensor, fit: Evidence | None
 ) -> tuple[dict[str, float], dict[str, dict[str, list[str]]]]:
     """For a runner-up, the values of the unknowns in its terms, and the terms whose coefficients vary."""
-    if (form := problem.form) is None:
+    if (parameters := problem.parameters) is None:
         return {}, {}
     varying: dict[str, dict[str, list[str]]] = {}
-    for (e, column, modes), (basis, _) in zip(form.groups, form.shapes, strict=False):
+    for (e, column, modes), (basis, _) in zip(parameters.groups, parameters.shapes, strict=False):
         if mask[e, modes[0]]:
             varying.setdefault(problem.lhs[e], {})[problem.terms[column]] = list(basis.arguments)
-    used = form.under(mask).free if fit and fit.solution else ()
-    return {form.names[j]: float(fit.solution.values[j]) for j in used if fit and form.is_inner[j]}, varying
+    used = parameters.under(mask).free if fit and fit.solution else ()
+    return {
+        parameters.names[j]: float(fit.solution.values[j]) for j in used if fit and parameters.is_nonlinear[j]
+    }, varying

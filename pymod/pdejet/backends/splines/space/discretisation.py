@@ -41,7 +41,7 @@ def defects(solver: Solver, fit: SheetFit, mask: Tensor, edf: float) -> list[Def
     The start and the edges follow some noise, which no mesh resolves, and a prior removes only in part. So the response
     counts in full where it could pass for terms, and else only beside the fit's `edf` degrees of freedom.
     """
-    fit = solver.steadied(fit, mask, 1)
+    fit = solver.steadied(fit, mask)
     tangent, allowed, found = solver.tangent(fit, mask), solver.choices.allowed, []
     midway = (_midway(tangent, solver.mix(fit, mask).numpy(), axis) for axis in range(2))
     sides = tangent.sides(solver.values(fit, mask), allowed)

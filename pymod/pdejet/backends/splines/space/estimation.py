@@ -37,7 +37,7 @@ def _estimated(source: Refits, winner: Evidence) -> Estimate:
     size = source.size(lack)
     # A lack of fit that is too small to report may be the splines' own error, and may lie along the terms.
     scale = 1 + lack / (dof if size else winner.edf + 1) + max(source.defect - 1, 0)
-    covariance = choices.ties.inverse(quadratic_of(reduced).hessian, mask) * scale
+    covariance = choices.subspace.inverse(quadratic_of(reduced).hessian, mask) * scale
     gram = source.products(solver.columns) if size else winner.gram
     assert gram is not None
     parts = zip(fit.sheets, fit.fields, strict=True)
@@ -78,7 +78,7 @@ def _blind_spot(choices: Choices, winner: Evidence) -> float:
     assert winner.quadratic is not None
     assert winner.gram is not None
     active, hessian, gram = winner.mask[choices.allowed].numpy(), winner.quadratic.hessian.numpy(), winner.gram.numpy()
-    if active.all() or choices.ties is not FREE:
+    if active.all() or choices.subspace is not FREE:
         return 0.0
     changes, sides = np.eye(len(active))[:, ~active], squares(winner.gram, choices.base).numpy()
     changes[active] = -ridged(hessian[np.ix_(active, active)], hessian[np.ix_(active, ~active)])

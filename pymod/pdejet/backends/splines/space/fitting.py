@@ -9,6 +9,7 @@ from scipy.special import chdtri
 from torch import Tensor
 
 from pdejet.backends.splines import weights
+from pdejet.backends.splines.alternation import Alternated, Calibrated, alternated
 from pdejet.backends.splines.space import calibration
 from pdejet.backends.splines.space.estimation import Solutions
 from pdejet.backends.splines.space.sampling import Sampling
@@ -42,7 +43,7 @@ def _fitted(task: Task) -> Attempt:
         return task.completed(empty(problem, checks.no_signal(problem, silent)), source.pieces(source.smooth), PATH)
     task.budget.progress.begin("Trying equations")
     problem = started(problem, source.products, task.readings.seed)
-    search, last, outcome, winner = _searched(task, problem, source.under(problem).opened())
+    search, outcome, last, winner = _searched(task, problem, source.under(problem).opened())
     estimate, source = _estimate(last, outcome, winner), last.source_at(winner)
     attempt = report(task.problem, search, outcome, estimate, source=source)
     if source.defect > TUNING.decisive and (task.hint is not None or attempt.reason.status != "unexplained"):
@@ -83,23 +84,14 @@ def _survey(task: Task) -> Survey:
     return readings.surveys[degrees]
 
 
-def _searched(task: Task, problem: Problem, source: Solutions) -> tuple[Solve, Solve, Outcome, Evidence]:
-    """The knots and the errors, and then the terms, are chosen in turn until the first stay.
+def _searched(task: Task, problem: Problem, source: Solutions) -> Alternated:
+    def calibrated(before: Solutions, fit: Evidence) -> Calibrated:
+        after, winner, has_changed = calibration.calibrated(before, fit, bool(problem.parameters))
+        hint = after.instrument.mask if after.instrument else None
+        return Calibrated(_begun(task, problem, after, hint), winner, has_changed)
 
-    Returns the last search and its outcome; and the solve that has the winner under its own errors, and that fit.
-    """
     search = _begun(task, problem, source, task.hint)
-    outcome = search.run()
-    for left in reversed(range(TUNING.few_rounds + 1)):
-        source = search.source_at(outcome.winner)
-        source, winner, has_changed = calibration.calibrated(source, outcome.winner, bool(problem.form))
-        last = _begun(task, problem, source, source.instrument.mask if source.instrument else None)
-        if not (has_changed and left):
-            break
-        search, outcome = last, last.run(winner)
-    if problem.is_stated or (winner.mask & ~problem.is_shown).any():
-        winner = last.source.refit(replace(winner, quadratic=None), winner.mask)
-    return search, last, outcome, winner
+    return alternated(problem, search, search.run(), calibrated)
 
 
 def _begun(task: Task, problem: Problem, source: Solutions, hint: Tensor | None) -> Solve:

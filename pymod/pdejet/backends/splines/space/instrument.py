@@ -18,7 +18,7 @@ from pdejet.errors.effects import Effects, Posterior
 from pdejet.inference.evidence import Choices
 from pdejet.inference.proposals import propose
 from pdejet.problem.columns import Columns
-from pdejet.quadratic import Quadratic, Ties
+from pdejet.quadratic import Quadratic, Subspace
 from pdejet.tuning import TUNING
 
 NAMES = "an offset for each frame", "an offset for each position", "a gain for each frame", "a gain for each position"
@@ -123,8 +123,8 @@ def chosen(
     start = (TUNING.most_lacking * TUNING.least_calibration) ** 0.5 * (np.arange(count) % KINDS != FASTER)
 
     def basis(terms: Tensor) -> np.ndarray:
-        if isinstance(choices.ties, Ties):
-            return choices.ties.basis[allowed].numpy()
+        if isinstance(choices.subspace, Subspace):
+            return choices.subspace.basis[allowed].numpy()
         return np.eye(int(allowed.sum()))[:, terms[allowed].numpy()]
 
     def charged(posterior: Posterior, terms: Tensor) -> float:

@@ -138,7 +138,7 @@ class Solver:
         if not np.isfinite(gram).all():
             return Step(tangent, [], change, np.ones(1))
         if free.any():
-            change[mask] = self.choices.ties.step(quadratic_of(reduced), fit.coefficients, mask)
+            change[mask] = self.choices.subspace.step(quadratic_of(reduced), fit.coefficients, mask)
         mix, pairs = np.concatenate([[1], -change[mask].numpy()])[: len(gram)], zip(fit.sheets, reduced, strict=True)
         moved = sum(sheet.information.min() * np.square(part.steps[:, 0]).sum() for sheet, part in pairs)
         length = max(np.sqrt(np.mean(np.square(part.steps @ mix))) for part in reduced)
@@ -194,7 +194,7 @@ class Solver:
         step = self.step(self.tangent(step.taken(step.reach), mask, damping, stiffness), mask)
         return step.taken(step.reach)
 
-    def steadied(self, fit: SheetFit, mask: Tensor, prior: float) -> SheetFit:
+    def steadied(self, fit: SheetFit, mask: Tensor, prior: float = 1) -> SheetFit:
         """The solution with the same coefficients under so many times the prior, which takes noise from its edges."""
         fit = replace(fit, sheets=[sheet.steadied(prior) for sheet in fit.sheets])
         for _ in range(TUNING.few_rounds):
@@ -208,7 +208,7 @@ class Solver:
         """The coefficients with a diffusion that runs backwards turned round, if there is one. At 0 the equation loses
         its edges, so no step can cross from one sign to the other."""
         order, values, coefficients = self.orders(mask)[1], tangent.values, tangent.fit.coefficients
-        if not order or order % 2 or self.choices.ties is not FREE:
+        if not order or order % 2 or self.choices.subspace is not FREE:
             return None
         slopes = np.concatenate(values.slopes(self.mix(tangent.fit, mask)), axis=3)
         means = slopes[np.arange(len(mask)), self.states, values.columns.orders.index((0, order))].mean(1)

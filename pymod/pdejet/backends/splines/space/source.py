@@ -127,7 +127,7 @@ class Refits:
     def scores(self, evidence: Evidence, probes: Probes) -> tuple[Quadratic, Tensor]:
         """The edges follow some noise, which would pass into the probes and make them seem to explain the errors."""
         tangent = self.solver.tangent(evidence.fit, evidence.mask)
-        values = self.solver.values(self.solver.steadied(evidence.fit, evidence.mask, 1), evidence.mask, probes.columns)
+        values = self.solver.values(self.solver.steadied(evidence.fit, evidence.mask), evidence.mask, probes.columns)
         return quadratic_of(tangent.reduced(values, probes.free)), values.gram
 
     def pieces(self, fit: SheetFit) -> list[list[Piece]]:

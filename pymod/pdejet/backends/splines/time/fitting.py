@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 from scipy.special import betainc, chdtrc, ndtr
 
+from pdejet.backends.splines.alternation import Alternated, Calibrated, alternated
 from pdejet.backends.splines.records import Record, Records
 from pdejet.backends.splines.time import traces
 from pdejet.backends.splines.time.source import Series
@@ -25,7 +26,7 @@ from pdejet.tuning import TUNING
 def fit(task: Task) -> Attempt:
     records = _records(task)
     task.budget.progress.begin("Trying equations")
-    search, last, outcome, winner = _searched(task, records)
+    search, outcome, last, winner = _searched(task, records)
     estimate, source = _estimate(last, outcome, winner), last.source_at(winner)
     attempt = report(task.problem, search, outcome, estimate, source=source)
     attempt.result.log_likelihood = source.log_likelihood(estimate.evidence)
@@ -49,11 +50,7 @@ def _records(task: Task) -> Records:
     return replace(records, exact=exact)
 
 
-def _searched(task: Task, records: Records) -> tuple[Solve, Solve, Outcome, Evidence]:
-    """The errors and the terms are estimated in turn, until one of them stays.
-
-    Returns the last search and its outcome; and the solve that has the winner under its own errors, and that fit.
-    """
+def _searched(task: Task, records: Records) -> Alternated:
     problem = task.problem
     assert problem.orders is not None
     source = Series(problem, records, problem.orders, task.budget.spend)
@@ -62,24 +59,12 @@ def _searched(task: Task, records: Records) -> tuple[Solve, Solve, Outcome, Evid
     source = source.under(problem.at(problem.solution, terms) if problem.solution else problem)
     search = _begun(task, problem, source if problem.is_stated else source.opened(terms))
     outcome = search.run(search.source.full_fit if problem.is_stated or problem.seed is not None else None)
-    for _ in range(TUNING.alternations):
-        source, has_changed = search.source_at(outcome.winner).calibrated(outcome.winner)
-        last, winner = _begun(task, problem, source), source.full_fit
-        if not has_changed:
-            has_unknowns = problem.is_stated or (winner.mask & ~problem.is_shown).any()
-            winner = last.source.refit(replace(winner, quadratic=None), winner.mask) if has_unknowns else winner
-            break
-        search, outcome = last, last.run(winner)
-        before, winner = winner, outcome.winner
-        if (
-            winner.mask.equal(before.mask)
-            and winner.fit.has_process_noise == before.fit.has_process_noise
-            and not problem.is_stated
-        ):
-            break
-    else:
-        outcome = outcome._replace(unfinished=not winner.mask.equal(before.mask))
-    return search, last, outcome, winner
+
+    def calibrated(before: Series, winner: Evidence) -> Calibrated:
+        after, has_changed = before.calibrated(winner)
+        return Calibrated(_begun(task, problem, after), after.full_fit, has_changed)
+
+    return alternated(problem, search, outcome, calibrated)
 
 
 def _begun(task: Task, problem: Problem, source: Series) -> Solve:

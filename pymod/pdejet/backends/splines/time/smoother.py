@@ -98,10 +98,10 @@ class Smoother:
         system: System,
         base: Tensor,
         shrinkage: Tensor | None = None,
-        ties: Free = FREE,
+        subspace: Free = FREE,
         correlated_noise: Tensor | None = None,
     ) -> None:
-        self.system, self.base, self.ties = system, base, ties
+        self.system, self.base, self.subspace = system, base, subspace
         self.shrinkage = torch.zeros_like(base) if shrinkage is None else shrinkage
         self.correlated_noise = base.new_zeros(len(system.measured)) if correlated_noise is None else correlated_noise
         mesh, records = system.mesh, [system.records.fields[f] for f in system.measured.values()]
@@ -238,15 +238,19 @@ class Smoother:
 
     def _point(self, fit: SplineFit, linear: Linear) -> Point:
         misfits = self._errors(fit.unknowns).square().sum((1, 2, 3))
-        prior = self._prior(fit.coefficients) + self.ties.cost(fit.coefficients, is_damped=True)
+        prior = self._prior(fit.coefficients) + self.subspace.cost(fit.coefficients, is_damped=True)
         return Point(misfits, linear.integrals[..., 0].norm(dim=2), prior)
 
     def _step(self, linear: Linear, fit: SplineFit, mask: Tensor) -> Step:
         """The whole Gauss-Newton step, and the levels of noise that it suggests."""
         solved, states = self.solved(linear, fit), len(self.rows)
         quadratic = Quadratic(*(array.nan_to_num(0.0, 0.0, 0.0) for array in self.shrunk(solved.quadratic, fit, mask)))
-        inverse = self.ties.inverse(quadratic.hessian, mask)
-        change = inverse @ quadratic.descent if self.ties is FREE else self.ties.step(quadratic, fit.coefficients, mask)
+        inverse = self.subspace.inverse(quadratic.hessian, mask)
+        change = (
+            inverse @ quadratic.descent
+            if self.subspace is FREE
+            else self.subspace.step(quadratic, fit.coefficients, mask)
+        )
         mix = torch.cat([change.new_ones(1), -change])
         step, squares = solved.steps @ mix, solved.grams @ mix @ mix
         leverages = solved.leverages + (solved.grams[:, 1:, 1:] * inverse).sum((1, 2))
@@ -280,7 +284,7 @@ class Smoother:
         variances = self._variances(fit, solved.sizes)
         multipliers = (solved.equations @ mix).norm(dim=2) / variances.sqrt()
         merit = Merit(fit.noise, variances, multipliers, solved.sizes)
-        expected = float(squares.sum()) + prior + self.ties.cost(coefficients, is_damped=True)
+        expected = float(squares.sum()) + prior + self.subspace.cost(coefficients, is_damped=True)
         return Step(after, self._length(step, fit), merit, expected)
 
 

@@ -66,7 +66,7 @@ class Series:
     def under(self, problem: Problem) -> Series:
         other = copy(self)
         other.choices, other.smoother = Choices.of(problem), copy(self.smoother)
-        other.smoother.system, other.smoother.ties = self.system.under(problem.columns), problem.ties
+        other.smoother.system, other.smoother.subspace = self.system.under(problem.columns), problem.subspace
         if not problem.is_stated and (
             problem.columns.values != self.system.columns.values or not self.smoother.shrinkage.any()
         ):
@@ -88,7 +88,7 @@ class Series:
             system,
             old.base,
             old.shrinkage,
-            old.ties,
+            old.subspace,
             old.correlated_noise if correlated_noise is None else correlated_noise,
         )
         return other, calibration.carried(old.system, fit, system)
@@ -276,7 +276,7 @@ class Series:
         (fit, is_known), mask, base = self._under_bars(winner.fit), winner.mask, self.choices.base
         linear = self.smoother.linearised(fit, mask)
         solved, mix = self.smoother.solved(linear, fit), base - fit.coefficients
-        covariance = self.choices.ties.inverse(self.smoother.shrunk(solved.quadratic, fit, mask).hessian, mask)
+        covariance = self.choices.subspace.inverse(self.smoother.shrunk(solved.quadratic, fit, mask).hessian, mask)
         # Noise in an input is an error in a regressor, and has shrunk its coefficient.
         residual_squares = solved.grams[len(fit.noise) :, 0, 0] / linear.scatter.maximum(fit.process_noise).clamp(
             min=1e-300

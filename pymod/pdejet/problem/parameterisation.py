@@ -1,6 +1,6 @@
 """Coefficients as functions of unknown numbers, and columns that hold some of those themselves.
 
-An unknown inside a column is *inner*: a nonlinear parameter. Each such column has a *tangent* for it, its derivative by
+An unknown inside a column is a *nonlinear parameter*. Each such column has a *tangent* for it, its derivative by
 it, whose coefficient is the column's times the unknown's change. So near any values, all unknowns act through
 coefficients alone.
 """
@@ -22,7 +22,7 @@ from pdejet.expressions.curves import Basis
 from pdejet.expressions.tree import Factor, Sum, Term, Unknown, alone, length, unknowns_in
 from pdejet.problem.columns import Columns
 from pdejet.problem.terms import Names
-from pdejet.quadratic import Ties
+from pdejet.quadratic import Subspace
 
 Span = tuple[float, float]
 MOST_IN_TANGENTS = 100_000  # factors, of one column: half again those of d(f(u)^k, x)
@@ -142,7 +142,7 @@ class Monomials:
             return sums, by_atoms[:, : len(values)] + by_atoms[:, len(values) :] @ chain
 
 
-class Form:
+class Parameterisation:
     """`to_raw` (equations, columns) is what a scaled coefficient of 1 is in the data's units."""
 
     def __init__(self, entries: Sequence[Entry], unknowns: Unknowns, columns: Columns, to_raw: Tensor) -> None:
@@ -159,9 +159,12 @@ class Form:
             }
             for column in dict.fromkeys(entry.column for entry in entries)
         }
-        self.is_inner, self.is_tangent = np.zeros(len(self.names), bool), torch.zeros(len(self.place), dtype=torch.bool)
+        self.is_nonlinear, self.is_tangent = (
+            np.zeros(len(self.names), bool),
+            torch.zeros(len(self.place), dtype=torch.bool),
+        )
         for by_unknown in self.tangents.values():
-            self.is_inner[list(by_unknown)], self.is_tangent[list(by_unknown.values())] = True, True
+            self.is_nonlinear[list(by_unknown)], self.is_tangent[list(by_unknown.values())] = True, True
         self.shapes = [
             (shape.basis, np.array([self.index[name] for name in shape.weights])) for shape in unknowns.shapes.values()
         ]
@@ -176,13 +179,15 @@ class Form:
             for name, (_, (first, *rest)) in unknowns.shapes.items()
             if name == first
         ]
-        self._restricted = cache(lambda key: MaskedForm(self, np.frombuffer(key, bool).reshape(self.to_raw.shape)))
+        self._restricted = cache(
+            lambda key: ActiveParameters(self, np.frombuffer(key, bool).reshape(self.to_raw.shape))
+        )
 
-    def under(self, mask: Tensor) -> MaskedForm:
+    def under(self, mask: Tensor) -> ActiveParameters:
         return self._restricted(mask.numpy().tobytes())
 
     def bound(self, values: np.ndarray) -> Columns:
-        return self.columns.at({self.names[j]: float(values[j]) for j in np.flatnonzero(self.is_inner)})
+        return self.columns.at({self.names[j]: float(values[j]) for j in np.flatnonzero(self.is_nonlinear)})
 
     def completed(self, mask: Tensor) -> Tensor:
         """The mask with the tangents of its columns, and no other tangents."""
@@ -193,37 +198,37 @@ class Form:
         return whole
 
 
-class MaskedForm:
+class ActiveParameters:
     """The active coefficients of a mask that holds its tangents, as a function of the unknowns `free` that they use."""
 
-    def __init__(self, form: Form, mask: np.ndarray) -> None:
-        self.form, self.mask = form, torch.from_numpy(mask.copy())
+    def __init__(self, whole: Parameterisation, mask: np.ndarray) -> None:
+        self.whole, self.mask = whole, torch.from_numpy(mask.copy())
         cell = np.cumsum(mask).reshape(mask.shape) - 1
-        entries = [(entry, k) for entry in form.entries if mask[entry.equation, k := form.place[entry.column]]]
+        entries = [(entry, k) for entry in whole.entries if mask[entry.equation, k := whole.place[entry.column]]]
         used = {name for entry, _ in entries for term in entry[2:] for name in unknowns_in(term)}
-        self.free = np.array(sorted(form.index[name] for name in used), int)
+        self.free = np.array(sorted(whole.index[name] for name in used), int)
         listed = [
-            (cell[entry.equation, k], entry.weight / form.to_raw[entry.equation, k], entry.coefficient)
+            (cell[entry.equation, k], entry.weight / whole.to_raw[entry.equation, k], entry.coefficient)
             for entry, k in entries
         ]
-        self.monomials = Monomials(listed, int(mask.sum()), [form.names[j] for j in self.free], form.columns.names)
+        self.monomials = Monomials(listed, int(mask.sum()), [whole.names[j] for j in self.free], whole.columns.names)
         links = [
-            (cell[e, k], cell[e, to], np.searchsorted(self.free, j), form.to_raw[e, k] / form.to_raw[e, to])
+            (cell[e, k], cell[e, to], np.searchsorted(self.free, j), whole.to_raw[e, k] / whole.to_raw[e, to])
             for e, k in dict.fromkeys((entry.equation, k) for entry, k in entries)
-            for j, to in form.tangents[k].items()
+            for j, to in whole.tangents[k].items()
         ]
         table = np.array(links).reshape(-1, 4).T
         (self._from, self._to, self._by), self._ratios = table[:3].astype(int), table[3]
-        self.is_inner, self.typical = form.is_inner[self.free], form.typical[self.free]
-        self.is_linear = self.monomials.is_linear and not self.is_inner.any()
-        self.low, self.high = form.low[self.free], form.high[self.free]
+        self.is_nonlinear, self.typical = whole.is_nonlinear[self.free], whole.typical[self.free]
+        self.is_linear = self.monomials.is_linear and not self.is_nonlinear.any()
+        self.low, self.high = whole.low[self.free], whole.high[self.free]
         self.shapes = [
-            (basis, np.searchsorted(self.free, indices)) for basis, indices in form.shapes if indices[-1] in self.free
+            (basis, np.searchsorted(self.free, indices)) for basis, indices in whole.shapes if indices[-1] in self.free
         ]
 
     def __call__(self, values: np.ndarray, bound: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients and their slopes, at the free unknowns' `values`, for columns that hold them at `bound`."""
-        coefficients, slopes = self.monomials(values, self.form.columns)
+        coefficients, slopes = self.monomials(values, self.whole.columns)
         if len(self._from):
             changes, held = (values - bound)[self._by] * self._ratios, coefficients[self._from]
             np.add.at(slopes, self._to, slopes[self._from] * changes[:, None])
@@ -240,14 +245,14 @@ class MaskedForm:
         """A χ² of 1 for a step by an unknown's size, which is felt only where the data say nothing. A hidden field
         can make up for any change in some direction, and an undamped step would run off along it."""
         sizes = np.maximum(np.abs(values) / self.typical, 1)
-        return self.form.unknowns.has_hidden * sizes**-2
+        return self.whole.unknowns.has_hidden * sizes**-2
 
-    def ties(self, solution: Solution, holds_inner: bool) -> Ties:
+    def subspace(self, solution: Solution, holds_nonlinear: bool) -> Subspace:
         """The parameterisation to first order around a solution. Changes count in multiples of `typical`."""
         values, variances = solution.values[self.free], solution.variances[self.free]
         coefficients, slopes = self(values, values)
         origin, basis = (torch.zeros(*self.mask.shape, *rest, dtype=torch.float64) for rest in ((), [len(values)]))
         origin[self.mask], basis[self.mask] = torch.from_numpy(coefficients), torch.from_numpy(slopes * self.typical)
-        held = self.is_at_bound(values) | (self.is_inner & holds_inner)
+        held = self.is_at_bound(values) | (self.is_nonlinear & holds_nonlinear)
         each = self.typical**2 / variances, -values / self.typical, held, self.damping(values)
-        return Ties(origin, basis, *map(torch.from_numpy, each))
+        return Subspace(origin, basis, *map(torch.from_numpy, each))
