@@ -17,6 +17,8 @@ def rivals(outcome: Outcome) -> list[Evidence]:
     the cost that it had reached.
     """
     winner, prices = outcome.winner, outcome.prices
+    # What is counted for errors that have a model raises the price of a term, and blurs no comparison.
+    unmodelled = max(outcome.lack_of_fit - TUNING.modelled_lack_of_fit, 0)
 
     def is_close(other: Evidence) -> bool:
         # What the networks could not enforce is their own shortcoming, and blurs the comparison. Between terms that
@@ -33,7 +35,7 @@ def rivals(outcome: Outcome) -> list[Evidence]:
                 1 if outcome.lack_of_fit else max(_share(winner, other), _share(other, winner)) / TUNING.most_lacking
             )
             slack += other.blur * min(share, 1)
-        return gap < outcome.tie + slack + TUNING.systematic_share * outcome.lack_of_fit
+        return gap < outcome.tie + slack + TUNING.systematic_share * unmodelled
 
     def only_adds(other: Evidence) -> bool:
         """To its terms, or to others that they are sums of."""

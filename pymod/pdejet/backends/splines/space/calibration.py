@@ -24,6 +24,7 @@ from pdejet.backends.splines.space.survey import Survey, reweighted
 from pdejet.backends.splines.space.system import Linear
 from pdejet.inference.evidence import Choices, Evidence
 from pdejet.problem.problem import Problem
+from pdejet.quadratic import squares
 from pdejet.tuning import TUNING
 
 
@@ -68,8 +69,9 @@ def calibrated(source: Solutions, winner: Evidence, is_fixed: bool) -> tuple[Sol
     given = source.survey.sampling.given
     records = reweighted(given, source.fitted(fit), [(winner.edf + winner.size) / fields] * fields)
     other, moved = _moved(source, fit, meshes, records)
-    if not given.noise and (lack or source.instrument or _has_sensors(source.survey)):
-        other, moved = _with_instrument(other, moved, mask, is_fixed)
+    is_suspect = bool(lack or source.instrument or _has_sensors(source.survey))
+    if not given.noise and (is_suspect or (not is_fixed and _has_minor_term(source.choices, winner))):
+        other, moved = _with_instrument(other, moved, mask, is_fixed, is_suspect)
     change = max(map(_change, source.records, other.records))
     has_changed = is_finer or change > TUNING.reweighted or _errors_differ(source, other, mask)
     other = replace(other, defect=max(float(defect.seen.max()) for defect in found) / allowed * fit.is_settled)
@@ -78,6 +80,13 @@ def calibrated(source: Solutions, winner: Evidence, is_fixed: bool) -> tuple[Sol
         replace(other.expanded(*other.solver.fitted(moved, mask), mask), solution=winner.solution),
         has_changed,
     )
+
+
+def _has_minor_term(choices: Choices, winner: Evidence) -> bool:
+    """Whether some term is so small that it could be only imitating process noise."""
+    assert winner.gram is not None
+    sizes = winner.coefficients.square() * winner.gram.diagonal() / squares(winner.gram, choices.base)[:, None]
+    return bool((sizes[winner.mask] < TUNING.most_lacking).any())
 
 
 def _change(old: Record, new: Record) -> float:
@@ -120,9 +129,18 @@ def _loadings(solver: Solver, fit: SheetFit, has_drifts: bool = True) -> list[Lo
     return found
 
 
-def _with_instrument(source: Solutions, fit: SheetFit, mask: Tensor, is_fixed: bool) -> tuple[Solutions, SheetFit]:
+def _with_instrument(
+    source: Solutions, fit: SheetFit, mask: Tensor, is_fixed: bool, has_drifts: bool
+) -> tuple[Solutions, SheetFit]:
     """The source and the fit with the random effects and the level of noise that the fit calls for, if any."""
-    solver, loadings = source.solver, _loadings(source.solver, fit)
+    solver = source.solver
+    sizes = [
+        np.sqrt(np.square(solver.choices.base.numpy() @ t).mean(1)) for t in solver.values(source.smooth, mask).terms
+    ]
+    loadings = [
+        part.with_process_noise(sheet.experiment.smooth.detail, size, solver.states)
+        for part, sheet, size in zip(_loadings(solver, fit, has_drifts), fit.sheets, sizes, strict=True)
+    ]
 
     def grams(at: SheetFit) -> list[np.ndarray]:
         tangent = solver.tangent(at, mask)

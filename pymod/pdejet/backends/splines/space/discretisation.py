@@ -60,8 +60,9 @@ def _midway(tangent: Tangent, mix: np.ndarray, axis: int) -> list[np.ndarray]:
         sheet.grid_at([(line[1:] + line[:-1]) / 2 if k == axis else line for k, line in enumerate(grid.lines)])
         for sheet, grid in zip(tangent.fit.sheets, tangent.values.grids, strict=True)
     ]
-    parts = zip(Values(tangent.values.columns, grids, tangent.fit.fields).terms, grids, strict=True)
-    return [(mix @ terms * grid.live).reshape(len(mix), *map(len, grid.lines)) for terms, grid in parts]
+    terms = Values(tangent.values.columns, grids, tangent.fit.fields).terms
+    residuals = [mix @ terms[k] - tangent.fit.process_noise(k, grid.lines) for k, grid in enumerate(grids)]
+    return [(r * grid.live).reshape(len(mix), *map(len, grid.lines)) for r, grid in zip(residuals, grids, strict=True)]
 
 
 def _around(midway: np.ndarray, axis: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The shapes of one experiment's random effects: an offset and a gain for each sensor or frame, and slow drifts."""
+"""The shapes of one experiment's random effects: offsets and gains of sensors or frames, drifts, and process noise."""
 
 from __future__ import annotations
 
@@ -12,14 +12,18 @@ from pdejet.backends.splines.space.sampling import Domain, Normal, Scan
 from pdejet.tuning import TUNING
 
 # The kinds of each field. Offsets and gains come for each frame and then for each position, and drifts by octaves of
-# their wavenumber. Faster ones only show the level at which the rest of the errors act as independent noise.
-OFFSET, GAIN, DRIFT, COHERENT, FASTER, KINDS = 0, 2, 4, 9, 14, 15
+# their wavenumber. Faster ones only show the level at which the rest of the errors act as independent noise. The slower
+# quarter of the process noise's cosines have a size of their own.
+OFFSET, GAIN, DRIFT, COHERENT, FASTER, PROCESS, KINDS = 0, 2, 4, 9, 14, 15, 17
 OF_SENSORS = OFFSET + 1, GAIN + 1
 SAMPLES_A_DRIFT = 8  # at least, so that the faster ones are still far from one for each sample
 
 
 class Loadings(NamedTuple):
-    """How the amplitudes move the weighted readings. All but `shapes` are by the amplitudes of all fields."""
+    """How the amplitudes move the weighted readings, or the equations.
+
+    All but `shapes` are by the amplitudes of all fields. Those of process noise come last.
+    """
 
     shapes: Sequence[np.ndarray]  # (readings, amplitudes) for each field
     kinds: np.ndarray  # counted on from field to field
@@ -27,6 +31,8 @@ class Loadings(NamedTuple):
     pulls: np.ndarray  # their products with the B-splines, ...
     square: np.ndarray  # ... with each other, ...
     targets: np.ndarray  # ... and with the readings
+    forces: np.ndarray  # (equations, amplitudes): the size of the cosine that each adds to a right-hand side ...
+    modes: np.ndarray  # (2, amplitudes): ... and its half waves in time and in space
 
     @staticmethod
     def of(
@@ -45,20 +51,60 @@ class Loadings(NamedTuple):
             shapes,
             np.concatenate([part + f * KINDS for f, part in enumerate(kinds)]),
             np.concatenate(places),
-            pulls.reshape(len(scans), -1, pulls.shape[1]).swapaxes(0, 1).reshape(pulls.shape),
+            pulls.reshape(len(scans), len(normals[0].pull), -1).swapaxes(0, 1).reshape(pulls.shape),
             block_diag(*(shape.T @ shape for shape in shapes)),
             np.concatenate([normal.targets @ shape for normal, shape in zip(normals, shapes, strict=True)]),
+            np.zeros((0, pulls.shape[1])),
+            np.zeros((2, pulls.shape[1])),
         )
+
+    def with_process_noise(self, detail: np.ndarray, sizes: np.ndarray, states: Sequence[int]) -> Loadings:
+        """With the slowest cosines in each equation, whose left-hand sides have these sizes and fields.
+
+        The field has so much `detail` along each axis, and a cosine is slow beside that.
+        """
+        count = TUNING.slow_modes
+        modes = np.indices((count, count)).reshape(2, -1)
+        modes = modes[:, np.argsort(np.hypot(*modes / detail[:, None]), kind="stable")[:count]]
+        kinds, added = PROCESS + (np.arange(count) >= count / 4), (0, count * len(states))
+        return Loadings(
+            self.shapes,
+            np.concatenate([self.kinds, *(kinds + f * KINDS for f in states)]),
+            np.pad(self.places, added, constant_values=np.nan),
+            np.pad(self.pulls, ((0, 0), added)),
+            np.pad(self.square, added),
+            np.pad(self.targets, added),
+            np.hstack([np.zeros((len(states), len(self.kinds))), np.repeat(np.diag(sizes), count, axis=1)]),
+            np.hstack([self.modes, np.tile(modes, len(states))]),
+        )
+
+    @property
+    def is_process_noise(self) -> np.ndarray:
+        return self.kinds % KINDS >= PROCESS
+
+    def process_noise(self, domain: Domain, lines: Sequence[np.ndarray]) -> np.ndarray:
+        """(points, equations, its amplitudes): what each adds to the right-hand sides on a grid."""
+        time, space = (
+            np.cos(np.pi * np.outer((line - levels[0]) / np.ptp(levels), modes[self.is_process_noise]))
+            for line, levels, modes in zip(lines, domain.levels, self.modes, strict=True)
+        )
+        return (time[:, None] * space).reshape(len(time) * len(space), 1, -1) * self.forces[:, self.is_process_noise]
 
     def scaled(self, sizes: np.ndarray) -> Loadings:
         """For amplitudes in multiples of these sizes by kind, and without those of size 0."""
-        at, scales, fields = np.flatnonzero(sizes[self.kinds]), sizes[self.kinds], self.kinds // KINDS
+        at, scales, fields = np.flatnonzero(sizes[self.kinds]), sizes[self.kinds], self._moved_fields
         shapes = [
             shape[:, scales[fields == f] > 0] * scales[(fields == f) & (scales > 0)]
             for f, shape in enumerate(self.shapes)
         ]
         square, pulls = (self.square * scales * scales[:, None])[np.ix_(at, at)], self.pulls[:, at] * scales[at]
-        return Loadings(shapes, self.kinds[at], self.places[at], pulls, square, (self.targets * scales)[at])
+        targets, forces = (self.targets * scales)[at], (self.forces * scales)[:, at]
+        return Loadings(shapes, self.kinds[at], self.places[at], pulls, square, targets, forces, self.modes[:, at])
+
+    @property
+    def _moved_fields(self) -> np.ndarray:
+        """The field whose readings each amplitude moves; −1 for process noise."""
+        return np.where(self.is_process_noise, -1, self.kinds // KINDS)
 
     def reweighted(self, factors: np.ndarray) -> Loadings:
         """With each field's weights times its factor."""
@@ -69,7 +115,7 @@ class Loadings(NamedTuple):
 
     def errors(self, amplitudes: np.ndarray) -> list[np.ndarray]:
         """What these amplitudes add to each field's weighted readings."""
-        return [shape @ amplitudes[self.kinds // KINDS == f] for f, shape in enumerate(self.shapes)]
+        return [shape @ amplitudes[self._moved_fields == f] for f, shape in enumerate(self.shapes)]
 
 
 def _shapes(domain: Domain, scan: Scan, signal: np.ndarray, drifts: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

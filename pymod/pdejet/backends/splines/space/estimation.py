@@ -10,6 +10,7 @@ import torch
 from scipy.special import chdtri
 from torch import Tensor
 
+from pdejet.backends.splines.space.effects import KINDS, PROCESS
 from pdejet.backends.splines.space.solver import SheetFit
 from pdejet.backends.splines.space.source import Refits, shared
 from pdejet.backends.splines.space.system import Reduced, quadratic_of
@@ -58,6 +59,14 @@ def _estimated(source: Refits, winner: Evidence) -> Estimate:
 
 
 def unexplained(source: Refits, evidence: Evidence) -> float:
+    """The largest share of the change that the equation leaves to process noise, or to the instrument."""
+    assert evidence.gram is not None
+    is_pushed = source.instrument and source.instrument.has_process_noise
+    pushed = float(source.choices.unexplained(evidence.gram, evidence.coefficients).max()) if is_pushed else 0
+    return pushed + _unfitted(source, evidence)
+
+
+def _unfitted(source: Refits, evidence: Evidence) -> float:
     """The largest share of a field's slow change in time by which the solution differs from the smooth surface.
 
     A few frames do not show that change, so there it is the share of the variance.
@@ -93,19 +102,26 @@ def _with_discrepancy(source: Refits, estimate: Estimate, reduced: Sequence[Redu
     winner, instrument = estimate.evidence, source.instrument
     assert instrument is not None
     covariance = widened(estimate.covariance, _slabs(winner.fit, reduced), winner, source.choices)
-    left = unexplained(source, winner)
+    left = _unfitted(source, winner)
     covariance += leaked(winner, source.choices, torch.full((len(winner.mask),), left, dtype=torch.float64))
     estimate = replace(estimate, covariance=covariance, dof=TUNING.discrepancy_dof)
+    solution = winner.fit
+    if instrument.has_process_noise:
+        unforced = 1.0 * (np.arange(len(source.records) * KINDS) % KINDS < PROCESS)
+        start = solution.with_loadings([sheet.loadings.scaled(unforced) for sheet in solution.sheets])
+        solution = source.solver.fitted(start, winner.mask)[0]
     discrepancy = Discrepancy(
-        1 - left,
+        1 - unexplained(source, winner),
         estimate.uncertainty,
         instrument.causes(source.solver.columns),
         instrument.addition / chdtri(1, TUNING.doubt**2),
-        source.survey.left(source.records, source.fitted(winner.fit, is_net=False)),
+        source.survey.left(source.records, source.fitted(solution, is_net=False)),
     )
-    plain = winner.fit.with_loadings([None] * len(reduced))
+    plain = solution.with_loadings([None] * len(reduced))
     gross, net = (sum(float(part @ part) for part in fit.errors()) for fit in (plain, winner.fit))
-    nearest = Nearest(replace(winner, fit=plain), max(gross - net, shared(plain.errors())))
+    nearest = Nearest(
+        replace(winner, coefficients=plain.coefficients, fit=plain), max(gross - net, shared(plain.errors()))
+    )
     return replace(estimate, discrepancy=discrepancy, nearest=nearest)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdejet.backends.splines.space.effects import DRIFT, FASTER, GAIN, KINDS, OF_SENSORS, Loadings
+from pdejet.backends.splines.space.effects import DRIFT, FASTER, GAIN, KINDS, OF_SENSORS, PROCESS, Loadings
 from pdejet.errors.effects import Effects, Posterior
 from pdejet.inference.evidence import Choices
 from pdejet.inference.proposals import propose
@@ -22,7 +22,7 @@ from pdejet.quadratic import Quadratic, Subspace
 from pdejet.tuning import TUNING
 
 NAMES = "an offset for each frame", "an offset for each position", "a gain for each frame", "a gain for each position"
-SHARED = "noise that neighbours share"
+SHARED, PUSH = "noise that neighbours share", "a push that the equation lacks"
 
 
 @dataclass(frozen=True)
@@ -47,13 +47,19 @@ class Instrument:
         kinds = np.arange(self.effects.count) % KINDS
         return np.maximum(self.best.sizes, TUNING.least_calibration * np.isin(kinds, OF_SENSORS))
 
+    @property
+    def has_process_noise(self) -> bool:
+        return bool(self.sizes[np.arange(self.effects.count) % KINDS >= PROCESS].any())
+
     def causes(self, columns: Columns) -> list[str]:
         """The kinds of error that there is evidence of, the strongest first."""
-        kinds, found = (np.arange(self.effects.count) % KINDS).clip(max=DRIFT), []
-        for kind, name in enumerate([*NAMES, SHARED]):
+        kinds, found = np.arange(self.effects.count) % KINDS, []
+        kinds = kinds.clip(max=DRIFT) + (kinds >= PROCESS)
+        deviance = self.effects.posterior(self.basis, self.best.sizes).deviance
+        for kind, name in enumerate([*NAMES, SHARED, PUSH]):
             if not self.best.sizes[kinds == kind].any():
                 continue
-            loss = self.effects.likeliest(self.basis, self.best.sizes * (kinds != kind)).deviance - self.best.deviance
+            loss = self.effects.likeliest(self.basis, self.best.sizes * (kinds != kind)).deviance - deviance
             if loss > TUNING.tie:
                 found.append((loss, name + (self._standing_out(kind, columns) if "position" in name else "")))
         names = [name for _, name in sorted(found, reverse=True)]
@@ -90,13 +96,27 @@ def noise_levels(grams: Sequence[np.ndarray], loadings: Sequence[Loadings], fiel
     sums = np.zeros((3, fields * KINDS))
     for gram, part in zip(grams, loadings, strict=True):
         shown, due = np.square(gram[0, -len(part.kinds) :]), gram.diagonal()[-len(part.kinds) :]
-        weights = 1 / part.square.diagonal().clip(1e-300)
+        weights = (part.kinds % KINDS == FASTER) / part.square.diagonal().clip(1e-300)
         sums += [
             np.bincount(part.kinds, row, sums.shape[1])
             for row in (shown * weights, due * weights, (due * weights) ** 2)
         ]
     shown, due, squares = sums[:, FASTER::KINDS]
     return np.where(shown > due + TUNING.chance * np.sqrt(2 * squares), shown / due.clip(1e-300), 1)
+
+
+def _likeliest(effects: Effects, basis: np.ndarray, start: np.ndarray, price: float) -> Posterior:
+    """Process noise can imitate any term, so it pays a term's price, which its deviance then holds."""
+    pushed, is_instrument = effects.likeliest(basis, start), np.arange(effects.count) % KINDS < PROCESS
+    if not pushed.sizes[~is_instrument].any():
+        return pushed
+    pushed, plain = (
+        pushed._replace(deviance=pushed.deviance + price),
+        effects.posterior(basis, pushed.sizes * is_instrument),
+    )
+    if plain.deviance > pushed.deviance:
+        plain = effects.likeliest(basis, start * is_instrument)
+    return min(plain, pushed, key=lambda posterior: posterior.deviance)
 
 
 def chosen(
@@ -134,7 +154,7 @@ def chosen(
 
     def likeliest(terms: Tensor) -> Posterior:
         if (key := terms.numpy().tobytes()) not in tried:
-            tried[key] = effects.likeliest(basis(terms), start), terms
+            tried[key] = _likeliest(effects, basis(terms), start, price or TUNING.tie), terms
         return tried[key][0]
 
     fitted, addition = likeliest(mask), 0.0

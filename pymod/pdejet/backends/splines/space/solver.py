@@ -50,6 +50,13 @@ class SheetFit:
                 errors[:] = map(np.subtract, errors, sheet.loadings.errors(amplitudes))
         return [np.concatenate(parts) for parts in zip(*by_sheet, strict=True)]
 
+    def process_noise(self, experiment: int, lines: Sequence[np.ndarray]) -> np.ndarray | float:
+        """(equations, points): what it adds to the right-hand sides on a grid."""
+        sheet, amplitudes = self.sheets[experiment], self.amplitudes[experiment] if self.amplitudes else None
+        if amplitudes is None or not (sheet.loadings and sheet.loadings.is_process_noise.any()):
+            return 0.0
+        return (sheet.loadings.process_noise(sheet.domain, lines) @ amplitudes[sheet.loadings.is_process_noise]).T
+
     def with_loadings(self, loadings: Sequence) -> SheetFit:
         return replace(self, sheets=list(map(Sheet.with_loadings, self.sheets, loadings)), amplitudes=())
 

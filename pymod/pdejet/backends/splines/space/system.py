@@ -80,6 +80,7 @@ class Linear:
     """
 
     sheet: Sheet
+    grid: Grid
     unknowns: np.ndarray
     tiles: Tiles
     weights: np.ndarray
@@ -106,7 +107,8 @@ class Linear:
         stencil = tiles.square()
         stencil += (held := sheet.stencil + damping * sheet.roughness if damping else sheet.stencil)
         diagonal(sheet.tiling, stencil)[:] *= 1 + ROUNDING
-        return Linear(sheet, sheet.mesh.unknowns(field), tiles, weights, held, stencil, Band.of(sheet.tiling, stencil))
+        band = Band.of(sheet.tiling, stencil)
+        return Linear(sheet, grid, sheet.mesh.unknowns(field), tiles, weights, held, stencil, band)
 
     @cached_property
     def edf(self) -> float:
@@ -132,14 +134,19 @@ class Linear:
         The products are taken from what the solution leaves. They are then a minimum, which rounding in the stiff
         solve hardly moves, and they cannot turn negative.
         """
-        sheet, sides, free = self.sheet, (sides * self.weights[..., None]).reshape(-1, sides.shape[2]), sides.shape[2]
+        sheet, free = self.sheet, sides.shape[2]
+        if loadings and loadings.is_process_noise.any():
+            sides = np.dstack([sides, loadings.process_noise(sheet.domain, self.grid.lines)])
+        sides = (sides * self.weights[..., None]).reshape(-1, sides.shape[2])
         slope = stencil_times(sheet.tiling, sheet.stencil, self.unknowns) - sheet.pull
         direct = np.hstack([slope, -loadings.pulls]) if loadings else slope  # The columns that act on the readings.
         at, pulls = np.r_[0, free : free + direct.shape[1] - 1], self.tiles.times(sides, transposed=True)
         pulls[:, :1] += slope
-        steps = self.band.solve(np.hstack([pulls, direct[:, 1:]]))
+        pushes = len(at) + free - 1 - (sides.shape[1] - free)  # where the process noise's amplitudes begin
+        steps = self.band.solve(np.hstack([pulls[:, :free], direct[:, 1 : 1 + pushes - free], pulls[:, free:]]))
         left, cross = self.tiles.times(steps), direct.T @ steps
-        left[:, :free] -= sides
+        left[:, :free] -= sides[:, :free]
+        left[:, pushes:] -= sides[:, free:]
         gram = left.T @ left + steps.T @ stencil_times(sheet.tiling, self.held, steps)
         gram[at] -= cross
         gram[:, at] -= cross.T
