@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 
 import torch
 
 from pdejet.data.samples import Statistics
 from pdejet.discovery.plan import Plan, terms_of
 from pdejet.expressions.tree import Derivative
+from pdejet.inference.checks import is_evident
 from pdejet.inference.report import Attempt
 from pdejet.inference.task import Task
 from pdejet.inference.verdict import Reason, remark
@@ -47,7 +48,10 @@ class Growth:
         if may_raise:
             # One field cannot oscillate at the first order. Of several, a second order could be a law's derivative.
             is_unfollowed = len(task.problem.orders or ()) == 1 and _left_in_all(plain) > TUNING.most_lacking
-            steps.insert(0 if is_unfollowed or _is_hopeless(plain) else 1, partial(self._second_order, task, plain))
+            raised = cache(partial(self._raised, task, plain))
+            steps.insert(0 if is_unfollowed or _is_hopeless(plain) else 1, partial(self._second_order, raised, plain))
+            if len(task.problem.names.axes) > 1 and len(task.problem.lhs) == 1:  # It costs far less than wider terms.
+                steps.insert(0, lambda: raised()[1] if raised()[1].reason is Reason.SOUND else None)
         better = []
         for attempt in filter(None, map(self._tried, steps)):
             if attempt.reason.status != "unexplained":
@@ -81,7 +85,7 @@ class Growth:
             return replace(integrated, library=task.problem.library)
         return replace(self.plan.finished(task, integrated, label), library=task.problem.library)
 
-    def _second_order(self, task: Task, plain: Attempt) -> Attempt | None:
+    def _raised(self, task: Task, plain: Attempt) -> tuple[Task, Attempt]:
         problem, self.tried[SECOND_ORDER] = task.problem, None
         names, slow = problem.names, _wanting(plain) or problem.lhs
         sides = [
@@ -90,7 +94,10 @@ class Growth:
         ]
         task = replace(task, problem=Problem(task.readings.data, None, sides, summaries=self.summaries))
         task.problem.is_open = True
-        attempt = self._answer(task, f", with {SECOND_ORDER}")
+        return task, self._answer(task, f", with {SECOND_ORDER}")
+
+    def _second_order(self, raised: Callable[[], tuple[Task, Attempt]], plain: Attempt) -> Attempt | None:
+        task, attempt = raised()
         attempt = (self._tried(partial(self._widened, task, attempt)) or attempt) if _wanting(attempt) else attempt
         # A second-order equation has more solutions, so a long one fits much.
         is_long = max(map(len, terms_of(attempt).values())) + len(attempt.result.parameters) >= TUNING.many_terms
@@ -162,7 +169,7 @@ def _wanting(attempt: Attempt) -> list[str]:
     contested = [side for side in sides if rival and set(rival[side]) != set(result.coefficients[side])]
     is_short = {
         "unexplained": True,
-        "approximate": is_ode or bool(left),
+        "approximate": is_ode or bool(left and addition and is_evident(addition, sum(attempt.problem.counts))),
         "ambiguous": (is_ode and attempt.reason is not Reason.OUTSIDE_RIVAL)
         or (bool(left) and result.path == "weak" and len(result.names.axes) == 2),
     }.get(attempt.reason.status)

@@ -37,6 +37,11 @@ class Choices(NamedTuple):
         mirrored = problem.mirrored if len(problem.names.axes) > 1 else None
         return Choices(*tables, problem.subspace, problem.shares, None, mirrored, problem.is_spatial, problem.is_slope)
 
+    @property
+    def offered(self) -> Tensor:
+        """(columns): whether some equation has it, or may."""
+        return (self.allowed | (self.base != 0)).any(0)
+
     def unexplained(self, gram: Tensor, coefficients: Tensor) -> Tensor:
         """For each equation, the share of its left-hand side's mean square that these coefficients leave."""
         left, whole = (squares(gram, mix) for mix in (self.base - coefficients, self.base))

@@ -6,7 +6,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from torch import Tensor
+
 from pdejet.inference.evidence import Evidence, Outcome
+from pdejet.inference.search import Search
 from pdejet.inference.solve import Solve
 from pdejet.problem.problem import Problem
 from pdejet.tuning import TUNING
@@ -29,6 +32,14 @@ class Alternated(NamedTuple):
     winner: Evidence
 
 
+def _contenders(outcome: Outcome) -> list[Tensor]:
+    """The terms of the few best other equations, if they are close and do not only add to the winner's."""
+    prices, winner = outcome.prices, outcome.winner
+    limit = prices.score(winner) + TUNING.contention * prices.term
+    close = [other for other in outcome.others if prices.score(other) < limit and (winner.mask & ~other.mask).any()]
+    return [other.mask for other in sorted(close, key=prices.score)[: TUNING.most_starts]]
+
+
 def alternated(
     problem: Problem, search: Solve, outcome: Outcome, calibrated: Callable[[Any, Evidence], Calibrated]
 ) -> Alternated:
@@ -37,6 +48,8 @@ def alternated(
         last, winner, has_changed = calibrated(search.source_at(outcome.winner), outcome.winner)
         if not (has_changed and left):
             break
+        if isinstance(last, Search):  # The new fit's forecasts may overlook them.
+            last.hints += _contenders(outcome)
         search, outcome = last, last.run(winner)
         if left == 1 and not outcome.winner.mask.equal(winner.mask):
             outcome = outcome._replace(unfinished=True)

@@ -198,7 +198,7 @@ class WeakForm:
             settled = done > 0 and moved < TUNING.coarse_gain
             if settled or (done and _beyond_chance(misfit / 2, self.residual_count)):
                 break
-        offered = self.choices.allowed.any(0) | (self.choices.base != 0).any(0)
+        offered = self.choices.offered
         integrands = self.integrands if offered.all() else self.integrands.subset(offered)
         regressors = self._regressors(fields, factors, integrands, self.choices.allowed[:, offered])
         quadratic = Quadratic(_products(regressors, regressors).cpu(), _products(regressors, residuals)[:, 0].cpu())

@@ -75,11 +75,9 @@ def calibrated(source: Solutions, winner: Evidence, is_fixed: bool) -> tuple[Sol
     change = max(map(_change, source.records, other.records))
     has_changed = is_finer or change > TUNING.reweighted or _errors_differ(source, other, mask)
     other = replace(other, defect=max(float(defect.seen.max()) for defect in found) / allowed * fit.is_settled)
-    return (
-        other,
-        replace(other.expanded(*other.solver.fitted(moved, mask), mask), solution=winner.solution),
-        has_changed,
-    )
+    refitted = replace(other.expanded(*other.solver.fitted(moved, mask), mask), solution=winner.solution)
+    # Only a settled fit shows its discretisation error.
+    return other, refitted, has_changed or refitted.fit.is_settled > fit.is_settled
 
 
 def _has_minor_term(choices: Choices, winner: Evidence) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pdejet.backends.splines.space.mesh import Mesh
 from pdejet.backends.splines.space.smoothing import needs
-from pdejet.backends.splines.space.solver import SheetFit, Solver, Tangent
+from pdejet.backends.splines.space.solver import SheetFit, Solver
 from pdejet.backends.splines.space.system import Values
 from pdejet.inference.proposals import gains
 from pdejet.quadratic import Quadratic
@@ -43,7 +43,7 @@ def defects(solver: Solver, fit: SheetFit, mask: Tensor, edf: float) -> list[Def
     """
     fit = solver.steadied(fit, mask)
     tangent, allowed, found = solver.tangent(fit, mask), solver.choices.allowed, []
-    midway = (_midway(tangent, solver.mix(fit, mask).numpy(), axis) for axis in range(2))
+    midway = ([residuals for residuals, _ in _midway(solver, fit, mask, [axis])] for axis in range(2))
     sides = tangent.sides(solver.values(fit, mask), allowed)
     for linear, terms, *residuals in zip(tangent.linears, sides, *midway, strict=True):
         forces = [_around(part, axis) for axis, part in enumerate(residuals)]
@@ -54,15 +54,27 @@ def defects(solver: Solver, fit: SheetFit, mask: Tensor, edf: float) -> list[Def
     return found
 
 
-def _midway(tangent: Tangent, mix: np.ndarray, axis: int) -> list[np.ndarray]:
-    """For each experiment, the residuals (equations, time, space) midway between the points along an axis."""
-    grids = [
-        sheet.grid_at([(line[1:] + line[:-1]) / 2 if k == axis else line for k, line in enumerate(grid.lines)])
-        for sheet, grid in zip(tangent.fit.sheets, tangent.values.grids, strict=True)
-    ]
-    terms = Values(tangent.values.columns, grids, tangent.fit.fields).terms
-    residuals = [mix @ terms[k] - tangent.fit.process_noise(k, grid.lines) for k, grid in enumerate(grids)]
-    return [(r * grid.live).reshape(len(mix), *map(len, grid.lines)) for r, grid in zip(residuals, grids, strict=True)]
+def unresolved(solver: Solver, fit: SheetFit, mask: Tensor) -> float:
+    """The largest share of an equation's terms that it typically leaves midway between its points.
+
+    An ill-posed equation can hold at those points alone, and then follows any samples.
+    """
+    mix, sums = solver.mix(fit, mask).numpy(), np.zeros((2, len(mask)))
+    for residuals, terms in _midway(solver, fit, mask, (0, 1)):
+        sums += np.median(np.abs(residuals), (1, 2)), np.median(np.abs(mix) @ np.abs(terms), 1) / 2
+    return float(np.nan_to_num(sums[0] / (sums[1] + 1e-300), nan=1).max())
+
+
+def _midway(solver: Solver, fit: SheetFit, mask: Tensor, axes: Collection[int]) -> Iterator[tuple[np.ndarray, ...]]:
+    """For each experiment, midway between the points along these axes: the residuals (equations, time, space), and the
+    terms (columns, points)."""
+    mix, orders, grids = solver.mix(fit, mask).numpy(), solver.orders(mask), []
+    for sheet in fit.sheets:
+        lines = enumerate(sheet.grid(orders).lines)
+        grids.append(sheet.grid_at([(line[1:] + line[:-1]) / 2 if k in axes else line for k, line in lines]))
+    for k, (grid, terms) in enumerate(zip(grids, Values(solver.subset(mask), grids, fit.fields).terms, strict=True)):
+        residuals = (mix @ terms - fit.process_noise(k, grid.lines)) * grid.live
+        yield residuals.reshape(len(mix), *map(len, grid.lines)), terms * grid.live
 
 
 def _around(midway: np.ndarray, axis: int) -> np.ndarray:

@@ -28,6 +28,7 @@ from pdejet.tuning import TUNING
 PATH = "spline"
 
 
+@np.errstate(over="ignore", invalid="ignore")  # A wrong equation's fit may diverge, which its cost shows.
 def fit(task: Task) -> Attempt:
     try:
         return _fitted(task)

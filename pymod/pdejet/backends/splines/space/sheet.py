@@ -15,6 +15,7 @@ from pdejet.backends.splines.space.sampling import Domain, Scan
 from pdejet.backends.splines.space.smoothing import Smooth
 from pdejet.tuning import TUNING
 
+SLOPE = np.array([[0, 1]], np.int32)  # the orders of the first derivative in space
 Orders = tuple[int, ...]  # of derivatives, in time and in space
 
 
@@ -63,12 +64,22 @@ class Sheet:
         )
         held = np.maximum(TUNING.weak_prior * penalties, [0, TUNING.ripple_cost * self._ripple])
         self.roughness, self.stencil = self._prior(penalties), self.samples + self._prior(held)
+        if self.domain.counts[1] > TUNING.coarse_levels:  # A few sensors do not show the slope at the edges.
+            self.stencil += self._edges()
         self.pull = np.hstack([normal.pull for normal in self.normals]).reshape(-1, 1)
         self.squares = sum(float(normal.targets @ normal.targets) for normal in self.normals)
         self._grids: dict[Orders, Grid] = {}
 
     def _prior(self, penalties: np.ndarray) -> np.ndarray:
         return self.mesh.joined(list(np.tensordot(penalties, self.mesh.roughness, 1)))
+
+    def _edges(self) -> np.ndarray:
+        """The stencil of a prior on the slope at each edge, which is as large as the smooth surface's there."""
+        time, space = self.mesh.axes
+        points, fields = self.mesh.grid([time.greville(), space.edges[[0, -1]]], (0, 1)), len(self.scans)
+        squares = np.square(points.jets(self.smooth, SLOPE)).reshape(fields, -1, 2).sum(1, keepdims=True)
+        roots = np.sqrt(self.experiment.smooth.detail[0] / (squares + TUNING.noise_floor**2)).repeat(time.size, 1)
+        return points.tiles(np.eye(fields)[..., None, None] * roots.reshape(fields, 1, -1), SLOPE).square()
 
     def _penalties(self, field: np.ndarray) -> np.ndarray:
         """(fields, 2): MacKay's weights of roughness along each axis. No field counts as smoother than a wave."""

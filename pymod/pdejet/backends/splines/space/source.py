@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from pdejet.backends.splines.records import Record
+from pdejet.backends.splines.space.discretisation import unresolved
 from pdejet.backends.splines.space.instrument import Instrument
 from pdejet.backends.splines.space.smoothing import alikeness
 from pdejet.backends.splines.space.solver import SheetFit, Solver, Tangent
@@ -96,7 +97,11 @@ class Refits:
         hessian, descent = quadratic_of(reduced := tangent.reduced(values, allowed))
         quadratic = Quadratic(hessian, descent - hessian @ (fit.coefficients - tangent.fit.coefficients)[allowed])
         edf = sum(linear.edf + part.edf for linear, part in zip(tangent.linears, reduced, strict=True))
-        return Evidence(mask, fit.coefficients, fit.cost, edf=edf, gram=values.gram, quadratic=quadratic, fit=fit)
+        # What the splines do not solve is charged as if all that the survey sees were off by so much.
+        unsolved = self.survey.edf * max(unresolved(self.solver, fit, mask) ** 2 - TUNING.nearly_obeyed**2, 0)
+        return Evidence(
+            mask, fit.coefficients, fit.cost, unsolved, edf=edf, gram=values.gram, quadratic=quadratic, fit=fit
+        )
 
     def matured(self, evidence: Evidence) -> Evidence:
         if evidence.fit.is_settled:

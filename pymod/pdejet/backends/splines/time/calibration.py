@@ -34,9 +34,9 @@ def smoothed(system: System, targets: Tensor) -> tuple[Smoother, SplineFit]:
     return smoother, fit
 
 
-def shrinkage(system: System, unknowns: Tensor, targets: Tensor) -> Tensor:
+def shrinkage(system: System, unknowns: Tensor, targets: Tensor, used: Tensor) -> Tensor:
     """(equations, columns): the prior's precision, by how much each column varies beside each left-hand side."""
-    integrals = system.columns_at(unknowns)
+    integrals = system.columns_at(unknowns, used)
     squares, means = integrals.square().sum((1, 2)), integrals[..., 0] @ system.mesh.roots[:, 0]
     variations = (squares - 2 * means.square() / system.length).clamp(min=0)
     return TUNING.shrinkage * variations / squares[targets, None].clamp(min=TUNING.negligible)

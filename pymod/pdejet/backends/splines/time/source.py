@@ -67,13 +67,11 @@ class Series:
         other = copy(self)
         other.choices, other.smoother = Choices.of(problem), copy(self.smoother)
         other.smoother.system, other.smoother.subspace = self.system.under(problem.columns), problem.subspace
-        if not problem.is_stated and (
-            problem.columns.values != self.system.columns.values or not self.smoother.shrinkage.any()
-        ):
-            other.smoother.shrinkage = (
-                calibration.shrinkage(self.smooth[0].under(problem.columns), self.smooth[1], self.targets)
-                * problem.is_shown
-            )
+        has_moved = problem.columns.values != self.system.columns.values
+        if not problem.is_stated and (has_moved or not self.smoother.shrinkage.any()):
+            smooth, used = self.smooth[0].under(problem.columns), other.choices.offered
+            shrinkage = calibration.shrinkage(smooth, self.smooth[1], self.targets, used) * problem.is_shown
+            other.smoother.shrinkage = shrinkage.where(used, self.smoother.shrinkage)
         return other
 
     def _moved(
@@ -216,7 +214,7 @@ class Series:
         return Evidence(mask, fit.coefficients, self._cost(fit), gram=flat @ flat.T / self.system.length, fit=fit)
 
     def _expanded(self, fit: SplineFit, mask: Tensor) -> Evidence:
-        free, integrals = self.choices.allowed, self.system.columns_at(fit.unknowns)
+        free, integrals = self.choices.allowed, self.system.columns_at(fit.unknowns, self.choices.offered)
         quadratic = self.smoother.shrunk(self._quadratic(fit, mask, free, integrals), fit, free)
         return replace(self._evidence(fit, mask, integrals), quadratic=quadratic)
 

@@ -124,9 +124,12 @@ class System:
     def integrals(self, values: Tensor) -> Tensor:
         return self.mesh.integrals(values) * self.live
 
-    def columns_at(self, unknowns: Tensor) -> Tensor:
-        """The integrals of all columns."""
-        return self.integrals(self.values(self.jets(unknowns, self.columns)))
+    def columns_at(self, unknowns: Tensor, used: Tensor | None = None) -> Tensor:
+        """The integrals of all columns; or of those that are `used`, with 0 for the others."""
+        if used is None or used.all():
+            return self.integrals(self.values(self.jets(unknowns, self.columns)))
+        part = self.under(self.columns.subset(tuple(used.nonzero()[:, 0].tolist()))).columns_at(unknowns)
+        return part.new_zeros(len(used), *part.shape[1:]).index_put_((used,), part)
 
     def scatter_gram(self, unknowns: Tensor) -> Tensor:
         """(columns, columns): the level of the white noise that the inputs' noise puts into them."""
