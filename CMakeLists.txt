@@ -26,7 +26,8 @@ if(PDEJET_SANITIZE)
   add_link_options(-fsanitize=${PDEJET_SANITIZE})
 endif()
 
-pybind11_add_module(_core NO_EXTRAS csrc/bindings.cpp csrc/spline_bindings.cpp csrc/cpu/sleepers.cpp csrc/cpu/team.cpp)
+pybind11_add_module(_core NO_EXTRAS csrc/bindings.cpp csrc/spline_bindings.cpp csrc/integration_bindings.cpp
+                    csrc/cpu/sleepers.cpp csrc/cpu/team.cpp)
 
 # torch's Linux wheels bring GCC's OpenMP runtime, whose threads the kernels then share. Any other runtime would be a
 # second one in the process, which competes with torch's or crashes it.
@@ -40,7 +41,7 @@ if(OpenMP_CXX_FOUND)
 endif()
 
 function(add_cpu_kernels name)
-  add_library(${name} OBJECT csrc/cpu/kernels.cpp csrc/cpu/band.cpp csrc/cpu/splines.cpp)
+  add_library(${name} OBJECT csrc/cpu/kernels.cpp csrc/cpu/band.cpp csrc/cpu/splines.cpp csrc/cpu/integrate.cpp)
   target_compile_definitions(${name} PRIVATE PDEJET_TARGET=${name})
   target_compile_options(${name} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})
   if(OpenMP_CXX_FOUND)

@@ -129,6 +129,7 @@ def main(draw: Callable[[int], Case] = cases.drawn) -> None:
     parser.add_argument("--seeds", type=int, nargs="+", help="run these, in place of --first and --runs")
     parser.add_argument("--kind", choices=[*cases.KINDS, "instruments"], help="skip the seeds of other kinds")
     parser.add_argument("--family", help="skip the seeds of other families")
+    parser.add_argument("--backend", help="use this one, and for shooting skip the seeds that have no model")
     parser.add_argument("--limit", type=float, default=30, help="seconds after which a run is abandoned")
     options, runs = parser.parse_args(), []
     if options.kind == "instruments" and draw is cases.drawn:
@@ -146,10 +147,12 @@ def main(draw: Callable[[int], Case] = cases.drawn) -> None:
     names = sorted({name for kind, name in possible if options.kind in (None, kind)})
     if not names or options.family not in (None, *names):
         parser.error(f"No case has that kind and family. The kind's families are: {', '.join(names) or 'none'}.")
-    wanted = filter(is_wanted, options.seeds or count(options.first))
+    drawn = ((seed, draw(seed)) for seed in filter(is_wanted, options.seeds or count(options.first)))
+    wanted = ((seed, case) for seed, case in drawn if options.backend != "shooting" or "model" in case.options)
     try:
-        for seed in islice(wanted, None if options.seeds else options.runs):
-            runs.append(run(seed, draw(seed), options.limit))
+        for seed, case in islice(wanted, None if options.seeds else options.runs):
+            named = {"backend": options.backend} if options.backend else {}
+            runs.append(run(seed, case._replace(options=case.options | named), options.limit))
             print(runs[-1], file=sys.stderr, flush=True)
     finally:  # Ctrl-C keeps the figures so far.
         if runs:

@@ -278,7 +278,9 @@ def attempt(rng: Generator, kind: str, family: str, layout: str, samples: int, r
     if kind in ("wrong", "lawless"):
         return case._replace(allowed=())
     if kind == "right":
-        return case._replace(judge=lambda result: misses(result.parameters, result.parameter_intervals, by_name))
+        return case._replace(
+            judge=lambda result: misses({n: result.parameters[n] for n in by_name}, result.parameter_intervals, by_name)
+        )
     return case._replace(judge=lambda result: shape_misses(result, sides, extent))
 
 

@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "integration.h"
+
 namespace pdejet {
 
 inline constexpr int kMaxAxes = 4;
@@ -174,7 +176,8 @@ struct Backend {
   void (*solve)(const Regressions&, double* coefficients, double* residuals, const Launch&);
   // Null on a GPU: it is one long recursion. solutions are (size, side_count), and residuals are like the sides.
   void (*solve_banded)(const Banded&, double* solutions, double* residuals, double* leverages);
-  const SplineKernels* splines;  // Null on a GPU.
+  const SplineKernels* splines;  // Null on a GPU, as is the next.
+  Integrate integrate;
 };
 
 }  // namespace pdejet

@@ -17,6 +17,7 @@ const Backend& backend();
 }
 
 void bind_splines(py::module_& module);
+void bind_integration(py::module_& module);
 
 namespace {
 
@@ -199,6 +200,7 @@ PYBIND11_MODULE(_core, module) {
   bind_kernels<float>(module, "Kernels32");
   bind_kernels<double>(module, "Kernels64");
   bind_splines(module);
+  bind_integration(module);
   py::class_<Backend>(module, "Backend")
       .def_readonly("splines", &Backend::splines)
       .def_readonly("name", &Backend::name)

@@ -10,6 +10,7 @@
 namespace pdejet::PDEJET_TARGET {
 
 void solve_banded(const Banded&, double* solutions, double* residuals, double* leverages);
+void integrate(const Discretised&, const Trials&, double* readings, std::int64_t* steps, int threads);
 extern const SplineKernels kSplineKernels;
 
 void solve(const Regressions& problem, double* coefficients, double* residuals, const Launch& launch) {
@@ -31,6 +32,6 @@ constexpr Kernels<T> kKernels = {record_bytes<T>,     jets<T>, jets_backward<T>,
                                  combine_backward<T>, gram<T>, add_square<T>,    &kPatchKernels<T>};
 
 extern const Backend kBackend = {
-    PDEJET_NAME(PDEJET_TARGET), kKernels<float>, kKernels<double>, solve, solve_banded, &kSplineKernels};
+    PDEJET_NAME(PDEJET_TARGET), kKernels<float>, kKernels<double>, solve, solve_banded, &kSplineKernels, integrate};
 
 }  // namespace pdejet::PDEJET_TARGET

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,6 +79,7 @@ def _shared_fields(results: Mapping[str, Result]) -> list[str]:
     for result in results.values():
         jets = (leaf for side in result.coefficients for leaf in leaves(result.names.parse(side)))
         driven = {jet.field for jet in jets if isinstance(jet, Derivative) and jet.axes}
+        driven |= set(result.misfit if result.path == "shooting" else ())
         fields = [field for field in fields if field in driven and field in _measured(result)]
     if not fields:
         raise ValueError("No measured field has an equation in all of the results. Compare models of the same fields.")
@@ -101,6 +103,8 @@ def _description(result: Result, fields: Sequence[str]) -> np.ndarray:
     at, rows = [result.names.fields.index(field) for field in fields], []
     for surface in result.surfaces:
         whole, values = surface.extent, surface.samples.values[:, at]
+        if result.path == "shooting":  # Its frame spans all experiments, and their conditions.
+            surface, whole = replace(surface, extent=None), None
         means, spreads = (whole.shift[at], whole.spread[at]) if whole else (np.nanmean(values, 0), np.nanstd(values, 0))
         rows.append([*surface.box[0], *np.diff(surface.box, axis=0)[0], *(abs(means) + spreads), *spreads])
     return np.array(rows)

@@ -108,7 +108,10 @@ def test_a_back_end_can_be_asked_for_by_name(backend, path):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"backend": "spline"}, "backend must be None or one of 'weak', 'splines', 'networks', not 'spline'"),
+        (
+            {"backend": "spline"},
+            "backend must be None or one of 'weak', 'splines', 'networks', 'shooting', not 'spline'",
+        ),
         ({"backend": "splines", "constraint": pdejet.Ridge()}, "cannot take this. Modules act on networks"),
         ({"backend": "weak"}, "too few and too scattered for integrals"),
     ],

@@ -52,7 +52,7 @@ def test_functions_hidden_fields_and_exponents():
         (PDE, "u_t = D(x + 1)", "x + 1", "only coordinates and fields"),
         (PDE, "u_t = D(x)*u + D", "D", "function elsewhere"),
         (PDE, "u_t = delay(u, 1)", "delay", "only coordinate is time"),
-        (PDE, "w_t = u", "w_t", "only ODEs"),
+        (Names(("t", "x", "y"), ("u",)), "w_t = u", "w_t", "at most one coordinate in space"),
         (PDE, "u_t = v_t = u", "=", "exactly one ="),
         (PDE, "u_t = __import__('os')", "'", "unexpected"),
         (ODE, "T' = -k*T", "'", "u_t"),
@@ -76,7 +76,6 @@ def test_a_declared_name_is_an_unknown_whatever_it_looks_like():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("u + " * 10**5, "the limit is 600"),
         ("-" * 550 + "u", "20 deep"),
         ("u^" * 250 + "n", "20 deep"),
         ("(" * 200 + "u" + ")" * 200, "20 deep"),
@@ -84,7 +83,7 @@ def test_a_declared_name_is_an_unknown_whatever_it_looks_like():
         ("lap(" * 19 + "a*tanh(u)" + ")" * 19, "5000 factors"),
         ("*".join(f"(a{k} + u)" for k in range(50)), "2000 parts"),
     ],
-    ids=range(7),
+    ids=range(6),
 )
 def test_huge_text_is_refused(text, cause):
     with pytest.raises(ValueError, match=cause):

@@ -18,8 +18,10 @@ FIELDS = {"u": 0.8 + sympy.sin(X + 2 * Y - T) / 3, "w": sympy.exp(X * Y / 2 - T)
 POINTS = np.random.default_rng(0).uniform(0.2, 1, (20, 3))
 SCALE = Frame(np.array([0.5, 1, 2]), np.array([2, 0.5, 3]), np.array([1, -2]), np.array([0.25, 7]))
 TERMS = [
-    *(f"d({function}(1.2*u), x)" for function in FUNCTIONS if function != "sign"),
-    *(f"{function}(2*u)*u_y" for function in FUNCTIONS),
+    *(f"d({function}(1.2*u), x)" for function in FUNCTIONS if function not in ("sign", "step", "max")),
+    *(f"{function}(2*u)*u_y" for function in FUNCTIONS if function != "max"),
+    "d(max(u, w), x)",
+    "min(u, 1)*u_y",
     "d(u*sign(u) + log(x*u^2), x, t)",
     "lap(u^3 - u)",
     "d(u*u_x, x)",

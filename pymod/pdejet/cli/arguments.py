@@ -71,6 +71,13 @@ def guess(text: str) -> tuple[str, float | list[float]]:
     return name, values if len(values) > 1 else values[0]
 
 
+def given(text: str) -> tuple[str, Any]:
+    """As `guess`, but an entry may be the name of an unknown."""
+    name, entries = pair(text)
+    values = [entry.strip() if entry.strip().isidentifier() else float(entry) for entry in entries.split(",")]
+    return name, values if len(values) > 1 else values[0]
+
+
 def times(text: str) -> list[float]:
     """FIRST:LAST for 101 even times, FIRST:LAST:COUNT, or 1,2,5."""
     if ":" not in text:
@@ -98,12 +105,12 @@ def listed(text: str) -> list[str]:
 
 
 def parsed(arguments: Sequence[str] | None) -> argparse.Namespace:
-    """For `fit`, an argument with = is an equation, unless there is such a file. Both may stand among the options."""
+    """For `fit`, an argument with = or a first @ is of the model, unless there is such a file. All may mix."""
     options, rest = (top := parser()).parse_known_args(arguments)
     if options.command != "fit" or any(re.match(r"--|-\w$", word) for word in rest):
         return top.parse_args(arguments)
     given = options.files + rest
-    options.model = [word for word in given if "=" in word and not os.path.exists(word)]
+    options.model = [word for word in given if re.search(r"=|^@|^\s*periodic ", word) and not os.path.exists(word)]
     options.files = [word for word in given if word not in options.model]
     if not (options.model and options.files):
         top.error('fit needs a file and an equation, as in: pdejet fit run.csv "u_t = D*u_xx"')
@@ -138,7 +145,9 @@ def parser() -> argparse.ArgumentParser:
     _add_search(discover)
     _add_running(discover, "; a killed run goes on from it")
     fit = command("fit", "fit the unknowns of a given equation")
-    fit.add_argument("files", nargs="+", metavar="FILE|EQUATION", help="files, and equations such as 'u_t = D*u_xx'")
+    fit.add_argument(
+        "files", nargs="+", metavar="FILE|EQUATION", help="files, and equations such as 'u_t = D*u_xx' or @FILE"
+    )
     _add_reading(fit)
     _add_unknowns(fit)
     _add_running(fit)
@@ -217,9 +226,11 @@ def _add_unknowns(command: argparse.ArgumentParser) -> None:
     for option, kind, action, metavar, summary in (
         ("--each", listed, "extend", "D", "an unknown that has a value of its own in each experiment"),
         ("--bound", bounds, "append", "k=0:0.5", "the range of an unknown; either end may be left out"),
+        ("--given", given, "append", "dose=100,200", "a known value, or for each experiment a value or an unknown"),
         ("--guess", guess, "append", "k=0.2", "a value to try first, or one for each experiment: D=1,3"),
     ):
         group.add_argument(option, type=kind, action=action, default=[], metavar=metavar, help=summary)
+    group.add_argument("--terms", type=listed, metavar="c,c^2", help="what an equation that ends with '+ ...' may gain")
 
 
 def _add_conditions(command: argparse.ArgumentParser) -> None:
@@ -248,7 +259,7 @@ def _add_running(command: argparse.ArgumentParser, resuming: str = "") -> None:
         "log: the same for the logarithms",
     )
     group.add_argument("--time-limit", type=seconds, metavar="SECONDS", help="then give the best answer so far")
-    group.add_argument("--backend", choices=("weak", "splines", "networks"), help="use this one alone")
+    group.add_argument("--backend", choices=("weak", "splines", "networks", "shooting"), help="use this one alone")
     group.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
     _add_writing(group, f"write the result and a report here{resuming}")
     group.add_argument("--device", default="cpu", metavar="D", help="cpu (default), cuda or cuda:N")

@@ -6,6 +6,7 @@ import platform
 from argparse import Namespace
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import pdejet
@@ -53,7 +54,10 @@ def discover(options: Namespace) -> None:
 def fit(options: Namespace) -> None:
     folder, data, chosen = _prepared(options)
     chosen |= {"each": options.each, "bounds": dict(options.bound), "guess": dict(options.guess)}
-    _answer(options, folder, partial(pdejet.fit, data, options.model, **chosen))
+    chosen |= {"given": dict(options.given)} if options.given else {}
+    chosen |= {"library": pdejet.Library(terms=options.terms)} if options.terms else {}
+    model = [Path(text[1:]).read_text("utf-8-sig") if text.startswith("@") else text for text in options.model]
+    _answer(options, folder, partial(pdejet.fit, data, model, **chosen))
 
 
 def describe(options: Namespace) -> None:

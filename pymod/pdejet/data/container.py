@@ -21,6 +21,7 @@ from pdejet.ranks import ALONE, Ranks
 
 BATCH = 1 << 18
 MOST_COORDS = 4
+SPACE = {"x", "y", "z", "r", "theta", "phi", "lat", "lon"}
 NEGLIGIBLE_IMAGINARY = 1e-4  # of the largest real part
 
 
@@ -31,7 +32,7 @@ class Data:
     scattered samples. They are neither expanded nor copied. NaN in a field means that it was not measured there.
     So do sentinels such as −9999 and isolated wild values, which `dropped` counts.
 
-    coords: one to four coordinates by name. Time is `t`, unless `time` names another.
+    coords: one to four coordinates by name. Time is `t`, unless `time` names another. A lone `x` is a steady line.
     fields: the measured quantities. A complex field `u` becomes `re(u)` and `im(u)`.
     sigma: for any field, the standard deviation of each sample. It is an error bar, unless `noise` says otherwise.
         The number 0 says that an input is exact. A zero among others is taken as their median.
@@ -49,6 +50,8 @@ class Data:
         name: str | None = None,
     ) -> None:
         self.name = name
+        if time == "t" and isinstance(coords, Mapping) and len(coords) == 1 and set(coords) <= SPACE:
+            (time,) = coords
         _check_names(coords, fields, sigma or {}, time)
         stated = _checked_units({} if units is None else units, [*coords, *fields])
         self.units = {name: unit for name, unit in stated.items() if name in coords}
@@ -109,9 +112,14 @@ class Data:
         """Every coordinate and field by name. The first use reads all of the data, and so checks it."""
         return self.summary(ALONE)
 
-    def summary(self, ranks: Ranks) -> dict[str, Statistics]:
-        """`statistics`, with each rank reading its own part."""
+    def summary(self, ranks: Ranks, is_lenient: bool = False) -> dict[str, Statistics]:
+        """`statistics`, with each rank reading its own part.
+
+        Under stated conditions it `is_lenient`: one sensor is enough, and a run need not measure every field.
+        """
         totals = self._scanned(ranks)
+        if is_lenient and totals[self.time].count:
+            return totals
         for name in self.fields:
             if not totals[name].count:
                 cause = f"NaN or {self._screens[name]}" if name in self._screens else "NaN"
@@ -127,7 +135,7 @@ class Data:
     @property
     def count(self) -> int:
         """The number of points at which some field was measured."""
-        return self.statistics[self.time].count
+        return self.summary(ALONE, True)[self.time].count
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -137,7 +145,7 @@ class Data:
 
     def sample(self, count: int | None = None, seed: int = 0, ranks: Ranks = ALONE) -> Samples:
         """Up to `count` samples in a random order, the same on every rank."""
-        total = self.summary(ranks)[self.time].count
+        total = self.summary(ranks, True)[self.time].count
         share = 1.0 if count is None or total <= MOST_SORTED else (count + 6 * count**0.5 + 30) / total
         return Samples.joined(list(self.thinned(share, seed, ranks))).gathered(ranks).shuffled(seed)[:count]
 

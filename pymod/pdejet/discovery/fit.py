@@ -10,7 +10,10 @@ import torch
 from pdejet import ops
 from pdejet.data.container import Data
 from pdejet.discovery.job import Job
+from pdejet.discovery.models import plain_equations
 from pdejet.errors.noise import Noise
+from pdejet.problem.library import Library
+from pdejet.problem.posed import Posed, checked_given
 from pdejet.problem.problem import experiments
 from pdejet.problem.stated import Stated
 from pdejet.results.answer import Alternative
@@ -23,6 +26,8 @@ def fit(
     data: Data | Sequence[Data],
     model: str | Sequence[str] | Alternative,
     *,
+    given: Mapping[str, Any] | None = None,
+    library: Library | None = None,
     each: Sequence[str] = (),
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
     guess: Mapping[str, Any] | None = None,
@@ -36,10 +41,14 @@ def fit(
 ) -> Result:
     """Fit the unknowns of a given equation, and say whether it holds.
 
-    model: an equation such as "u_t = D*lap(u) + r*u*(1 - u/K)", or a list of them. Every name that the data lack is an
-        unknown number, or with arguments, as in D(x), an unknown smooth function. A field with an equation and no data
-        is hidden, and one with data and no equation is an input. Or one of a result's `alternatives`, whose
-        coefficients become the unknowns c1, c2 and so on.
+    model: an equation such as "u_t = D*lap(u) + r*u*(1 - u/K)", or several statements: as lines, as a list, or
+        between semicolons. Besides equations, those are conditions ("c = 0 at t = 0", "c_x = 0 at x = inf", "periodic
+        in x"), jumps ("A += dose at t = 0, 12"), and observations or named expressions ("y = f + b"). Every name that
+        the data lack is an unknown number, or with arguments, as in D(x), an unknown smooth function. A field with an
+        equation and no data is hidden, and one with data and no equation is an input. Or one of a result's
+        `alternatives`, whose coefficients become the unknowns c1, c2 and so on.
+    given: values of names. Each is a number, or a list by experiment of numbers and names of unknowns.
+    library: the terms that an equation which ends with "+ ..." may gain.
     each: the unknowns that have a value of their own in each experiment.
     bounds: (low, high) for any unknown number, with None for an open end.
     guess: a value to try first, for any unknown; or the rough size of a hidden field. None is needed.
@@ -52,13 +61,23 @@ def fit(
     texts = [model] if isinstance(model, str) else model
     if not isinstance(texts, Sequence) or not texts:
         raise TypeError(f"model must be an equation such as 'u_t = D*u_xx', or a list of them, not {model!r}.")
-    for name, option in (("bounds", bounds), ("guess", guess)):
+    for name, option in (("given", given), ("bounds", bounds), ("guess", guess)):
         if not isinstance(option, Mapping | None):
             raise TypeError(f"{name} must be a dict by the unknowns' names, not {option!r}.")
     listed = [each] if isinstance(each, str) else each
     if not isinstance(listed, Collection) or not all(isinstance(name, str) for name in listed):
         raise TypeError(f"each must be a list of the unknowns' names, such as ['k'], not {each!r}.")
-    job = Job(data, noise, time_limit, samples, seed, device, progress, backend)
-    problem = Stated(job.data, texts, job.summaries, list(dict.fromkeys(listed)), bounds or {}, guess or {})
+    if not isinstance(library, Library | None):
+        raise TypeError(f"library must be a pdejet.Library, not {library!r}.")
+    runs = experiments(data)
+    values = checked_given(given or {}, len(runs))
+    equations = None if backend == "shooting" else plain_equations(texts, runs[0], values)
+    job = Job(runs, noise, time_limit, samples, seed, device, progress, backend, is_lenient=equations is None)
+    options = job.summaries, list(dict.fromkeys(listed)), bounds or {}, guess or {}
+    problem = Posed(runs, texts, *options, values, library) if equations is None else Stated(runs, equations, *options)
+    if library and not (isinstance(problem, Posed) and any(item.is_open for item in problem.formulation.statements)):
+        raise ValueError(
+            "A library is searched only for an equation that ends with '+ ...'. Add that, or leave it out."
+        )
     plan = job.plan(problem)
     return job.result(plan, plan.answer, job.settings(problem, {}))

@@ -44,7 +44,7 @@ class Growth:
         self.plan.best = plain
         # A library that does not remove much of the lack of fit is not worth another model of the errors.
         task = replace(task, most_lack_of_fit=TUNING.confirming * plain.lack_of_fit or task.most_lack_of_fit)
-        steps = [partial(self._widened, task, plain)] if _wanting(plain) else []
+        steps: list[Callable[[], Attempt | None]] = [partial(self._widened, task, plain)] if _wanting(plain) else []
         if may_raise:
             # One field cannot oscillate at the first order. Of several, a second order could be a law's derivative.
             is_unfollowed = len(task.problem.orders or ()) == 1 and _left_in_all(plain) > TUNING.most_lacking

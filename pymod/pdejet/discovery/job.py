@@ -42,6 +42,7 @@ class Job:
         device: Any,
         progress: bool | None,
         backend: str | None = None,
+        is_lenient: bool = False,
     ) -> None:
         self.data, self.noise, self.device = experiments(data), checked(noise), ops.checked_device(device)
         check_draw(samples, seed)
@@ -56,7 +57,7 @@ class Job:
             raise ValueError("Ranks must stop at the same step, so time_limit can only be None or inf with several.")
         self.progress = False if self.ranks.rank else progress
         with Progress("Reading the data", self.progress, counted=False):
-            self.summaries = [item.summary(self.ranks) for item in self.data]
+            self.summaries = [item.summary(self.ranks, is_lenient) for item in self.data]
 
     def settings(self, problem: Problem, modules: Mapping[str, Any]) -> dict[str, Any]:
         hidden = [name for name in problem.names.fields if name not in self.data[0].fields]
@@ -95,6 +96,11 @@ class Job:
         result.settings = settings | ({"library": attempt.library} if attempt.library else {})
         result.functions, result.stages = plan.task.problem.columns.functions, plan.task.budget.stages
         result.units = {name: unit for item in reversed(self.data) for name, unit in item.units.items()}
+        if result.misfit and not result.statistics:
+            problem = plan.task.problem
+            spreads = dict(zip(problem.names.fields, problem.scale.spread.tolist(), strict=True))
+            count = sum(problem.statistics[name].count for name in result.misfit)
+            result.statistics = {"samples": count, "rms": {f: share * spreads[f] for f, share in result.misfit.items()}}
         if is_interrupted:
             raise Interrupted(result) from None
         return result if result.path == "weak" else shared(result, self.ranks, surrogate)

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from pdejet.backends.networks import backend as networks
+from pdejet.backends.shooting import backend as shooting
 from pdejet.backends.splines import backend as splines
 from pdejet.backends.weak import backend as weak
 from pdejet.backends.weak.surface import pieces
@@ -26,7 +27,7 @@ from pdejet.problem.columns import Frame
 from pdejet.quadratic import DivergenceError
 from pdejet.results.surface import Deferred, Surface
 
-BACKENDS: tuple[Any, ...] = (weak, splines, networks)  # the cheapest first
+BACKENDS: tuple[Any, ...] = (weak, splines, networks, shooting)  # the cheapest first
 KEPT_FRAMES, FRAME_CELLS = 5, 25_000  # of a film besides the kept samples, for its picture; and their cells in all
 
 
@@ -79,7 +80,8 @@ class Plan:
         if integrated and (integrated.stands or self.backend):
             return integrated
         *first, last = (backend for backend in self._supporting(task) if backend is not weak)
-        drawing.require_spare(task.problem, task.readings.drawn)
+        if last is not shooting:
+            drawing.require_spare(task.problem, task.readings.drawn)
         if integrated:
             task = replace(task, problem=task.problem.narrowed(integrated.problem.allowed), hint=integrated.terms)
         attempt = None
@@ -129,13 +131,17 @@ class Plan:
             return [named]
         if found in ([], [weak]):
             reasons = (
-                f"{backend.NAME}: {refusals(backend, features)[0]}" for backend in BACKENDS if backend not in found
+                f"{backend.NAME}: {refusals(backend, features)[0]}"
+                for backend in BACKENDS
+                if backend not in found and (backend is shooting) == (Feature.POSED in features)
             )
-            wanted = "; ".join(feature.value[0].lower() + feature.value[1:] for feature in features).replace("`", "")
+            wanted = "; ".join(
+                feature.value[0].lower() + feature.value[1:] for feature in features if feature is not Feature.PLAIN
+            ).replace("`", "")
             raise ValueError(
-                f"No back end takes all of this: {wanted}. ({' '.join(reasons)}) Leave one of them out. A delay and "
-                "a hidden field need data in time alone, and noise='log' at most one coordinate in space. All need one "
-                "equation for each field, and no module."
+                f"No back end takes all of this: {wanted}. ({' '.join(reasons)}) Leave one of them out. A delay needs "
+                "data in time alone. Conditions, a hidden field and noise='log' need at most one coordinate in space. "
+                "All need one equation for each field, and no module."
             )
         return found
 

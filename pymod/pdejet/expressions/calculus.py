@@ -32,6 +32,8 @@ SLOPES = {  # f'(a) = weight * g(a)^power, as (weight, g, power)
     "cos": (-1, "sin", 1),
     "cosh": (1, "sinh", 1),
     "exp": (1, "exp", 1),
+    "max": (1, "step", 1),
+    "step": (0, "step", 0),
     "sign": (0, "sign", 0),
     "sin": (1, "cos", 1),
     "sinh": (1, "cosh", 1),

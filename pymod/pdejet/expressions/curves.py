@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product as combinations
@@ -113,3 +113,12 @@ class Curve:
     def __repr__(self) -> str:
         values = self(*self.basis.grid())
         return f"<a function of {', '.join(self.basis.arguments)}, from {values.min():.4g} to {values.max():.4g}>"
+
+
+def singly(parameters: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+    """Each value and its label: `D[0]` is that of the first experiment."""
+    for name, fitted in parameters.items():
+        if isinstance(fitted, list):
+            yield from ((f"{name}[{k}]", value) for k, value in enumerate(fitted))
+        else:
+            yield name, fitted

@@ -9,14 +9,14 @@ from dataclasses import replace
 from difflib import get_close_matches
 from typing import TypeVar
 
-from pdejet.expressions.parsing import CONSTANTS, LONGEST_EQUATION, OPERATIONS, Parser
+from pdejet.expressions.parsing import CONSTANTS, OPERATIONS, Parser
 from pdejet.expressions.spelling import Symbols
 from pdejet.expressions.tree import FUNCTIONS, Delay, Derivative, Parts, Power, Unknown, alone, inside, leaves
 
 Names = TypeVar("Names", bound=Symbols)
 ALIKE = 0.75  # difflib's ratio for one slip in a word of four letters
 USUAL_AXES = "txyz"
-OTHER_FUNCTIONS = {*dir(math), "ln", "max", "min", "sum", "grad", "div", "laplacian", "diff", "heaviside", "arctan"}
+OTHER_FUNCTIONS = {*dir(math), "ln", "sum", "grad", "div", "laplacian", "diff", "heaviside", "arctan"}
 OTHER_FUNCTIONS -= {"e", "gamma", "tau", "pi"}
 
 
@@ -25,11 +25,6 @@ def read(texts: Sequence[str], data: Names, declared: Collection[str] = ()) -> t
 
     A hidden field has a time derivative on a left-hand side. `declared` names are unknowns, whatever they look like.
     """
-    for text in texts:
-        if not isinstance(text, str):
-            raise TypeError(f"An equation must be text such as 'u_t = D*u_xx', not {text!r}.")
-        if len(text) > LONGEST_EQUATION:
-            raise ValueError(f"An equation is {len(text)} characters long; the limit is {LONGEST_EQUATION}.")
     parsers = [Parser(text, data, is_equation=True) for text in texts]
     hidden = dict.fromkeys(name for parser in parsers for name in _hidden(parser, declared))
     symbols = replace(data, fields=(*data.fields, *hidden))
@@ -69,8 +64,10 @@ def _hidden(parser: Parser, declared: Collection[str]) -> list[str]:
         )
         name = short[1] if short else token[0] if is_long and token.lastgroup == "name" else ""
         if name and token[0] not in declared and not (parser.is_taken(name) or parser.is_taken(token[0])):
-            if len(symbols.axes) > 1:
-                parser.fail(f"there is no field {name!r}, and only ODEs can have a field that was not measured", place)
+            if len(symbols.axes) > 2:
+                parser.fail(
+                    f"there is no field {name!r}, and a hidden one needs at most one coordinate in space", place
+                )
             if twin := _like(name, symbols.fields, any_case=True):
                 parser.fail(f"{name!r} looks like the field {twin!r}. If it is a hidden field, rename it", place)
             found.append(name)
@@ -115,7 +112,7 @@ def _notation(name: str, after: str, symbols: Symbols) -> str | None:
 def _is_like_function(name: str) -> bool:
     """Ordinary words such as `decay` are near `delay`, so only its own letters count there."""
     is_shuffled = any(sorted(name.casefold()) == sorted(operation) for operation in OPERATIONS if len(operation) > 1)
-    return name.casefold() in OTHER_FUNCTIONS or is_shuffled or bool(_like(name, (*FUNCTIONS, "lap")))
+    return name.casefold() in OTHER_FUNCTIONS or is_shuffled or bool(_like(name, {*FUNCTIONS, "lap"} - {"step", "max"}))
 
 
 def _slip(name: str, is_called: bool, symbols: Symbols) -> str | None:
@@ -123,7 +120,7 @@ def _slip(name: str, is_called: bool, symbols: Symbols) -> str | None:
     head, _, suffix = name.rpartition("_")
     if is_called and _is_like_function(name):
         return f"{name!r} is not one of the functions {', '.join(OPERATIONS)}"
-    if not is_called and name in OPERATIONS and name != "d":
+    if not is_called and name in OPERATIONS and name not in ("d", "step", "max", "min"):
         return f"{name!r} is a function, and needs brackets"
     if any(name == function + field for function in FUNCTIONS for field in symbols.fields):
         return f"{name!r} looks like a function without its brackets"

@@ -79,7 +79,7 @@ def _subscript(axes: tuple[str, ...]) -> str:
 def _factor(factor: Factor, symbols: Symbols) -> str:
     if isinstance(factor, Call):
         argument = latex_sum(inside(factor), symbols) if factor.multiple != 1 else latex_term(factor.argument, symbols)
-        return rf"\mathrm{{{factor.function}}}({argument})"
+        return rf"\mathrm{{{factor.function}}}({argument}{', 0' if factor.function == 'max' else ''})"
     if isinstance(factor, Sum):
         return rf"\left({latex_sum(factor.parts, symbols)}\right)"
     if isinstance(factor, Differential):

@@ -47,7 +47,7 @@ DEEPEST_BRACKETS = 20
 HIGHEST_POWER = 12
 HIGHEST_AXIS_ORDER = 12
 CONSTANTS = {"pi": math.pi, "π": math.pi}
-OPERATIONS = (*FUNCTIONS, "d", "lap", "delay")
+OPERATIONS = (*FUNCTIONS, "min", "d", "lap", "delay")
 _CELL = 3
 _NAME = r"[\w\u0300-\u036f]+"  # with combining accents
 _COMPLEX = rf"(?:re|im)\s*\(\s*{_NAME}\s*\)(?:\s*_\w*)?"
@@ -261,6 +261,8 @@ class Parser:
             self.fail(f"{name!r} is not one of the functions {', '.join(OPERATIONS)}", function)
         if name == "delay":
             return ((alone(self.delay(function, arguments)), 1),)
+        if name in ("max", "min"):
+            return self.extreme(function, arguments, 1 if name == "max" else -1)
         if not arguments or (name != "d" and len(arguments) > 1):
             self.fail(f"{name} takes one expression" + (", and then its axes" if name == "d" else ""), function)
         inner = self.read(arguments[0])
@@ -281,6 +283,14 @@ class Parser:
                 self.fail("d needs axes after its expression, as in d(u^2, x)", function)
         factor = differential(inner, along, self.symbols)
         return ((alone(factor), 1),) if factor.parts else ()
+
+    def extreme(self, function: ast.expr, arguments: list[ast.expr], sign: int) -> Parts:
+        """The larger of two, or with `sign` −1 the smaller: the second, and what the first exceeds it by."""
+        if len(arguments) != 2:
+            self.fail(f"{self.token(function)[0]} takes two expressions", function)
+        first, second = map(self.read, arguments)
+        term, weight = grouped(merged(times(first, ONE, sign) + times(second, ONE, -sign)))
+        return (*second, (alone(Call("max", weight, term)), sign)) if weight else second
 
     def single(self, node: ast.expr) -> Factor | None:
         term, weight = grouped(self.read(node))

@@ -56,7 +56,9 @@ class Symbols:
     def spell_factor(self, factor: Factor) -> str:
         if isinstance(factor, Call):
             multiple = {1.0: "", -1.0: "-"}.get(factor.multiple, f"{factor.multiple:.15g}*")
-            return f"{factor.function}({multiple}{self.spell(factor.argument)})"
+            return (
+                f"{factor.function}({multiple}{self.spell(factor.argument)}{', 0' if factor.function == 'max' else ''})"
+            )
         if isinstance(factor, Sum):
             return f"({self.spell_sum(inside(factor))})"
         if isinstance(factor, Differential):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from pdejet.expressions.spelling import Symbols
@@ -56,7 +57,8 @@ def sympy_term(term: Term, symbols: Symbols) -> Any:
         if isinstance(part, Differential):
             return sympy.Add(*(derivative(total(part.inner.parts), along) for along in part.along))
         if isinstance(part, Call):
-            return (sympy.Abs if part.function == "abs" else getattr(sympy, part.function))(total(inside(part)))
+            others = {"abs": sympy.Abs, "max": partial(sympy.Max, 0), "step": lambda a: sympy.Heaviside(a, 0)}
+            return (others.get(part.function) or getattr(sympy, part.function))(total(inside(part)))
         return total(part.parts)
 
     return total(((term, 1),))

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
-FUNCTIONS = ("abs", "cos", "cosh", "exp", "log", "sign", "sin", "sinh", "sqrt", "tan", "tanh")
+# `step` is 1 above 0, and else 0. `max` is the larger of its argument and 0; a `max` or `min` of two is reduced to it.
+FUNCTIONS = ("abs", "cos", "cosh", "exp", "log", "max", "sign", "sin", "sinh", "sqrt", "step", "tan", "tanh")
 Key = TypeVar("Key")
 
 
@@ -119,6 +120,13 @@ Factor = Unknown | Run | Applied | Coordinate | Derivative | Call | Custom | Pow
 Term = frozenset[tuple[Factor, float]]  # factors and their powers; empty for the term 1
 Parts = tuple[tuple[Term, float], ...]  # terms and their weights; empty for 0
 ONE: Term = frozenset()
+
+
+def called(module: Any, function: str, argument: Any) -> Any:
+    """One of `FUNCTIONS`, on an array of NumPy or of torch."""
+    if function == "step":
+        return module.sign(argument).clip(min=0)
+    return argument.clip(min=0) if function == "max" else getattr(module, function)(argument)
 
 
 def merged(items: Iterable[tuple[Key, float]]) -> tuple[tuple[Key, float], ...]:

@@ -26,12 +26,13 @@ class Budget:
     work: float = math.inf
     deadline: float = math.inf  # on the clock of `time.monotonic`
     stages: list[Stage] = field(default_factory=list)
+    spent: float = 0.0
 
     def spend(self, work: float = 0) -> None:
         """For one step."""
         self.progress.step()
-        self.work -= work
-        if self.work < 0:
+        self.spent += work
+        if self.spent > self.work:
             raise ExhaustedError("The work reached its bound")
         if time.monotonic() > self.deadline:
             raise ExhaustedError("The time limit was reached")

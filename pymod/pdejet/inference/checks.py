@@ -11,7 +11,7 @@ from scipy.special import chdtrc
 from torch import Tensor
 
 from pdejet.inference.challenge import Addition, Challenge
-from pdejet.inference.evidence import Discrepancy, Estimate, Nearest, Outcome
+from pdejet.inference.evidence import Discrepancy, Estimate, Fitted, Nearest, Outcome
 from pdejet.inference.rivals import rivals
 from pdejet.inference.verdict import Finding, Reason, remark
 from pdejet.problem.probes import HIGHEST_DEGREE
@@ -24,7 +24,11 @@ from pdejet.tuning import TUNING
 
 def checked(problem: Problem, outcome: Outcome, estimate: Estimate, reported: Tensor) -> list[Finding]:
     """`reported` are the coefficients that the user gets, which a constraint or a training may have set."""
-    findings = [*_of_fit(problem, estimate), *_of_choice(problem, outcome, estimate, reported), *_of_unknowns(estimate)]
+    findings = [
+        *_of_fit(problem, estimate),
+        *_of_choice(problem, outcome, estimate, reported),
+        *of_unknowns(estimate.unknowns),
+    ]
     if estimate.discrepancy:
         findings += _of_discrepancy(problem, estimate.discrepancy)
     if estimate.remark:
@@ -86,11 +90,7 @@ def _of_fit(problem: Problem, estimate: Estimate) -> Iterator[Finding]:
             Reason.STILL, "Nothing changes in time by more than the noise. Measure for longer, or away from rest."
         )
     if estimate.is_alike:
-        yield Finding(
-            Reason.DOUBTFUL,
-            f"{subject} leaves errors that are alike from one sample to the next, so it may lack something. Measure "
-            "more points, or try another form.",
-        )
+        yield alike(subject)
     if estimate.blind_spot > TUNING.nearly_obeyed:
         yield Finding(
             Reason.DOUBTFUL,
@@ -104,12 +104,7 @@ def _of_fit(problem: Problem, estimate: Estimate) -> Iterator[Finding]:
 
 def _of_choice(problem: Problem, outcome: Outcome, estimate: Estimate, reported: Tensor) -> Iterator[Finding]:
     if others := rivals(outcome)[:2]:
-        texts = " or ".join(_text(problem, other.coefficients, other.mask) for other in others)
-        yield Finding(
-            Reason.RIVALS,
-            f"The data fit {texts} about as well, or better. To tell them apart, add samples or an experiment that "
-            "starts differently, or take terms that you can rule out from the library.",
-        )
+        yield tied([_text(problem, other.coefficients, other.mask) for other in others])
     best = estimate.evidence
     off = (reported - best.coefficients)[best.mask]
     if not float(off @ torch.linalg.solve(definite(estimate.covariance), off)) <= TUNING.decisive + len(off):
@@ -140,8 +135,8 @@ def _free_form(problem: Problem, mask: Tensor) -> str | None:
     return None
 
 
-def _of_unknowns(estimate: Estimate) -> Iterator[Finding]:
-    if not (unknowns := estimate.unknowns):
+def of_unknowns(unknowns: Fitted | None) -> Iterator[Finding]:
+    if not unknowns:
         return
     if unknowns.loose:
         yield Finding(
@@ -248,11 +243,7 @@ def of_challenge(problem: Problem, outcome: Outcome, estimate: Estimate, challen
         elif addition.chance < TUNING.doubt**2:
             yield _lacking(problem, addition)
         else:
-            yield Finding(
-                Reason.DOUBTFUL,
-                f"{_subject(problem)} would fit better with {term}, by more than chance often gives. Add it to "
-                "compare, or measure more.",
-            )
+            yield doubted(_subject(problem), term)
     # The user's own library says which terms are likely, so one from outside it must be clearly better;
     # but errors that have a model of their own can make up so much.
     if rival and rival.gap < (TUNING.tie if problem.is_open or discrepancy else -TUNING.tie - outcome.allowance):
@@ -262,6 +253,29 @@ def of_challenge(problem: Problem, outcome: Outcome, estimate: Estimate, challen
             f"{dropped} may only stand in for {rival.term}, which the library lacks and the data fit about as well, or "
             "better. Measure over a wider range, or give the terms that you are sure of.",
         )
+
+
+def alike(subject: str) -> Finding:
+    return Finding(
+        Reason.DOUBTFUL,
+        f"{subject} leaves errors that are alike from one sample to the next, so it may lack something. Measure more "
+        "points, or try another form.",
+    )
+
+
+def tied(equations: Sequence[str]) -> Finding:
+    return Finding(
+        Reason.RIVALS,
+        f"The data fit {' or '.join(equations)} about as well, or better. To tell them apart, add samples or an "
+        "experiment that starts differently, or take terms that you can rule out from the library.",
+    )
+
+
+def doubted(subject: str, term: str) -> Finding:
+    return Finding(
+        Reason.DOUBTFUL,
+        f"{subject} would fit better with {term}, by more than chance often gives. Add it to compare, or measure more.",
+    )
 
 
 def outside_bars(field: str, chi_square: float, dof: float) -> Iterator[Finding]:

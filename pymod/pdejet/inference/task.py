@@ -22,6 +22,7 @@ from pdejet.inference.budget import Budget
 from pdejet.inference.report import Attempt
 from pdejet.problem import drawing
 from pdejet.problem.columns import raw_columns
+from pdejet.problem.posed import Posed
 from pdejet.problem.problem import Problem
 from pdejet.ranks import Ranks
 from pdejet.results.surface import Piece, Surface
@@ -32,11 +33,12 @@ KEPT_SAMPLES = 20_000  # of each experiment, in the result
 class Feature(Enum):
     """What not every back end can do."""
 
+    PLAIN = "A search, or equations alone"
+    POSED = "Conditions, jumps, observations, `...`, or a hidden field in space"
     PLANE = "Two or more coordinates in space"
     IMPLICIT = "Two equations for one field; or in time alone, one that does not give its field's highest derivative"
     DELAY = "A `delay`"
     HIDDEN = "A hidden field"
-    UNSEEN_IN_SPACE = "Either of those, with a coordinate in space"
     MODULE = "A `surrogate`, `constraint`, `estimator` or `training`"
     SUBSET = "`samples` that leave some out"
     GIVEN = '`noise="given"`'
@@ -123,21 +125,22 @@ class Task:
     @property
     def features(self) -> Iterator[Feature]:
         problem, readings = self.problem, self.readings
+        if self.noise:
+            yield Feature[self.noise.upper()]
+        yield from [Feature.PLANE] if len(problem.names.axes) > 2 else []
+        if isinstance(problem, Posed):
+            yield Feature.POSED
+            return
         has_two = len(set(problem.lhs_fields)) < len(problem.lhs)
         present = {
-            Feature.PLANE: len(problem.names.axes) > 2,
+            Feature.PLAIN: True,
             Feature.IMPLICIT: problem.orders is None if len(problem.names.axes) == 1 else has_two,
             Feature.DELAY: bool(problem.columns.delays),
             Feature.HIDDEN: len(readings.data[0].fields) < len(problem.names.fields),
             Feature.MODULE: self.modules is not None,
             Feature.SUBSET: max(problem.counts) > (readings.most or np.inf),
         }
-        present[Feature.UNSEEN_IN_SPACE] = len(problem.names.axes) > 1 and (
-            present[Feature.DELAY] or present[Feature.HIDDEN]
-        )
         yield from (feature for feature, is_present in present.items() if is_present)
-        if self.noise:
-            yield Feature[self.noise.upper()]
 
     def completed(self, attempt: Attempt, pieces: Sequence[Sequence[Piece]], path: str, spare: float = 1) -> Attempt:
         """With the fitted fields, and what they leave of the samples. `spare` is the share of those left unfitted."""

@@ -79,7 +79,7 @@ def conditions(
 ) -> Conditions:
     """The run is asked only for what is missing, since its first use can be slow."""
     axes, boxed = system.names.axes, _mapping("box", box, system.names.axes[1:])
-    ends = [_ends(axis, boxed[axis]) if axis in boxed else run.box[:, k + 1] for k, axis in enumerate(axes[1:])]
+    ends = [checked_ends(axis, boxed[axis]) if axis in boxed else run.box[:, k + 1] for k, axis in enumerate(axes[1:])]
     found = Conditions(np.array([span, *ends], dtype=float).T)
     _set_start(found, system, run, initial)
     _set_edges(found, system, run, boundary)
@@ -247,11 +247,11 @@ def _mapping(option: str, stated: Any, allowed: Collection[str]) -> Mapping[str,
     return stated or {}
 
 
-def _ends(axis: str, pair: Any) -> np.ndarray:
+def checked_ends(axis: str, pair: Any, may_be_far: bool = False) -> np.ndarray:
     try:
         ends = np.asarray(pair, dtype=float)
     except (TypeError, ValueError):
         ends = np.empty(0)
-    if ends.shape != (2,) or not (np.isfinite(ends).all() and ends[0] < ends[1]):
+    if ends.shape != (2,) or not ((may_be_far or np.isfinite(ends).all()) and ends[0] < ends[1]):
         raise ValueError(f"box[{axis!r}] must be (low, high), finite and with low below high, not {pair!r}.")
     return ends

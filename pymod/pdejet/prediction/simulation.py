@@ -19,6 +19,7 @@ from pdejet.prediction.grid import even, mesh
 from pdejet.prediction.integrators import Trajectory, solve
 from pdejet.prediction.logged import Logged
 from pdejet.prediction.refinement import refine
+from pdejet.prediction.restated import Z_95
 from pdejet.prediction.signals import KnownSignal, Orders
 from pdejet.prediction.system import Dynamics
 from pdejet.problem.columns import raw_columns
@@ -26,7 +27,6 @@ from pdejet.problem.columns import raw_columns
 POINTS = {0: 1, 1: 256, 2: 48, 3: 20}  # along each axis, by the number of space axes
 MOST_VALUES = 1 << 27  # of a field: a gigabyte
 TIMES = 101  # that are reported by default
-Z_95 = 1.96  # standard deviations in half a 95% band
 
 
 class Simulation(Data):
@@ -85,11 +85,11 @@ def simulate(
     result: Any, times: Any, points: int | None, experiment: int, band: bool, initial: Any, **others: Any
 ) -> Simulation:
     system, run, axes = system_of(result, experiment), FittedRun(result, experiment), result.names.axes
-    times = even(run.box, TIMES)[0] if times is None else _checked_times(times)
+    times = even(run.box, TIMES)[0] if times is None else checked_times(times)
     begin = times[0] if initial and len(times) > 1 else run.box[0, 0]
     if times[0] < begin - SLACK * abs(times[-1] - begin):
         raise ValueError(f"times begin before the data, at {axes[0]} = {begin:g}. Start there, or pass initial=.")
-    moments, cells = np.maximum(times, begin), _checked_points(points, len(times), len(axes) - 1)
+    moments, cells = np.maximum(times, begin), checked_points(points, len(times), len(axes) - 1)
     end = moments[-1] if moments[-1] > begin else run.box[1, 0]
     setting = conditions(system, run, (begin, end), initial, **others)
     solution, change, doubt = refine(system, setting, moments)
@@ -126,7 +126,7 @@ def simulate(
     return found
 
 
-def _checked_times(given: Any) -> np.ndarray:
+def checked_times(given: Any) -> np.ndarray:
     try:
         times = np.atleast_1d(np.squeeze(np.asarray(given, dtype=float)))
     except (TypeError, ValueError):
@@ -136,7 +136,7 @@ def _checked_times(given: Any) -> np.ndarray:
     return times
 
 
-def _checked_points(points: Any, moments: int, space: int) -> int:
+def checked_points(points: Any, moments: int, space: int) -> int:
     cells = POINTS[space] if points is None else points
     if not (isinstance(cells, int | np.integer) and cells > 0 and moments * int(cells) ** space <= MOST_VALUES):
         raise ValueError(

@@ -20,6 +20,7 @@ from pdejet.expressions.tree import (
     Factor,
     Parts,
     Power,
+    called,
     factors_in,
     grouped,
     inside,
@@ -147,8 +148,7 @@ class Dynamics:
             return self._sign(factor, inner)
         if factor.function == "sqrt":
             return lambda values: _power(inner(values), 0.5)
-        function = getattr(np, factor.function)
-        return lambda values: function(inner(values))
+        return lambda values: called(np, factor.function, inner(values))
 
     def _sign(self, factor: Factor, inner: Formula) -> Formula:
         self.switches[factor] = inner

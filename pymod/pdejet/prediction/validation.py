@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -20,9 +20,12 @@ from pdejet.prediction.integrators import Trajectory, solve
 from pdejet.prediction.logged import Logged
 from pdejet.prediction.measured import Measured
 from pdejet.prediction.refinement import refine
+from pdejet.prediction.restated import Restated
+from pdejet.prediction.scenario import validated
 from pdejet.prediction.signals import KnownSignal
 from pdejet.prediction.simulation import FittedRun, system_of
 from pdejet.prediction.system import Dynamics
+from pdejet.problem.terms import Names
 
 MOST_SAMPLES = 1_000_000  # larger data are thinned at random, which bounds the memory
 MOMENTS = {0: MOST_SAMPLES, 1: 4000, 2: 400, 3: 100}  # the most frames kept, by dimension; splines join them
@@ -60,8 +63,22 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
         raise TypeError(f"validate takes a Data or a list of them, not a {type(other).__name__}. See pdejet.load.")
     if horizon is not None and not (isinstance(horizon, Real) and 0 < float(horizon) < np.inf):
         raise ValueError(f"horizon must be a time above 0, not {horizon!r}.")
+    if getattr(result, "path", "") == "shooting":
+        if horizon:
+            raise ValueError("A stated problem is predicted from its stated start alone. Leave out horizon.")
+        inputs = Restated.of(result, experiment or 0).formulation.inputs
+        samples = _samples(
+            result.names,
+            [] if set(result.misfit) & set(other.fields) else result.misfit,
+            inputs,
+            other,
+            result,
+            options["inputs"],
+        )
+        return validated(result, other, samples, experiment or 0, options)
     system = system_of(result, experiment or 0)
-    samples = _samples(system, other, result, options["inputs"])
+    fields = [name for name in system.fields if name in (result.misfit or system.names.fields)]
+    samples = _samples(system.names, fields, system.inputs, other, result, options["inputs"])
     box = np.array([samples.points.min(0), samples.points.max(0)])
     run = Measured(system, samples, box, FittedRun(result, experiment or 0), {})
     for name in system.inputs if len(box.T) == 1 else ():
@@ -109,15 +126,15 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
     return check
 
 
-def _samples(system: Dynamics, other: Data, result: Any, inputs: Any) -> Samples:
+def _samples(
+    names: Names, fields: Iterable[str], logged: Iterable[str], other: Data, result: Any, inputs: Any
+) -> Samples:
     """In order of time, with a column for each of the equation's fields."""
-    names = system.names
     if list(other.coords)[1:] != list(names.axes[1:]):
         raise ValueError(
             f"The data have the coordinates {list(other.coords)}, but the equation has {list(names.axes)}."
         )
-    needed = [name for name in system.fields if name in (result.misfit or names.fields)]
-    needed += [name for name in system.inputs if not (isinstance(inputs, Mapping) and name in inputs)]
+    needed = [*fields, *(name for name in logged if not (isinstance(inputs, Mapping) and name in inputs))]
     if missing := [name for name in needed if name not in other.fields]:
         raise ValueError(f"The data have no field {missing[0]!r}, only {list(other.fields)}. Add it, or rename one.")
     for name, unit in getattr(result, "units", {}).items():

@@ -25,6 +25,7 @@ from pdejet.expressions.tree import (
     Sum,
     Unknown,
     alone,
+    called,
     factors_in,
     inside,
     is_constant,
@@ -306,7 +307,7 @@ class _Raw(dict[Factor, Tensor]):
             total = self._sum(inside(factor), AS_POWERS.get(factor.function, 1) if isinstance(factor, Call) else 1)
             if self.is_ordered and isinstance(factor, Call) and factor.function == "sign" and len(total) > 1:
                 return (2 * total / (torch.gradient(total.detach())[0].abs() + 1e-300)).clamp(-1, 1)
-            return getattr(torch, factor.function)(total) if isinstance(factor, Call) else total
+            return called(torch, factor.function, total) if isinstance(factor, Call) else total
         arguments = {name: self._sum(((term, 1),)).clone() for name, term in columns._arguments[factor.key].items()}
         value = columns.functions[factor.key](**arguments)
         if not isinstance(value, Tensor) or value.shape != self.rows.shape[1:]:

@@ -33,7 +33,7 @@ from pdejet.problem.parameterisation import Wave
 from pdejet.problem.terms import Names
 from pdejet.tuning import TUNING
 
-DEGREES = {"abs": 1, "sqrt": 0.5, "sign": 0}  # of the functions whose argument may have any unit
+DEGREES = {"abs": 1, "sqrt": 0.5, "max": 1, "sign": 0, "step": 0}  # of the functions whose argument may have any unit
 FIRM, FAINT = 1e3, 1e-3  # weights of a guess, and of what only settles sizes that nothing else does
 
 
@@ -54,9 +54,13 @@ def typical(
     lengths = dict(zip(names.axes, np.log(frame.half / TUNING.changes / speed), strict=True))
 
     def total(parts: Parts) -> np.ndarray:
+        parts = tuple(part for part in parts if part[1])
         sizes = [math.log(abs(w)) * one + sum((p * size(f) for f, p in term), 0 * one) for term, w in parts]
-        rows.extend(log_size - np.mean(sizes, axis=0) for log_size in sizes)
-        return np.mean(sizes, axis=0) if sizes else 0 * one
+        # A part that acts only beyond a threshold may have any size.
+        weights = [FAINT**0.5 if any(getattr(f, "function", "") == "max" for f, _ in term) else 1 for term, _ in parts]
+        mean = np.average(sizes, 0, np.square(weights)) if sizes else 0 * one
+        rows.extend(weight * (log_size - mean) for weight, log_size in zip(weights, sizes, strict=True))
+        return mean
 
     def size(factor: Factor) -> np.ndarray:
         match factor:

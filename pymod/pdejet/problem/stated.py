@@ -14,6 +14,7 @@ import torch
 
 from pdejet.data.container import Data
 from pdejet.data.samples import Statistics
+from pdejet.expressions.curves import Basis
 from pdejet.expressions.equations import read
 from pdejet.expressions.rewriting import expanded, split, substituted
 from pdejet.expressions.tree import (
@@ -96,8 +97,8 @@ class Stated(Problem):
             return tuple(found)
 
         whole = [expanded(substituted(parts, numbers, names), names) for parts in sums]
-        leads, entries = _solved(whole, is_constant, names, texts)
-        self.public = _solved([expanded(parts, names, is_public) for parts in sums], is_public, names, texts)
+        leads, entries = solved(whole, is_constant, names, texts)
+        self.public = solved([expanded(parts, names, is_public) for parts in sums], is_public, names, texts)
         _check_hidden(whole, leads, names, len(given.fields))
         used = {name for entry in entries for term in entry[2:] for name in unknowns_in(term)}
         if lost := [name for name in unknowns.typical if name not in used]:
@@ -141,7 +142,7 @@ class Stated(Problem):
             for k, copy in enumerate(found.copies.get(name, [name])):
                 weights = [copy]
                 if name in names.curves:
-                    basis = basis_for(_arguments(name, every), self.ranges)
+                    basis = self._basis(_arguments(name, every))
                     weights = [f"{copy}#{j}" for j in range(len(basis.modes))]
                     found.shapes[copy] = Shape(basis, weights)
                 found.typical |= dict.fromkeys(weights, sizes[name])
@@ -152,6 +153,9 @@ class Stated(Problem):
                 found.lags |= {copy} if name in lags else set()
                 found.waves |= {copy: waves[name]} if name in waves else {}
         return found
+
+    def _basis(self, uses: Sequence[Sequence[str]]) -> Basis:
+        return basis_for(uses, self.ranges)
 
     def quickened(self, speed: float) -> dict[str, float]:
         """The factor on each unknown's likely size, if the fields change so many times faster than was assumed."""
@@ -211,7 +215,7 @@ def _arguments(name: str, parts: Parts) -> list[tuple[str, ...]]:
     return found
 
 
-def _solved(sums: Sequence[Parts], is_first: Any, names: Names, texts: Sequence[str]) -> tuple[list[Term], list[Entry]]:
+def solved(sums: Sequence[Parts], is_first: Any, names: Names, texts: Sequence[str]) -> tuple[list[Term], list[Entry]]:
     """The lead of each equation Σ parts = 0, and the entries that it equals."""
     leads: list[Term] = []
     entries, time = [], names.axes[0]

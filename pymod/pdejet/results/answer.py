@@ -12,14 +12,15 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from pdejet.data.units import Powers, factors, spelled
-from pdejet.expressions.curves import Curve
-from pdejet.expressions.latex import latex_digits
+from pdejet.expressions.curves import Curve, singly
+from pdejet.expressions.latex import latex_digits, latex_text
 from pdejet.expressions.letters import portable
 from pdejet.expressions.parsing import is_sum
 from pdejet.expressions.tree import Parts, Sum, alone
 from pdejet.problem.terms import Equations, Functions, Names, scoped
 from pdejet.results import forms, tables
 from pdejet.results.coverage import require_covered
+from pdejet.results.derived import derived as derived_value
 from pdejet.results.dimensions import derived
 from pdejet.results.forms import as_text
 from pdejet.results.numeric import weighted, with_values
@@ -28,7 +29,20 @@ if TYPE_CHECKING:
     from pdejet.results.surface import Surface
 
 Status = Literal["found", "approximate", "ambiguous", "unexplained"]
-PLAIN = ("status", "message", "coefficients", "intervals", "misfit", "residual", "path", "settings", "model", "units")
+PLAIN = (
+    "status",
+    "message",
+    "coefficients",
+    "intervals",
+    "misfit",
+    "residual",
+    "path",
+    "settings",
+    "model",
+    "units",
+    "given",
+    "statistics",
+)
 NAMED = ("parameters", "parameter_intervals", "profiles")  # the fields that may hold functions
 
 
@@ -118,6 +132,8 @@ class Answer:
     uncertainty: Uncertainty = field(default=Uncertainty(), repr=False, compare=False)
     units: dict[str, str] = field(default_factory=dict)  # as the data state them, by coordinate and field
     log_likelihood: float | None = None
+    given: dict[str, list[float | str]] = field(default_factory=dict)
+    statistics: dict[str, Any] = field(default_factory=dict)
     stages: list[Stage] = field(default_factory=list, repr=False, compare=False)
 
     def unit(self, label: str) -> str:
@@ -162,20 +178,20 @@ class Answer:
     def lines(self) -> list[str]:
         """The equations as text, as they were written if they were given, and then the values of their names."""
         labels = self._labels()
-        named = (*labels.values(), *forms.singly(self.parameters))
+        named = (*labels.values(), *singly(self.parameters))
         values = [forms.value_as_text(name, value, self._powers(name)) for name, value in named]
         equations = self.model or as_text(self.coefficients, labels, self._powers)
         return [*equations, *([f"with {', '.join(values)}"] if values else [])]
 
     def estimates(self) -> list[tuple[str, Any, Any]]:
         """The label, value and interval of all that was fitted. Of a given equation, those are its unknowns."""
-        labels, bounds = self._labels(), dict(forms.singly(self.parameter_intervals))
+        labels, bounds = self._labels(), dict(singly(self.parameter_intervals))
         found = [
             (*labels.get((side, term), (f"{side}: {term}", self.coefficients.get(side, {}).get(term))), pair)
             for side, terms in ({} if self.model else self.intervals).items()
             for term, pair in terms.items()
         ]
-        return found + [(name, value, bounds[name]) for name, value in forms.singly(self.parameters)]
+        return found + [(name, value, bounds[name]) for name, value in singly(self.parameters)]
 
     def _rows(self) -> list[tuple[Any, ...]]:
         """The name, value, low, high and unit of each, rounded."""
@@ -187,22 +203,27 @@ class Answer:
 
     def _table(self) -> tuple[list[str], list[tuple[Any, ...]]]:
         """The columns and the rows, with the runs' names if any value belongs to one."""
-        rows = self._rows()
-        if not any(self.run_of(row[0]) for row in rows):
-            return tables.COLUMNS, rows
-        return [*tables.COLUMNS, "run"], [(*row, self.run_of(row[0])) for row in rows]
+        columns, rows = tables.COLUMNS, self._rows()
+        if any(self.run_of(row[0]) for row in rows):
+            columns, rows = [*columns, "run"], [(*row, self.run_of(row[0])) for row in rows]
+        if self.path == "shooting":
+            columns, rows = [*columns, "status", "fit"], [(*row, self.status, self.summary()) for row in rows]
+        return columns, rows
 
     def table(self) -> Any:
         """A DataFrame by name: each `value`, the `low` and `high` end of its 95% interval, and its `unit`.
 
         The numbers have no more digits than the interval supports. A function is listed at a few places. Where
-        unknowns in `each` belong to runs that have names, a column `run` gives those.
+        unknowns in `each` belong to runs that have names, a column `run` gives those. Its `attrs` have the status
+        and the `statistics`, and a problem with stated conditions has them in the columns `status` and `fit` too.
         """
         import pandas
 
         columns, rows = self._table()
         frame = pandas.DataFrame(rows, columns=columns).set_index("name")
-        return frame.astype(dict.fromkeys(("value", "low", "high"), float))
+        frame = frame.astype(dict.fromkeys(("value", "low", "high"), float))
+        frame.attrs = {"status": self.status, **self.statistics}
+        return frame
 
     def to_csv(self) -> str:
         """The table. No name or unit in it can pass for a spreadsheet's formula."""
@@ -219,7 +240,22 @@ class Answer:
             for name, *numbers, _ in self._rows()
         ]
         equations = f"\\[ {self.to_latex()} \\]\n"
-        return f"{equations}\n{portable(tables.as_tabular(cells))}\n" if cells else equations
+        summary = portable(
+            f"${latex_text(f'{self.status}; {self.summary()}'.rstrip('; ').replace('χ²', 'chi-square'))}$"
+        )
+        return f"{equations}\n{portable(tables.as_tabular(cells))}\n\n{summary}\n" if cells else equations
+
+    def summary(self) -> str:
+        """The number of readings, and their χ² if they have error bars, or else each field's RMS error."""
+        if not (found := self.statistics):
+            return ""
+        if "chi_square" in found:
+            spare = found["samples"] - found["unknowns"]
+            return f"N = {found['samples']:,}, χ² = {found['chi_square']:.4g} on {spare:.0f} degrees of freedom"
+        errors = (
+            f"{error:.3g} {self.units.get(name, '')}".rstrip() + f" in {name}" for name, error in found["rms"].items()
+        )
+        return f"N = {found['samples']:,}, RMS error {', '.join(errors)}"
 
     def __str__(self) -> str:
         lines = [*self.lines(), "", f"{self.status}: {self.message}"]
@@ -232,6 +268,7 @@ class Answer:
         if self.misfit:
             shares = (f"{'under 0.01%' if s < 5e-5 else format(s, '.2%')} of {n}" for n, s in self.misfit.items())
             lines += ["", f"Left unexplained, noise included: {', '.join(shares)}"]
+            lines += [self.summary()] if self.statistics else []
         if dropped := self.settings.get("dropped"):
             lines += [
                 "Sentinels and wild values dropped: " + ", ".join(f"{n:,} of {name}" for name, n in dropped.items())
@@ -245,7 +282,12 @@ class Answer:
         return "\n".join(lines)
 
     def _repr_markdown_(self) -> str:
-        return f"$${self._latex()}$$\n\n**{self.status}:** {forms.as_code_span(self.message)}"
+        parts = [f"$${self._latex()}$$", f"**{self.status}:** {forms.as_code_span(self.message)}"]
+        if self.statistics:
+            rows = [(name, *map(tables.digits, numbers), unit) for name, *numbers, unit in self._rows()]
+            table = tables.as_markdown([[forms.as_code_span(cell) if cell else "" for cell in row] for row in rows])
+            parts += [table, forms.as_code_span(self.summary())]
+        return "\n\n".join(filter(None, parts))
 
     def to_latex(self) -> str:
         """The equations and the values of their unknown numbers, in math mode, without dollar signs."""
@@ -258,7 +300,7 @@ class Answer:
             coefficients, self.names, self._labels(), self._powers
         )
         lines += forms.values_as_latex(tables.supported(self.parameters, self.parameter_intervals), self._powers)
-        aligned = r" \\ ".join(line.replace(" = ", " &= ") for line in lines)
+        aligned = r" \\ ".join(line.replace(" = ", " &= ", 1) for line in lines)
         return lines[0] if len(lines) == 1 else rf"\begin{{aligned}} {aligned} \end{{aligned}}"
 
     def to_sympy(self, experiment: int = 0) -> list[Any]:
@@ -280,7 +322,13 @@ class Answer:
         if experiment:
             self._check(experiment)
         term = scoped(self.names.parse(text), side, self.functions)
-        return with_values(term, self.names, self.parameters, experiment)
+        return with_values(term, self.names, self.values_of(experiment), experiment)
+
+    def values_of(self, experiment: int) -> dict[str, Any]:
+        """Each unknown and each given name, with its value in that experiment."""
+        values = {name: v[experiment] if isinstance(v, list) else v for name, v in self.parameters.items()}
+        entries = {name: listed[experiment] for name, listed in self.given.items()}
+        return values | {name: values[entry] if isinstance(entry, str) else entry for name, entry in entries.items()}
 
     def to_dict(self) -> dict[str, Any]:
         """The answer in plain lists, dicts and numbers. Functions and their bands are tabulated."""
@@ -329,17 +377,23 @@ class Answer:
 
     def predict(
         self,
-        coords: Mapping[str, Any],
+        coords: Mapping[str, Any] | str,
         terms: Sequence[str] | None = None,
         *,
         experiment: int = 0,
         extrapolate: bool = False,
-    ) -> dict[str, np.ndarray]:
+    ) -> Any:
         """The fitted fields, or any `terms` such as ["u", "u_xx"], at coordinates that broadcast to one shape.
 
         Terms may hold the result's unknowns and functions. A place outside the data, or in a hole of them, is an error
         unless `extrapolate`, since the fit means little there.
+
+        Given just an expression of the unknowns, such as "log(2)/k", it gives its `value`, `low` and `high`.
         """
+        if isinstance(coords, str):
+            if experiment:
+                self._check(experiment)
+            return derived_value(self, coords, experiment)
         from pdejet.problem.columns import raw_columns
 
         if set(coords) != set(self.names.axes):
@@ -349,6 +403,12 @@ class Answer:
             raise ValueError("coords holds NaN or infinite values. Remove those points.")
         wanted = self.names.fields if terms is None else [terms] if isinstance(terms, str) else terms
         points = np.stack(arrays, axis=-1).reshape(-1, len(arrays))
+        if self.path == "shooting":
+            from pdejet.prediction.restated import predicted
+
+            wanted = [*self.misfit, *self.settings.get("hidden", ())] if terms is None else wanted
+            rows = predicted(self, points, wanted, experiment, extrapolate)
+            return {term: row.reshape(arrays[0].shape) for term, row in zip(wanted, rows, strict=True)}
         numeric = [self._numeric(text, experiment) for text in wanted]
         whole = [parts[0][0] if [weight for _, weight in parts] == [1] else alone(Sum(parts)) for parts in numeric]
         surface = self.surface(experiment)

@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from pdejet.data.units import Powers, factors
 from pdejet.expressions.parsing import Parser
+from pdejet.expressions.statements import definitions, statements, written_out
 from pdejet.expressions.tree import (
     Applied,
     Call,
@@ -35,7 +36,7 @@ from pdejet.expressions.tree import (
 )
 from pdejet.problem.terms import Names
 
-DEGREES = {"abs": 1, "sqrt": 0.5, "sign": 0}  # of the functions whose argument may have any unit
+DEGREES = {"abs": 1, "sqrt": 0.5, "max": 1, "sign": 0, "step": 0}  # of the functions whose argument may have any unit
 # Numbers that are taken to have no unit. Any other, such as 9.81, may have one.
 PURE = [a / b * math.pi**n for a in range(1, 5) for b in range(1, 5) for n in range(-2, 3)]
 
@@ -62,19 +63,24 @@ def derived(
     `model` has the equations as they were written, and `equations` each left-hand side followed by its terms.
     """
     rules = _Rules(dict(units), names.axes[0], hidden)
-    for text in model:
+    found = statements(model, names.axes, names.fields) if model else []
+    named = definitions(found, names.axes)
+    texts = [
+        written_out(text, named, names.axes) for item in found if item.kind != "definition" for text in item.equalities
+    ]
+    for text in [*texts, *(f"{name} = {text}" for name, text in named.items() if name in names.fields)]:
         rules.total(sum(Parser(text, names, True).sides(), ()), leading=1)
     for side, *terms in equations:
         right = [product([*names.parse(term), (Unknown(f"{side}: {term}"), 1)]) for term in terms]
         rules.total(tuple((term, 1) for term in (names.parse(side), *right)), leading=1)
-    found = {}
+    units_found = {}
     for key, form in _solved([rules.firm, rules.weak]).items():
         rest = {other: -power for other, power in form.items() if other != key and other.kind != "rule"}
         if isinstance(key.name, str) and all(
             other.kind == "symbol" and other.exponents == key.exponents for other in rest
         ):
-            found[key.name] = {str(other.name): power for other, power in rest.items()}
-    return found
+            units_found[key.name] = {str(other.name): power for other, power in rest.items()}
+    return units_found
 
 
 class _Rules:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -11,8 +12,9 @@ from pdejet.data.units import Powers, spelled
 from pdejet.expressions.curves import Curve
 from pdejet.expressions.latex import latex_call, latex_number, latex_sum, latex_term, latex_unknown
 from pdejet.expressions.letters import latex_text
-from pdejet.expressions.parsing import Parser, is_sum
+from pdejet.expressions.parsing import TOKEN, Parser, is_sum
 from pdejet.expressions.spelling import signed
+from pdejet.expressions.statements import FAR, definitions, statements
 from pdejet.expressions.symbolic import sympy_term
 from pdejet.expressions.tree import Parts, Sum, alone
 from pdejet.problem.terms import Equations, Names
@@ -53,7 +55,28 @@ def as_latex(
 
 
 def model_as_latex(model: Sequence[str], names: Names) -> list[str]:
-    return [" = ".join(latex_sum(side, names) for side in Parser(text, names, True).sides()) for text in model]
+    found = statements(model, names.axes, names.fields) if model else []
+    for name, text in definitions(found, names.axes).items():
+        varies = any(token[0].split("_")[0] in (*names.axes, *names.fields) for token in TOKEN.finditer(text))
+        kind = "fields" if varies else "unknowns"
+        names = names if name in names.fields else replace(names, **{kind: (*getattr(names, kind), name)})
+
+    def sides(text: str) -> list[str]:
+        return [latex_sum(side, names) for side in Parser(text, names, True).sides()]
+
+    lines = []
+    for item in found:
+        sign = r" \mathrel{+}= " if item.kind == "jump" else " = "
+        line, axis = r",\ ".join(sign.join(sides(text)) for text in item.equalities), latex_unknown(item.axis or "t")
+        places = [
+            ("-" if "-" in p else "") + r"\infty" if FAR.fullmatch(p) else sides(f"0 = {p}")[1] for p in item.places
+        ]
+        if item.kind == "periodic":
+            line = rf"\text{{periodic in }} {axis}"
+        elif places:
+            line += rf" \quad \text{{at }} {axis}={', '.join(places)}"
+        lines.append(line)
+    return lines
 
 
 def values_as_latex(parameters: Mapping[str, Any], units: Units) -> list[str]:
@@ -106,15 +129,6 @@ def as_sympy(equations: Sequence[tuple[Parts, Parts]], names: Names) -> list[Any
         sympy.Eq(sympy_term(alone(Sum(left)), names), sympy.Add(*(c * sympy_term(term, names) for term, c in right)))
         for left, right in equations
     ]
-
-
-def singly(parameters: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
-    """Each value and its label: `D[0]` is that of the first experiment."""
-    for name, fitted in parameters.items():
-        if isinstance(fitted, list):
-            yield from ((f"{name}[{k}]", value) for k, value in enumerate(fitted))
-        else:
-            yield name, fitted
 
 
 def value_as_text(name: str, value: float | Curve, unit: Powers | None) -> str:

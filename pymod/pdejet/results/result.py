@@ -37,16 +37,18 @@ class Result(Answer):
     alternatives: the runners-up, best first.
     misfit: for each field, the root mean square of data minus fit, as a share of the field's standard deviation.
     residual: for each equation, what the fit leaves of it, as a share of its left-hand side.
-    path: "weak" if the weak form answered, "spline" for records in time alone, or else how the networks were
-        differentiated: "compiled" or "autograd".
+    path: "weak" if the weak form answered, "spline" for splines, "shooting" for a problem with stated conditions, or
+        else how the networks were differentiated: "compiled" or "autograd".
+    given: the values that `fit` was given, as a list by experiment for each name.
+    statistics: the number of "samples" and each field's "rms" error. A stated problem adds the effective number of
+        "unknowns", the "starts", the "returns" of the best fit, and under error bars the "chi_square".
     log_likelihood: of the readings, constants included; None where the back end has none.
     trail: a DataFrame of each stage of the work, its seconds, and why it was left.
     units: those that the data state, by coordinate and field.
     settings: the library's terms, the modules, the seed, the versions, and "runs", if the runs have names.
 
     Where `path` is "weak", `misfit` is the estimated independent noise, `residual` is that of the slow modes, `history`
-    is empty, and the first `predict`, `plot`, `simulate` or `save` fits the networks. Where it is "spline", `history`
-    is empty too.
+    is empty, and the first `predict`, `plot`, `simulate` or `save` fits a spline. Only the networks have a `history`.
     """
 
     def numeric_equations(self, experiment: int = 0) -> list[tuple[Parts, Parts]]:
@@ -85,8 +87,9 @@ class Result(Answer):
         points: int | None = None,
         experiment: int = 0,
     ) -> Simulation:
-        """Solve the equation, ever more finely until the answer stops changing. What is not given is the data's own.
+        """Solve the equation, ever more finely until the answer stops changing.
 
+        What is not given is as it was stated, or else the data's.
         times: when to report it. The default is 101 even times over the data's span.
         initial: by field, or derivative such as "u_t", a number or a function of space. It holds at the first of
             several `times`, and otherwise at the data's first time.
@@ -99,8 +102,9 @@ class Result(Answer):
 
         It warns if the answer does not settle, and raises FloatingPointError if it blows up.
         """
-        from pdejet.prediction.simulation import simulate
+        from pdejet.prediction import scenario, simulation
 
+        simulate = scenario.simulate if self.path == "shooting" else simulation.simulate
         return simulate(self, times, points, experiment, band, initial, box=box, boundary=boundary, inputs=inputs)
 
     def validate(

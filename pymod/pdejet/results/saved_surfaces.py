@@ -26,6 +26,7 @@ def described(surfaces: Sequence[Surface], arrays: Arrays) -> dict[str, Any]:
     pieces = []
     for e, surface in enumerate(surfaces):
         arrays |= {f"{e}/points": surface.samples.points, f"{e}/values": surface.samples.values}
+        arrays |= {} if surface.samples.sigma is None else {f"{e}/sigma": surface.samples.sigma}
         pieces.append([_describe(piece, f"{e}/{p}", arrays) for p, piece in enumerate(surface.pieces)])
     return {"surfaces": pieces, "extents": [surface.extent and _listed(surface.extent) for surface in surfaces]}
 
@@ -34,7 +35,7 @@ def restored(description: dict[str, Any], arrays: Arrays) -> list[Surface]:
     return [
         Surface(
             [_piece(entry, f"{e}/{p}", arrays) for p, entry in enumerate(entries)],
-            Samples(arrays[f"{e}/points"], arrays[f"{e}/values"]),
+            Samples(arrays[f"{e}/points"], arrays[f"{e}/values"], arrays.get(f"{e}/sigma")),
             extent and _frame(extent),
         )
         for e, (entries, extent) in enumerate(zip_longest(description["surfaces"], description.get("extents", ())))

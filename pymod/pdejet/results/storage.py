@@ -22,7 +22,7 @@ from pdejet.results.answer import NAMED, PLAIN, Alternative, Answer, Stage, Unce
 if TYPE_CHECKING:
     from torch import nn
 
-VERSION = 3
+VERSION = 4
 Arrays = dict[str, np.ndarray]
 Kind = TypeVar("Kind", bound=Answer)
 

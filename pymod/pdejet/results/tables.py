@@ -22,12 +22,21 @@ FORMULA = re.compile(r'(?:^|(?<=[;\t\n\v\f\r\x85\u2028\u2029]))(?=[\s\0-\x1f"]*[
 
 
 def rounded(value: float, low: float, high: float) -> list[Decimal]:
-    """All three to the second digit of the interval's half width. Where it has none, to four digits."""
+    """All three to the second digit of the interval's half width, or of its nearer end's distance if that is far less.
+
+    Where its width is 0 or infinite, to four digits.
+    """
     half = (high - low) / 2
     if not (0 < half < math.inf and math.isfinite(value)):
         return [Decimal(f"{number:.4g}") for number in (value, low, high)]
+    half = min([half, *(2 * side for side in (value - low, high - value) if side > 0)])
     last = Decimal(f"{max(half, abs(value) * 1e-14):.1e}").adjusted() - 1
-    return [Decimal(round(Decimal(float(number)).scaleb(-last))).scaleb(last) for number in (value, low, high)]
+    return [
+        Decimal(round(Decimal(float(number)).scaleb(-last))).scaleb(last)
+        if abs(number - value) < 100 * half
+        else Decimal(f"{number:.2g}")
+        for number in (value, low, high)
+    ]
 
 
 def digits(number: Decimal) -> str:
@@ -68,6 +77,12 @@ def as_csv(header: Sequence[str], lines: Iterable[Sequence[Any]]) -> str:
 
     csv.writer(text := io.StringIO(), lineterminator="\n").writerows(map(cell, line) for line in (header, *lines))
     return text.getvalue()
+
+
+def as_markdown(lines: Sequence[Sequence[str]]) -> str:
+    """Empty if there are no rows."""
+    rows = [["", "Value", "Low (95%)", "High", "Unit"], ["---"] * len(COLUMNS), *lines] if lines else []
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in rows)
 
 
 def as_tabular(lines: Iterable[Sequence[str]]) -> str:

@@ -6,9 +6,9 @@ import torch
 from numpy.polynomial.legendre import legval
 from scipy.integrate import quad
 
-from pdejet.backends.splines.records import Record, Records, located
-from pdejet.backends.splines.time.mesh import Mesh
+from pdejet.backends.splines.records import Record, Records
 from pdejet.backends.splines.time.system import System
+from pdejet.integration.elements import Mesh, located
 from pdejet.problem.columns import raw_columns
 from pdejet.problem.terms import Names
 

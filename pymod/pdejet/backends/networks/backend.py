@@ -32,7 +32,7 @@ NAME = "networks"
 REFUSES = {
     Feature.DELAY: "Each covers a part of the time, and none has the past.",
     Feature.HIDDEN: "They set out from a fit of each field's samples.",
-    Feature.UNSEEN_IN_SPACE: "They take neither.",
+    Feature.POSED: "They set out from a fit of each field's samples, with no conditions.",
     Feature.LOG: "They are fitted to the readings, and not to their logarithms.",
 }
 

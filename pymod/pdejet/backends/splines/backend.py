@@ -11,7 +11,7 @@ NAME = "splines"
 REFUSES = {
     Feature.PLANE: "Their normal equations would no longer have a narrow band.",
     Feature.IMPLICIT: "Each equation must give the highest derivative of a field of its own.",
-    Feature.UNSEEN_IN_SPACE: "In space, they set out from a fit of each field's samples, and have no past.",
+    Feature.POSED: "They set out from a fit of each field's samples, and leave the start and the edges free.",
     Feature.MODULE: "Modules act on networks.",
 }
 

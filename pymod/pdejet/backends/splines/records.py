@@ -17,16 +17,11 @@ from pdejet.data.samples import Samples
 from pdejet.errors.limits import NONE, Limits
 from pdejet.errors.noise import Noise
 from pdejet.errors.variance import CHI_SQUARE_MEDIAN
+from pdejet.integration.elements import located
 from pdejet.problem.columns import Frame
 from pdejet.tuning import TUNING
 
 RANK = 1e-11  # of a piece's largest eigenvalue: a smaller one is rounding
-
-
-def located(knots: np.ndarray, clock: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The piece of each time, and its place there from −1 to 1."""
-    piece = np.clip(np.searchsorted(knots, clock, "right") - 1, 0, len(knots) - 2)
-    return piece, 2 * (clock - knots[piece]) / (knots[piece + 1] - knots[piece]) - 1
 
 
 class Reduced(NamedTuple):

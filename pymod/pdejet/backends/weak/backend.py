@@ -37,7 +37,7 @@ NAME = "weak"
 REFUSES = {
     Feature.DELAY: "It holds no state whose past it could look up.",
     Feature.HIDDEN: "It integrates only what was measured.",
-    Feature.UNSEEN_IN_SPACE: "It takes neither.",
+    Feature.POSED: "Its test functions vanish at the start and the edges.",
     Feature.MODULE: "Modules act on networks.",
     Feature.SUBSET: "It reads all samples.",
     Feature.GIVEN: "It takes the noise from the spectrum.",

@@ -39,7 +39,13 @@ def first(problem: Problem) -> Solution:
     return Solution(values, variances)
 
 
-def draws(problem: Problem, count: int, seed: int, negatives: float = TUNING.negative_draws) -> list[Solution]:
+def draws(
+    problem: Problem,
+    count: int,
+    seed: int,
+    negatives: float = TUNING.negative_draws,
+    decades: float = TUNING.draw_decades,
+) -> list[Solution]:
     """The first start, and draws spread evenly in the logarithm around it. All experiments get the same draw."""
     parameters, start = problem.parameters, first(problem)
     assert parameters is not None
@@ -53,7 +59,7 @@ def draws(problem: Problem, count: int, seed: int, negatives: float = TUNING.neg
     even[:, is_drawn] = qmc.Halton(drawn.max(initial=0) + 1, rng=seed).random(count)[:, drawn]
     is_negative = even < negatives
     share = (even - negatives * ~is_negative) / np.where(is_negative, negatives, 1 - negatives)
-    sizes = parameters.typical * 10 ** (TUNING.draw_decades * (2 * share - 1))
+    sizes = parameters.typical * 10 ** (decades * (2 * share - 1))
     values = np.where(is_negative & (parameters.low < 0), -sizes, sizes)
     for name, (low, high) in (known.places | dict.fromkeys(known.phases, (-math.pi, math.pi))).items():
         values[::2, parameters.index[name]] = low + (high - low) * even[::2, parameters.index[name]]

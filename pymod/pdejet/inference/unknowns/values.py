@@ -11,9 +11,10 @@ from torch import Tensor
 
 from pdejet.expressions.curves import Curve
 from pdejet.inference.evidence import Estimate, Evidence, Fitted
-from pdejet.problem.parameterisation import Monomials
+from pdejet.problem.parameterisation import Entry, Monomials
 from pdejet.problem.problem import Problem
 from pdejet.problem.stated import Stated
+from pdejet.problem.terms import Equations, Term
 from pdejet.results.answer import Uncertainty
 from pdejet.results.result import Result
 
@@ -24,58 +25,77 @@ def described(problem: Problem, result: Result, estimate: Estimate) -> Result:
         units = problem.to_raw[mask].numpy()
         labels = [f"{problem.lhs[e]}: {problem.terms[k]}" for e, k in mask.nonzero().tolist()]
         return replace(result, uncertainty=Uncertainty(labels, estimate.covariance.numpy() * units * units[:, None]))
-    assert problem.parameters is not None
-    known, place = problem.parameters.unknowns, {name: j for j, name in enumerate(fitted.names)}
-    halves = factor * np.sqrt(np.abs(fitted.covariance.diagonal()))
-
-    def curve(name: str) -> Curve:
-        basis, weights = known.shapes[name]
-        at = [place[weight] for weight in weights]
-        values, vectors = np.linalg.eigh(fitted.covariance[np.ix_(at, at)])
-        return Curve(basis, fitted.values[at], factor * vectors * np.sqrt(values.clip(0)))
-
-    def named(name: str) -> tuple[Any, Any]:
-        if name in known.copies:
-            return tuple(map(list, zip(*map(named, known.copies[name]), strict=True)))  # type: ignore[return-value]
-        if name in known.shapes:
-            return (function := curve(name)), function.band
-        value, half = float(fitted.values[place[name]]), float(halves[place[name]])
-        low, high = known.bounds.get(name, (-np.inf, np.inf))
-        return value, (max(value - half, low), min(value + half, high))
-
-    pairs = {
-        name: named(name)
-        for name in (*problem.names.unknowns, *problem.names.curves)
-        if problem.is_stated or name in place
-    }
+    values, intervals = named(problem, fitted, factor)
     profiles = {
-        side: {term: curve(label) for term in terms if f"{(label := f'{side}: {term}')}#1" in place}
+        side: {
+            term: _curve(problem, fitted, label, factor)
+            for term in terms
+            if f"{(label := f'{side}: {term}')}#1" in fitted.names
+        }
         for side, terms in result.coefficients.items()
     }
     result = replace(
         result,
-        parameters={name: value for name, (value, _) in pairs.items()},
-        parameter_intervals={name: interval for name, (_, interval) in pairs.items()},
+        parameters=values,
+        parameter_intervals=intervals,
         profiles={side: curves for side, curves in profiles.items() if curves},
         uncertainty=Uncertainty(fitted.names, fitted.covariance),
     )
-    return _stated(problem, result, fitted, factor) if isinstance(problem, Stated) else result
+    if not isinstance(problem, Stated):
+        return result
+    coefficients, bounds = multiplied_out(problem.public, problem, fitted, factor)
+    return replace(result, coefficients=coefficients, intervals=bounds, model=problem.texts)
 
 
-def _stated(problem: Stated, result: Result, fitted: Fitted, factor: float) -> Result:
-    """The result with the coefficients of the equations as they were written, multiplied out."""
-    entries = problem.public[1]
+def _curve(problem: Problem, fitted: Fitted, name: str, factor: float) -> Curve:
+    assert problem.parameters is not None
+    basis, weights = problem.parameters.unknowns.shapes[name]
+    at = [fitted.names.index(weight) for weight in weights]
+    values, vectors = np.linalg.eigh(fitted.covariance[np.ix_(at, at)])
+    return Curve(basis, fitted.values[at], factor * vectors * np.sqrt(values.clip(0)))
+
+
+def named(
+    problem: Problem, fitted: Fitted, factor: float, ends: np.ndarray | None = None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The unknowns' values and intervals by name. Those span `factor` standard errors, unless `ends` are given."""
+    assert problem.parameters is not None
+    known, place = problem.parameters.unknowns, {name: j for j, name in enumerate(fitted.names)}
+    if ends is None:
+        ends = fitted.values + np.outer([-factor, factor], np.sqrt(np.abs(fitted.covariance.diagonal())))
+    limits = ends.T.tolist()
+
+    def pair(name: str) -> tuple[Any, Any]:
+        if name in known.copies:
+            return tuple(map(list, zip(*map(pair, known.copies[name]), strict=True)))  # type: ignore[return-value]
+        if name in known.shapes:
+            return (function := _curve(problem, fitted, name, factor)), function.band
+        (low, high), (least, most) = limits[place[name]], known.bounds.get(name, (-np.inf, np.inf))
+        return float(fitted.values[place[name]]), (max(low, least), min(high, most))
+
+    pairs = {
+        name: pair(name)
+        for name in (*problem.names.unknowns, *problem.names.curves)
+        if problem.is_stated or name in place
+    }
+    return {name: value for name, (value, _) in pairs.items()}, {name: ends for name, (_, ends) in pairs.items()}
+
+
+def multiplied_out(
+    public: tuple[list[Term], list[Entry]], problem: Problem, fitted: Fitted, factor: float
+) -> tuple[Equations, dict[str, dict[str, tuple[float, float]]]]:
+    """The coefficients of the equations as they were written, and their intervals."""
+    sides, entries = [problem.names.spell(lead) for lead in public[0]], public[1]
     cells = list(dict.fromkeys((entry.equation, entry.column) for entry in entries))
     listed = [(cells.index((entry.equation, entry.column)), entry.weight, entry.coefficient) for entry in entries]
     values, slopes = Monomials(listed, len(cells), fitted.names, problem.names)(fitted.values, problem.columns)
     halves = factor * np.sqrt(np.abs(np.einsum("ci,ij,cj->c", slopes, fitted.covariance, slopes)))
-    result = replace(
-        result, coefficients={side: {} for side in problem.lhs}, intervals={side: {} for side in problem.lhs}
-    )
+    coefficients: Equations = {side: {} for side in sides}
+    intervals: dict[str, dict[str, tuple[float, float]]] = {side: {} for side in sides}
     for (e, column), value, half in zip(cells, values.tolist(), halves.tolist(), strict=True):
-        side, term = problem.lhs[e], problem.names.spell(column)
-        result.coefficients[side][term], result.intervals[side][term] = value, (value - half, value + half)
-    return replace(result, model=problem.texts)
+        term = problem.names.spell(column)
+        coefficients[sides[e]][term], intervals[sides[e]][term] = value, (value - half, value + half)
+    return coefficients, intervals
 
 
 def unknowns_of(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from matplotlib.figure import Figure
 
 from pdejet.results.answer import Answer
-from pdejet.results.plots import images, records, sparse, values
+from pdejet.results.plots import images, posed, records, sparse, values
 from pdejet.results.plots.page import PageBlock, note, page
 from pdejet.results.plots.scene import Scene
 
@@ -13,6 +13,10 @@ FEW = 16  # sensors or frames, which lines of different colours can tell apart
 
 
 def plot(result: Answer, experiment: int = 0) -> Figure:
+    if result.path == "shooting":
+        *model, last = result.lines()
+        heading = ["; ".join(model), f"{last}   ({result.status}; {result.summary()})"]
+        return page(heading, [*posed.blocks(result), *values.functions(result), *values.numbers_and_rivals(result)])
     scene, (*lines, last) = Scene(result, experiment), result.lines()
     remarks: list[str] = [result.status]
     if len(result.surfaces) > 1:

@@ -18,6 +18,7 @@ from pdejet.tuning import TUNING
 FUNCTIONS_IN_A_ROW = 3
 CURVE_POINTS = (201, 61, 21)  # along each argument, by their number; odd, so that there is a middle
 MOST_RIVALS, RIVAL_WIDTH = 6, 64  # the second in characters
+WIDEST = 200  # per cent of a value: an interval that goes further ends in an arrow
 RUN_WIDTH = 24  # characters of a run's name beside a value; more would squeeze the panel
 MARGIN, VALUE, RIVAL_LINE = 1.0, 0.25, 0.16  # in inches
 
@@ -100,7 +101,10 @@ def numbers_and_rivals(result: Answer) -> list[PageBlock]:
 def _numbers(rows: Sequence[tuple[str, Any, Any]], panel: Any) -> None:
     """They have different units, so each interval is drawn relative to its own value."""
     for place, (_, value, bounds) in enumerate(rows):
-        panel.plot(100 * (np.array(bounds) - value) / (abs(value) or 1), [place] * 2, color=BLUE, linewidth=3)
+        ends = 100 * (np.array(bounds) - value) / (abs(value) or 1)
+        panel.plot(ends.clip(-WIDEST, WIDEST), [place] * 2, color=BLUE, linewidth=3)
+        for end in ends[np.abs(ends) > WIDEST]:
+            panel.plot(np.sign(end) * WIDEST, place, ">" if end > 0 else "<", color=BLUE)
     panel.plot([0] * len(rows), range(len(rows)), "o", color=INK, markersize=4)
     panel.set(title="Values", xlabel="95% interval, in % of the value", ylim=(len(rows) - 0.5, -0.5))
     panel.locator_params(axis="x", nbins=5)

@@ -12,9 +12,9 @@ from torch import Tensor
 
 from pdejet.backends.splines import weights
 from pdejet.backends.splines.records import Records
-from pdejet.backends.splines.time.mesh import legendre
 from pdejet.backends.splines.time.smoother import Smoother, SplineFit
 from pdejet.backends.splines.time.system import System
+from pdejet.integration.elements import legendre
 from pdejet.tuning import TUNING
 
 

@@ -17,10 +17,11 @@ import torch
 from torch import Tensor
 
 from pdejet import ops
-from pdejet.backends.splines.records import Record, located
+from pdejet.backends.splines.records import Record
 from pdejet.backends.splines.time.system import Linear, System
 from pdejet.backends.splines.weights import bar_level
 from pdejet.errors.variance import STUDENT
+from pdejet.integration.elements import located
 from pdejet.quadratic import FREE, Free, Quadratic
 from pdejet.tuning import TUNING
 

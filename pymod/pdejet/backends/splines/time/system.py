@@ -12,8 +12,8 @@ from torch import Tensor
 
 from pdejet import ops
 from pdejet.backends.splines.records import Record, Records, within
-from pdejet.backends.splines.time.mesh import CELLS, Mesh
 from pdejet.expressions.tree import Delay, Derivative
+from pdejet.integration.elements import CELLS, Mesh
 from pdejet.problem.columns import Columns
 from pdejet.tuning import TUNING
 

@@ -15,11 +15,16 @@ import torch
 from numpy.polynomial.legendre import legder, leggauss, legvander
 from torch import Tensor
 
-from pdejet.backends.splines.records import located
 from pdejet.tuning import TUNING
 
 SPARE_POINTS = 2  # of the quadrature, beyond the tests: for products, and to see what the tests miss
 CELLS = 24  # of a piece, over which an input is averaged: four for each point
+
+
+def located(knots: np.ndarray, clock: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The piece of each time, and its place there from −1 to 1."""
+    piece = np.clip(np.searchsorted(knots, clock, "right") - 1, 0, len(knots) - 2)
+    return piece, 2 * (clock - knots[piece]) / (knots[piece + 1] - knots[piece]) - 1
 
 
 def legendre(place: np.ndarray, terms: int, order: int = 0) -> np.ndarray:

@@ -1,0 +1,188 @@
+"""The back end for problems with stated conditions or observations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from pdejet.backends.shooting import terms
+from pdejet.backends.shooting.descent import descended
+from pdejet.backends.shooting.findings import Judged
+from pdejet.backends.shooting.intervals import ends
+from pdejet.backends.shooting.likelihood import Likelihood
+from pdejet.backends.shooting.objective import Objective, Scaling
+from pdejet.backends.shooting.reporting import alternatives, attempt_of
+from pdejet.backends.shooting.solution import BestFit, first_precision, settled
+from pdejet.backends.shooting.starts import explored
+from pdejet.data.samples import Samples
+from pdejet.inference.evidence import Outcome
+from pdejet.inference.report import Attempt
+from pdejet.inference.search import Search
+from pdejet.inference.task import Feature, Task
+from pdejet.integration.program import Program
+from pdejet.integration.setting import Setting, context_of
+from pdejet.problem.drawing import SEARCH_SAMPLES
+from pdejet.problem.posed import Posed
+from pdejet.tuning import TUNING
+
+NAME = "shooting"
+REFUSES = {
+    Feature.PLAIN: "It needs a model to integrate, and takes plain equations only if it is named.",
+    Feature.PLANE: "Its matrices would no longer have a narrow band.",
+    Feature.MODULE: "Modules act on networks.",
+}
+
+
+@dataclass
+class Shooting:
+    """What all objectives of a task share."""
+
+    task: Task
+    problem: Posed
+
+    @cached_property
+    def runs(self) -> list[Samples]:
+        """Each experiment's samples, by sensor and then in time."""
+        readings = self.task.readings
+        drawn = (
+            run.sample(min(readings.most or SEARCH_SAMPLES, SEARCH_SAMPLES), readings.seed, readings.ranks)
+            for run in readings.data
+        )
+        return [samples[np.lexsort(samples.points.T)] for samples in map(Samples.without_copies, drawn)]
+
+    @cached_property
+    def settings(self) -> list[Setting]:
+        problem = self.problem
+        return [Setting.of(problem.formulation, k, samples, problem.given) for k, samples in enumerate(self.runs)]
+
+    def objective(self, problem: Posed, like: Objective | None = None) -> Objective:
+        """At the first level of accuracy; or, for a problem with further terms, `like` one that lacks them."""
+        formulation, parameters = problem.formulation, problem.parameters
+        bases = {name.split("[")[0]: shape.basis for name, shape in parameters.unknowns.shapes.items()}
+        context = context_of(formulation, self.settings, bases, problem.scale)
+        program = Program(formulation, context, list(formulation.observed.values()))
+        parts = zip(self.settings, self.runs, strict=True)
+        experiments = [setting.experiment(program, run.points, parameters.names) for setting, run in parts]
+        scaling = Scaling(parameters, len(parameters.names) - len(self.problem.parameters.names))
+        if like is None:
+            likelihood = Likelihood.of(
+                self.runs, problem.lhs_fields, problem.scale, self.task.readings.barred, self.task.noise
+            )
+            experiments = [experiment.at(0, parameters.typical) for experiment in experiments]
+            return Objective(scaling, experiments, likelihood, first_precision(parameters), self.task.budget.spend)
+        experiments = [
+            replace(new, level=old.level, knots=old.knots)
+            for new, old in zip(experiments, like.experiments, strict=True)
+        ]
+        precision = np.pad(like.precision, (0, len(parameters.names) - len(like.precision)))
+        return replace(like, scaling=scaling, experiments=experiments, precision=precision)
+
+    def widened(self, problem: Posed, fit: BestFit, added: terms.Terms) -> tuple[Posed, BestFit]:
+        """The same fit, with these terms held at 0."""
+        wider, padding = problem.with_terms(added, fit.objective.scaling.values(fit.position)), (0, len(added))
+        objective = self.objective(wider, fit.objective)
+        return wider, replace(
+            fit, objective=objective, position=np.pad(fit.position, padding), moving=np.pad(fit.moving, padding)
+        )
+
+
+def fit(task: Task) -> Attempt:
+    assert isinstance(task.problem, Posed)
+    problem, shooting = task.problem, Shooting(task, task.problem)
+    objective, moving = shooting.objective(problem), np.ones(len(problem.parameters.names), bool)
+    _require_spare(problem, objective)
+
+    def note(position: np.ndarray) -> None:
+        idle = replace(objective, spend=lambda _: None)  # It is reported once the budget has run out.
+        task.drafts.append(
+            partial(attempt_of, task, shooting.runs, Judged(shooting.problem, BestFit(idle, position, moving)))
+        )
+
+    task.budget.progress.begin("Trying starts")
+    found = explored(problem, objective, task.readings.seed, task.budget, note)
+    task.budget.progress.begin("Polishing")
+    best, others = _polished(problem, objective, found.positions)
+    chosen: terms.Terms = {}
+    outcome, source = None, None
+    if any(item.is_open for item in problem.formulation.statements):
+        task.budget.progress.begin("Trying equations")
+        offered, kept = terms.offered(problem)
+        wider, best = shooting.widened(problem, best, offered)
+        source, outcome = _searched(wider, terms.Refitting(best, offered, kept))
+        is_chosen = outcome.winner.fit.moving
+        chosen = {name: term for name, term in offered.items() if is_chosen[wider.parameters.index[name]]}
+        values = source.plain.objective.scaling.values(outcome.winner.fit.position)
+        problem = problem.with_terms(chosen, values[: len(moving)])
+        objective = shooting.objective(
+            problem, replace(source.plain.objective, precision=source.plain.objective.precision[: len(moving)])
+        )
+        best, others = (
+            settled(
+                problem.parameters, objective, objective.scaling.positions(values[is_chosen]), is_chosen[is_chosen]
+            ),
+            [],
+        )
+    for _ in range(TUNING.alternations):
+        judged = Judged(problem, best, others, found, chosen, outcome)
+        if (limits := ends(best, judged.is_named, judged.factor)).better is None:
+            break
+        best = settled(problem.parameters, best.objective, limits.better, best.moving)
+    probes = terms.probes(problem)
+    judged = replace(
+        judged,
+        ends=limits.positions,
+        addition=terms.addition(shooting.widened(problem, judged.fit, probes)[1], problem, probes),
+    )
+    attempt = attempt_of(task, shooting.runs, judged)
+    if source and outcome:
+        attempt.result.alternatives = alternatives(wider, source, outcome)
+    return attempt.adding(judged.findings(attempt.result))
+
+
+def _require_spare(problem: Posed, objective: Objective) -> None:
+    parameters = problem.parameters  # A function counts as one, since its prior holds the rest.
+    unknowns = len(parameters.names) - sum(len(weights) - 1 for _, weights in parameters.shapes)
+    if objective.count < unknowns + TUNING.fewest_spare:
+        raise ValueError(
+            f"Too few samples: there are {objective.count}, and to fit {unknowns} unknowns and test the fit takes at "
+            f"least {unknowns + TUNING.fewest_spare}. Measure more points, or state more of the start."
+        )
+
+
+def _polished(problem: Posed, objective: Objective, positions: np.ndarray) -> tuple[BestFit, Sequence[np.ndarray]]:
+    """The best of these minima at full accuracy, and the others that then tie with it."""
+    moving = np.ones(positions.shape[1], bool)
+    best = settled(problem.parameters, objective, positions[0], moving)
+    if len(positions) == 1:
+        return best, []
+    others = descended(best.objective, positions[1:], moving, TUNING.fine_gain / TUNING.hope**2, best.cost)
+    every, costs = np.vstack([best.position, others.positions]), np.r_[best.cost, others.costs]
+    if costs.min() < best.cost - TUNING.fine_gain / TUNING.hope:
+        best = settled(problem.parameters, best.objective, every[costs.argmin()], moving)
+    return best, [every[k] for k in costs.argsort() if costs[k] < costs.min() + TUNING.tie]
+
+
+def _searched(problem: Posed, source: terms.Refitting) -> tuple[terms.Refitting, Outcome]:
+    """The errors and the accuracy that the winner calls for may be others, and the search is then run again."""
+    start = None
+    for left in reversed(range(TUNING.alternations)):
+        given: Any = source
+        search = Search(given, source.choices)
+        search.hints.append(source.choices.keep)
+        outcome = search.run(start)
+        winner = settled(
+            problem.parameters, outcome.winner.fit.objective, outcome.winner.fit.position, outcome.winner.fit.moving
+        )
+        if (
+            not left
+            or (start is not None and outcome.winner.mask.equal(start.mask))
+            or abs(winner.cost - outcome.winner.cost) < TUNING.coarse_gain
+        ):
+            break
+        source = replace(source, plain=replace(source.plain, objective=winner.objective))
+        start = replace(outcome.winner, fit=winner)
+    return source, outcome

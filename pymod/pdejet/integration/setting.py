@@ -1,0 +1,118 @@
+"""From samples and given values to the experiments of a formulation. A fit and a saved result both come this way."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.interpolate import PPoly
+
+from pdejet.data.between import curve_through
+from pdejet.data.samples import Samples
+from pdejet.expressions.curves import Basis
+from pdejet.integration.experiment import Experiment
+from pdejet.integration.program import Context, Program
+from pdejet.problem.columns import Frame
+from pdejet.problem.formulation import Formulation
+from pdejet.tuning import TUNING
+
+MOST_LEVELS = 7  # of accuracy: the last has a tolerance near rounding, and 240 pieces
+MOST_WORK = TUNING.least_bound / TUNING.most_steps  # of one solution: the default bound then allows for a whole fit
+
+
+class Setting(NamedTuple):
+    """Of one experiment. inputs: the axis and the curve of each. box: as in `Experiment`."""
+
+    number: int
+    box: np.ndarray
+    inputs: Mapping[str, tuple[str, PPoly]]
+    given: Mapping[str, float | str]
+
+    @staticmethod
+    def of(
+        formulation: Formulation, number: int, samples: Samples, given: Mapping[str, Sequence[float | str]]
+    ) -> Setting:
+        """The samples have a column for each of the formulation's measured fields."""
+        points = placed(formulation, samples.points)
+        box = np.array([points.min(0), points.max(0)])
+        if formulation.periodic and not formulation.periodic.places:
+            box[1, 1] += _gap(points[:, 1], samples)
+        inputs = {name: _input(formulation, name, samples) for name in formulation.inputs}
+        return Setting(number, box, inputs, {name: listed[number] for name, listed in given.items()})
+
+    def experiment(self, program: Program, points: np.ndarray, labels: Sequence[str]) -> Experiment:
+        """`labels` are those of the unknowns, such as k, k[2] and g[2]#5."""
+        index = {label: j for j, label in enumerate(labels)}
+        slots, sources = np.zeros(len(program.slots)), np.full(len(program.slots), -1)
+        for k, slot in enumerate(program.slots[:-1]):
+            if isinstance(entry := self.given.get(slot, slot), str):
+                name, mark, mode = entry.partition("#")
+                sources[k] = index.get(f"{name}[{self.number}]{mark}{mode}", index.get(entry, -1))
+            else:
+                slots[k] = entry
+        inputs = {name: curve for name, (_, curve) in self.inputs.items()}
+        return Experiment(program, placed(program.formulation, points), self.box, inputs, slots, sources)
+
+
+def context_of(
+    formulation: Formulation, settings: Sequence[Setting], bases: Mapping[str, Basis], scale: Frame
+) -> Context:
+    names, along = formulation.names, {name: axis for name, (axis, _) in settings[0].inputs.items()}
+    if mixed := [name for s in settings for name, (axis, _) in s.inputs.items() if axis != along[name]]:
+        raise ValueError(f"The input {mixed[0]!r} varies along different coordinates in different experiments.")
+    stepped = [n for n in along if along[n] == formulation.time and all(len(s.inputs[n][1].c) == 1 for s in settings)]
+    sizes = dict(zip(names.fields, np.hypot(scale.shift, scale.spread).tolist(), strict=True))
+    return Context(bases, sizes, dict(zip(names.axes, (2 * scale.half).tolist(), strict=True)), along, stepped)
+
+
+def placed(formulation: Formulation, points: np.ndarray) -> np.ndarray:
+    """With a column for the time and one for the place, whether or not the problem has both."""
+    return np.pad(points, ((0, 0), (int(not formulation.time), int(not formulation.space))))
+
+
+def _input(formulation: Formulation, name: str, samples: Samples) -> tuple[str, PPoly]:
+    values = samples.values[:, formulation.measured.index(name)]
+    points, values = samples.points[~np.isnan(values)], values[~np.isnan(values)]
+    for axis, along in zip(formulation.names.axes, points.T, strict=True) if len(values) else ():
+        levels, which = np.unique(along, return_inverse=True)
+        means = np.bincount(which, values) / np.bincount(which)
+        if points.shape[1] == 1 or np.allclose(means[which], values):
+            if len(levels) == 1:
+                levels, means = levels + np.array([0, 1]), means.repeat(2)
+            return axis, curve_through(levels, means)
+    raise ValueError(f"The input {name!r} must be measured in each experiment, and vary along one coordinate alone.")
+
+
+def _gap(places: np.ndarray, samples: Samples) -> float:
+    """From the last place round to the first of a periodic axis: one more step, unless their readings are the same."""
+    levels = np.unique(places)
+    first, second, last = (samples.values[places == levels[k]] for k in (0, min(1, len(levels) - 1), -1))
+    is_grid = len(first) > 1 and first.shape == second.shape == last.shape
+    if is_grid and np.nansum((last - first) ** 2) < TUNING.confirming * np.nansum((second - first) ** 2):
+        return 0.0
+    return float(np.ptp(levels) / max(len(levels) - 1, 1))
+
+
+def resolved(
+    experiment: Experiment, values: np.ndarray, weights: np.ndarray | None, allowed: float, most_work: float = MOST_WORK
+) -> tuple[Experiment, float]:
+    """At the first level whose readings differ from the level's before by a small χ², and that χ².
+
+    `weights` (points, outputs) are 1 / σ. With none, all readings together count as one, at the floor of the noise.
+    A solution that takes the `most_work` is the last, and gives way to the one before if their χ² is within a tie.
+    """
+    coarse = experiment.at(max(experiment.level - 1, 0), values)
+    before, change = coarse.readings(values[None, None])[0][0, 0], np.inf
+    for level in range(coarse.level + 1, MOST_LEVELS + 1):
+        fine = coarse.at(level, values)
+        readings, work = fine.readings(values[None, None])
+        if not (np.isfinite(after := readings[0, 0]).all() or np.isfinite(before).all()) and level > 1:
+            return fine, change
+        sizes = TUNING.noise_floor * (np.abs(after).max(0) + 1e-300) * len(after) ** 0.5
+        scaled = (after - before) / sizes if weights is None else np.where(weights > 0, (after - before) * weights, 0)
+        change = float(np.square(scaled).sum())
+        if work > most_work or change < allowed:
+            return coarse if work > most_work and weights is not None and change < TUNING.tie else fine, change
+        coarse, before = fine, after
+    return coarse, change
