@@ -7,8 +7,9 @@ from scipy.linalg import expm
 from scipy.special import erfc, exp1
 
 from pdejet.data.samples import Samples
+from pdejet.integration.accuracy import refinements
 from pdejet.integration.program import Program
-from pdejet.integration.setting import Setting, context_of, resolved
+from pdejet.integration.setting import Setting, context_of
 from pdejet.problem.columns import Frame
 from pdejet.problem.formulation import Formulation
 from pdejet.problem.terms import Names
@@ -27,8 +28,7 @@ def experiment_of(model, coords, values, inputs=None, field="u"):
 
 
 def solution(*problem, **options):
-    experiment, values = experiment_of(*problem, **options)
-    return resolved(experiment, values, None, 1e-2)[0].readings(values[None, None])[0][0, 0, :, 0]
+    return refinements(*experiment_of(*problem, **options), allowed=1e-2)[-1].readings[:, 0]
 
 
 T = np.linspace(0.1, 4, 14)

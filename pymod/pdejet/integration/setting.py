@@ -17,9 +17,6 @@ from pdejet.problem.columns import Frame
 from pdejet.problem.formulation import Formulation
 from pdejet.tuning import TUNING
 
-MOST_LEVELS = 7  # of accuracy: the last has a tolerance near rounding, and 240 pieces
-MOST_WORK = TUNING.least_bound / TUNING.most_steps  # of one solution: the default bound then allows for a whole fit
-
 
 class Setting(NamedTuple):
     """Of one experiment. inputs: the axis and the curve of each. box: as in `Experiment`."""
@@ -92,27 +89,3 @@ def _gap(places: np.ndarray, samples: Samples) -> float:
     if is_grid and np.nansum((last - first) ** 2) < TUNING.confirming * np.nansum((second - first) ** 2):
         return 0.0
     return float(np.ptp(levels) / max(len(levels) - 1, 1))
-
-
-def resolved(
-    experiment: Experiment, values: np.ndarray, weights: np.ndarray | None, allowed: float, most_work: float = MOST_WORK
-) -> tuple[Experiment, float]:
-    """At the first level whose readings differ from the level's before by a small χ², and that χ².
-
-    `weights` (points, outputs) are 1 / σ. With none, all readings together count as one, at the floor of the noise.
-    A solution that takes the `most_work` is the last, and gives way to the one before if their χ² is within a tie.
-    """
-    coarse = experiment.at(max(experiment.level - 1, 0), values)
-    before, change = coarse.readings(values[None, None])[0][0, 0], np.inf
-    for level in range(coarse.level + 1, MOST_LEVELS + 1):
-        fine = coarse.at(level, values)
-        readings, work = fine.readings(values[None, None])
-        if not (np.isfinite(after := readings[0, 0]).all() or np.isfinite(before).all()) and level > 1:
-            return fine, change
-        sizes = TUNING.noise_floor * (np.abs(after).max(0) + 1e-300) * len(after) ** 0.5
-        scaled = (after - before) / sizes if weights is None else np.where(weights > 0, (after - before) * weights, 0)
-        change = float(np.square(scaled).sum())
-        if work > most_work or change < allowed:
-            return coarse if work > most_work and weights is not None and change < TUNING.tie else fine, change
-        coarse, before = fine, after
-    return coarse, change

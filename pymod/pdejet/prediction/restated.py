@@ -13,9 +13,11 @@ from pdejet.expressions.curves import Basis, Curve, singly
 from pdejet.expressions.parsing import Parser
 from pdejet.expressions.statements import written_out
 from pdejet.expressions.tree import Applied, factors_in
+from pdejet.integration.accuracy import MOST_WORK, refinements
 from pdejet.integration.experiment import NUDGE, Experiment
 from pdejet.integration.program import Program
-from pdejet.integration.setting import Setting, context_of, resolved
+from pdejet.integration.setting import Setting, context_of
+from pdejet.prediction.refinement import SETTLED
 from pdejet.problem.formulation import Formulation
 from pdejet.problem.terms import Names
 from pdejet.tuning import TUNING
@@ -89,7 +91,8 @@ class Restated:
 
     def solved(self, points: np.ndarray, terms: Sequence[str], has_band: bool = False) -> Solved:
         self.require_known(points)
-        experiment, change = resolved(self.experiment(points, terms), self.values, None, 1)
+        limits = (SETTLED / TUNING.noise_floor) ** 2, TUNING.least_share * MOST_WORK
+        experiment, *_, change = refinements(self.experiment(points, terms), self.values, None, 1, *limits)[-1]
         covariance = self.result.uncertainty.matrix if has_band else np.zeros((0, 0))
         steps = NUDGE * np.where(self.values == 0, np.sqrt(self.result.uncertainty.matrix.diagonal()), self.values)
         variants = np.vstack([self.values, (self.values + np.diag(steps))[: len(covariance)]])

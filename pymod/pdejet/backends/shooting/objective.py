@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pdejet.backends.shooting.likelihood import Likelihood
+from pdejet.integration.accuracy import MOST_WORK, refinements
 from pdejet.integration.experiment import LANES, NUDGE, Experiment
-from pdejet.integration.setting import MOST_WORK, resolved
 from pdejet.problem.parameterisation import Parameterisation
 from pdejet.tuning import TUNING
 
@@ -54,7 +54,11 @@ class Expansion(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Objective:
-    """precision: of the prior on each position. defect: the χ² of the last refinement. `spend` is told the work."""
+    """precision: of the prior on each position. defect: the χ² of the last refinement. `spend` is told the work.
+
+    Where the slopes would be dear at full accuracy, the `experiments` are coarser than the `finest` ones. Their
+    readings then get the `corrections` that make them the same at one position.
+    """
 
     scaling: Scaling
     experiments: Sequence[Experiment]
@@ -62,6 +66,8 @@ class Objective:
     precision: np.ndarray
     spend: Callable[[float], None]
     defect: float = 0.0
+    finest: Sequence[Experiment] = ()
+    corrections: np.ndarray | float = 0.0
 
     @cached_property
     def count(self) -> int:
@@ -83,7 +89,7 @@ class Objective:
             values[:, places] = readings[:, 0]
             slopes[:, used[:, None], places] = (readings[:, 1:] - readings[:, :1]) / nudges[:, used, None]
         self.spend(work)
-        return values, slopes
+        return values + self.corrections, slopes
 
     @np.errstate(all="ignore")
     def expanded(self, positions: np.ndarray, columns: np.ndarray) -> Expansion:
@@ -104,15 +110,35 @@ class Objective:
         gradient[~is_sound], hessian[~is_sound] = 0, 0
         return Expansion(np.where(is_sound, cost, np.inf), gradient, hessian)
 
-    def resolved(self, position: np.ndarray) -> Objective:
-        """At an accuracy whose error the readings could not see, if the noise is what this fit leaves."""
+    def _roots(self, position: np.ndarray) -> np.ndarray:
+        """1 / σ of each reading, if the noise is what this fit leaves."""
         likelihood, fitted = self.likelihood, self.fitted(position[None], np.zeros(0, int))[0][0]
         levels = likelihood.deviance(likelihood.sums(likelihood.errors(fitted) ** 2))[1]
-        roots, found = likelihood.slopes(fitted) * likelihood.spread(levels**-0.5), []
-        for experiment, (places, samples, fields) in zip(self.experiments, likelihood.cells, strict=True):
-            weights = np.zeros((len(experiment.points), len(levels)))
+        return likelihood.slopes(fitted) * likelihood.spread(levels**-0.5)
+
+    def resolved(self, position: np.ndarray) -> Objective:
+        """At an accuracy whose error the readings could not see; or at the finest at which there is a solution."""
+        roots, values, share = self._roots(position), self.scaling.values(position), 1 / len(self.experiments)
+        working, finest, defect = [], [], 0.0
+        for experiment, (places, samples, fields) in zip(self.experiments, self.likelihood.cells, strict=True):
+            weights = np.zeros((len(experiment.points), len(self.likelihood.parts)))
             weights[samples, fields] = roots[places]
+            levels = refinements(experiment, values, weights, TUNING.fine_gain * share)
+            self.spend(sum(level.work for level in levels))
+            defect += float(np.nan_to_num(levels[-1].change, nan=self.count))
+            sound = [level for level in levels if np.isfinite(level.readings[samples, fields]).all()]
             packs = 1 + experiment.uses(len(position)).sum() // LANES
-            allowed, most_work = np.array([TUNING.fine_gain, MOST_WORK / packs]) / len(self.experiments)
-            found.append(resolved(experiment, self.scaling.values(position), weights, allowed, most_work))
-        return replace(self, experiments=[item[0] for item in found], defect=sum(item[1] for item in found))
+            cheap = [level for level in sound if level.work * packs < TUNING.least_share * MOST_WORK * share]
+            finest.append(sound[-1].experiment if sound else experiment)
+            working.append([*sound[:2], *cheap[2:]][-1].experiment if sound else experiment)
+        return replace(self, experiments=working, finest=finest, defect=defect, corrections=0.0).corrected(position)[0]
+
+    def corrected(self, position: np.ndarray) -> tuple[Objective, float]:
+        """With the corrections for this position, and the χ² of their change."""
+        if all(working is finest for working, finest in zip(self.experiments, self.finest, strict=True)):
+            return self, 0.0
+        exact = replace(self, experiments=self.finest, corrections=0.0)
+        found, wanted = (objective.fitted(position[None], np.zeros(0, int))[0][0] for objective in (self, exact))
+        change = np.nan_to_num(wanted - found)
+        other = replace(self, corrections=self.corrections + change)
+        return other, float(np.square(change * other._roots(position)).sum())

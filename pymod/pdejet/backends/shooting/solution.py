@@ -164,9 +164,10 @@ def settled(parameters: Parameterisation, objective: Objective, position: np.nda
         fit = BestFit(objective, found.positions[0], moving, bool(found.is_settled[0]))
         likelihood, change = objective.likelihood.reweighted(fit.fitted, fit.edfs)
         precision, prior_change = _smoothed(fit, parameters)
-        has_moved = np.square((fit.position - position) @ fit.slopes).sum() > len(fit.errors) * TUNING.confirming
-        if not left or (max(change, prior_change) < TUNING.sharp and not has_moved):
+        has_moved = np.square((found.positions[0] - position) @ fit.slopes).sum() > len(fit.errors) * TUNING.confirming
+        corrected, shift = objective.corrected(position := fit.position)
+        if not left or (max(change, prior_change) < TUNING.sharp and not has_moved and shift < TUNING.refit_gain):
             break
-        objective, position = replace(objective, likelihood=likelihood, precision=precision), fit.position
+        objective = replace(corrected, likelihood=likelihood, precision=precision)
         objective = objective.resolved(position) if has_moved or change > TUNING.reweighted else objective
     return fit

@@ -17,7 +17,6 @@ from pdejet.problem.posed import Posed
 from pdejet.quadratic import DivergenceError
 from pdejet.tuning import TUNING
 
-
 MOST_STARTS = 1000
 
 
