@@ -31,6 +31,7 @@ constexpr double kDense[2][kStages - 1] = {
 constexpr double kMostGrowth = 6, kMostShrinking = 0.2, kSafety = 0.9;
 constexpr double kFirstStep = 1e-4;  // of the longest
 constexpr double kSettled = 1e-9;    // a relative step of Newton's, whose square is rounding
+constexpr double kBlownUp = 1e130;   // far beyond any field, and its square is still finite
 constexpr int kNewtonSteps = 60;
 
 // Ahead of a front the field is next to nothing, and subnormal numbers would take a hundred times as long.
@@ -253,6 +254,7 @@ class Pack {
       for (int i = 0; i < p_.size; ++i) {
         double& peak = peaks_[0][p_.fields[i]];
         if (p_.held[i] >= 0) peak = larger(peak, __builtin_fabs(jet(p_.held[i], state_)[0]));
+        if (peak > kBlownUp) return false;
       }
     }
     return true;

@@ -11,7 +11,7 @@ from pdejet.integration.accuracy import refinements
 from pdejet.integration.program import Program
 from pdejet.integration.setting import Setting, context_of
 from pdejet.problem.columns import Frame
-from pdejet.problem.formulation import Formulation
+from pdejet.problem.formulating import Formulated
 from pdejet.problem.terms import Names
 
 
@@ -19,7 +19,7 @@ def experiment_of(model, coords, values, inputs=None, field="u"):
     """At the first level. `values` are those of the unknowns, by name."""
     points = np.stack(np.broadcast_arrays(*coords.values()), -1).reshape(-1, len(coords))
     columns = {field: np.zeros(len(points))} | (inputs or {})
-    formulation = Formulation([model], Names(tuple(coords), tuple(columns)), values)
+    formulation = Formulated([model], Names(tuple(coords), tuple(columns)), values)
     setting = Setting.of(formulation, 0, Samples(points, np.column_stack(list(columns.values()))), {})
     count = len(formulation.names.fields)
     frame = Frame(points.mean(0), np.maximum(np.ptp(points, axis=0), 1) / 2, np.zeros(count), np.ones(count))

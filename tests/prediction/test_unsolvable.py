@@ -58,7 +58,7 @@ def test_a_stiff_solver_is_not_given_an_infinite_jacobian(stated, monkeypatch):
     jacobian = rates.Lines.jacobian
     monkeypatch.setattr(rates.Lines, "jacobian", lambda *given: jacobian(*given) * np.inf)
     with pytest.raises(FloatingPointError, match="blew up"):
-        stated("u_t = 10*u_xx").simulate(initial={"u": sin}, **RING)
+        stated("u_t = 10*u_xx + f", fields="uf").simulate(initial={"u": sin}, inputs={"f": 0}, **RING)
 
 
 @pytest.mark.parametrize("rows", [[[1, 1], [0, 0]], [[1, 0, 0], [1, 0, 0], [1, 1, 1]], [[1, np.nan], [0, 1]]])

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from pdejet.expressions.statements import definitions, statements
-from pdejet.problem.formulation import Formulation
+from pdejet.problem.formulating import Formulated
 from pdejet.problem.terms import Names
 
 IN_TIME, ON_A_LINE = Names(("t",), ("u",)), Names(("t", "x"), ("u",))
@@ -38,21 +38,21 @@ def test_named_expressions_may_come_in_any_order():
 )
 def test_huge_text_is_refused(text, cause):
     with pytest.raises(ValueError, match=cause):
-        Formulation([text], IN_TIME)
+        Formulated([text], IN_TIME)
 
 
 def test_the_roles_of_the_fields():
     model = "f_t = D*f_xx - k*f + q; b_t = k*f; y = f + b; f = 1, b = 0 at t = 0; f_x = 0 at x = 0, inf"
-    found = Formulation([model], Names(("t", "x"), ("y", "q", "unused")))
+    found = Formulated([model], Names(("t", "x"), ("y", "q", "unused")))
     assert ([state.field for state in found.states], found.orders) == (["f", "b"], [2, 0])
     assert (list(found.observed), found.inputs, found.free) == (["y"], ["q"], [])
     assert found.edges[1].place == math.inf
 
 
 def test_what_is_not_stated_is_free():
-    found = Formulation(["u_t = D*u_xx; u_x = 0 at x = 0"], ON_A_LINE)
+    found = Formulated(["u_t = D*u_xx; u_x = 0 at x = 0"], ON_A_LINE)
     assert found.free == list(found.names.curves) == ["u0", "u_edge2"]
-    assert Formulation(["u_tt = -k*u; u = 1 at t = 0"], IN_TIME).free == ["u_t0"]
+    assert Formulated(["u_tt = -k*u; u = 1 at t = 0"], IN_TIME).free == ["u_t0"]
 
 
 @pytest.mark.parametrize(
@@ -86,5 +86,5 @@ def test_what_is_not_stated_is_free():
 )
 def test_an_error_points_at_its_line(names, model, line, cause):
     with pytest.raises(ValueError, match=cause) as error:
-        Formulation([model], names)
+        Formulated([model], names)
     assert re.search(rf"^\s*{re.escape(line)}$", str(error.value), re.MULTILINE)

@@ -36,7 +36,7 @@ def refinements(
     `weights` (points, outputs) are 1 / σ. With none, all readings together count as one, at the floor of the noise.
     """
     found: list[Solution] = []
-    for level in range(max(experiment.level - 1, 0), MOST_LEVELS + 1):
+    for level in range(max(round(experiment.level) - 1, 0), MOST_LEVELS + 1):
         experiment = experiment.at(level, values)
         readings, work = experiment.readings(values[None, None])
         changes = readings[0, 0] - (found[-1].readings if found else np.nan)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from scipy.interpolate import PPoly
@@ -22,6 +22,7 @@ FIRST_TOLERANCE, FIRST_PIECES, FIRST_REACH = 3e-4, 14, 300
 FEWEST_STEPS = 8  # over the span: the steps follow the solution, and its derivatives may need more
 MOST_STEPS = 100  # at the first level, for each that the span and the switches need; a trial that takes more has failed
 NUDGE = 1e-6  # of an unknown: rounding then leaves ten digits of a difference, and the curvature six
+LONGEST_SOLUTION = 1000  # units of work, some seconds, after which any other has stalled
 LANES = 8  # variants that count as one solution: the same on every processor, so that a seed gives one answer
 UNIT_WORK = 2e6  # operations on vectors that take as long as a unit of the budget
 
@@ -31,7 +32,7 @@ class Experiment:
     """points (count, 2): the time and the place of each reading, with 0 for one that the problem lacks.
     box (2, 2): the least and the greatest of those that the samples have, which is where free starts and edges lie.
     slots: the program's parameters where they are given; `sources` has the number of the unknown for the others.
-    Each `level` halves the steps in time, and has finer `knots`.
+    Each `level` halves the steps in time, and has finer `knots`. One that `is_trial` gives up early.
     """
 
     program: Program
@@ -40,8 +41,9 @@ class Experiment:
     inputs: Mapping[str, PPoly]
     slots: np.ndarray
     sources: np.ndarray
-    level: int = 0
+    level: float = 0
     knots: np.ndarray | None = None
+    is_trial: bool = False
 
     def parameters(self, values: np.ndarray) -> np.ndarray:
         """From (..., unknowns) to (..., slots)."""
@@ -64,16 +66,12 @@ class Experiment:
         edges, (first, last) = self.edges, self.box[:, 1]
         low, high = sorted(edges)
         places = self.points[:, 1]
-        outside = (places < low) | (places > high) if not self.program.formulation.periodic else places > math.inf
+        outside = (places < low) | (places > high) if not self.program.formulation.is_periodic else places > math.inf
         if low == high or (outside & ~np.isclose(places, low) & ~np.isclose(places, high)).any():
-            stated = [edge.conditions[0].statement for edge in self.program.formulation.edges if edge.conditions]
-            cause = (
+            self._fail(
                 f"the edges are at {low:g} and {high:g}, and must differ and enclose all samples, which lie from "
                 f"{places.min():g} to {places.max():g}. Crop the data, or state both edges."
             )
-            for statement in filter(None, stated):
-                statement.fail(cause)
-            raise ValueError(f"In the model, {cause}")
         near = (low if low > -math.inf else min(first, high), high if high < math.inf else max(last, low))
         if near[0] == near[1]:  # The only sensor lies on the edge, so nothing sets a length but the unit.
             near = (near[0] - math.isinf(low), near[1] + math.isinf(high))
@@ -87,14 +85,18 @@ class Experiment:
         edges: list[Any] = [
             float(program.tape.evaluated([e], given)[0]) if isinstance(e, int) else e for e in program.edges
         ]
-        for edge, place in zip(program.formulation.edges, edges, strict=True):
-            if place is not None and math.isnan(place):
-                statement = program.formulation.periodic or edge.conditions[0].statement
-                assert statement is not None
-                statement.fail("the place of an edge cannot be fitted. Write it as a number, or name it in given.")
+        if any(place is not None and math.isnan(place) for place in edges):
+            self._fail("the place of an edge cannot be fitted. Write it as a number, or name it in given.")
         if edges[0] is None:
             return [first, last]
         return [edges[0], (last if edges[0] <= first else first) if edges[1] is None else edges[1]]
+
+    def _fail(self, cause: str) -> NoReturn:
+        """At the statement of the last edge that has one."""
+        for edge in reversed(self.program.formulation.edges):
+            if edge.conditions and (statement := edge.conditions[0].statement):
+                statement.fail(cause)
+        raise ValueError(f"In the model, {cause}")
 
     @property
     def _is_turned(self) -> bool:
@@ -133,12 +135,12 @@ class Experiment:
         sizes = np.array([context.sizes[state.field] / span ** len(state.axes) for state in formulation.states])
         counts = [len(edge.conditions) for edge in formulation.edges]
         counts = counts[::-1] if counts and self._is_turned else counts
-        return Collocation(self.knots, formulation.orders, sizes, counts, bool(formulation.periodic))
+        return Collocation(self.knots, formulation.orders, sizes, counts, formulation.is_periodic)
 
     def _problem(self, observed: Block, times: np.ndarray, places: np.ndarray) -> Any:
         program, collocation, formulation = self.program, self._collocation, self.program.formulation
         ends = np.zeros(0) if self.knots is None else self.knots[[0, -1]]
-        if formulation.periodic:
+        if formulation.is_periodic:
             places = ends[0] + (places - ends[0]) % (ends[1] - ends[0])
         distinct, sensors = np.unique(places, return_inverse=True)
         every, inner = np.concatenate([collocation.points, ends, distinct]), len(collocation.points)
@@ -217,10 +219,12 @@ class Experiment:
     def _integrated(self, problem: Any, values: np.ndarray) -> tuple[np.ndarray, float]:
         parameters = self.parameters(values)
         breaks, events = self._breaks(parameters)
-        needed = np.ptp(self.points[:, 0]) / self._longest + len(events[0]) + math.sqrt(len(self.points))
+        span = np.median(breaks[:, 0, -1] - breaks[:, 0, 0])
+        usual = (span / self._longest + len(events[0]) + math.sqrt(len(self.points))) * 2**self.level
+        most_steps = MOST_STEPS * usual if self.is_trial else LONGEST_SOLUTION / self._step_work
         # In time alone a state may fall to nearly nothing and grow again, so its error is relative.
         floor = 1 if self.knots is not None else TUNING.least_share ** (2 + 2 * self.level)
-        control = Control(self.tolerance, floor, self._longest, round(MOST_STEPS * needed * 2**self.level))
+        control = Control(self.tolerance, floor, self._longest, round(most_steps))
         readings, steps = integration.integrate(problem, parameters, breaks, events, control)
         return readings, float((steps + 1).sum() * self._step_work * math.ceil(values.shape[1] / LANES))
 

@@ -110,8 +110,8 @@ class Program:
         rests = [tape(Op.NEGATE, self.node(item.residual, as_zeros)) for item in equations]
         rows = [list(row) for row in zip(*columns, rests, strict=True)]
         for k, item in enumerate(equations):
-            assert item.statement is not None
             if rows[k][k] == tape.zero or any(tape.depends(node, leaf) for node in rows[k] for leaf in leaves):
+                assert item.statement is not None
                 item.statement.fail("it cannot be solved for its derivative in time. Make it linear in that.")
             rows[k] = [tape(Op.DIVIDE, node, rows[k][k]) for node in rows[k]]
             for i in (i for i, row in enumerate(rows) if i != k and row[k] != tape.zero):

@@ -14,6 +14,7 @@ from pdejet.expressions.curves import Basis
 from pdejet.integration.experiment import Experiment
 from pdejet.integration.program import Context, Program
 from pdejet.problem.columns import Frame
+from pdejet.problem.formulating import Formulated
 from pdejet.problem.formulation import Formulation
 from pdejet.tuning import TUNING
 
@@ -28,7 +29,7 @@ class Setting(NamedTuple):
 
     @staticmethod
     def of(
-        formulation: Formulation, number: int, samples: Samples, given: Mapping[str, Sequence[float | str]]
+        formulation: Formulated, number: int, samples: Samples, given: Mapping[str, Sequence[float | str]]
     ) -> Setting:
         """The samples have a column for each of the formulation's measured fields."""
         points = placed(formulation, samples.points)
@@ -53,7 +54,7 @@ class Setting(NamedTuple):
 
 
 def context_of(
-    formulation: Formulation, settings: Sequence[Setting], bases: Mapping[str, Basis], scale: Frame
+    formulation: Formulated, settings: Sequence[Setting], bases: Mapping[str, Basis], scale: Frame
 ) -> Context:
     names, along = formulation.names, {name: axis for name, (axis, _) in settings[0].inputs.items()}
     if mixed := [name for s in settings for name, (axis, _) in s.inputs.items() if axis != along[name]]:
@@ -68,7 +69,7 @@ def placed(formulation: Formulation, points: np.ndarray) -> np.ndarray:
     return np.pad(points, ((0, 0), (int(not formulation.time), int(not formulation.space))))
 
 
-def _input(formulation: Formulation, name: str, samples: Samples) -> tuple[str, PPoly]:
+def _input(formulation: Formulated, name: str, samples: Samples) -> tuple[str, PPoly]:
     values = samples.values[:, formulation.measured.index(name)]
     points, values = samples.points[~np.isnan(values)], values[~np.isnan(values)]
     for axis, along in zip(formulation.names.axes, points.T, strict=True) if len(values) else ():

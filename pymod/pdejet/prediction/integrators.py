@@ -1,4 +1,4 @@
-"""One solution on one grid, by SciPy's solvers."""
+"""One solution on one grid: by the compiled integrator, or where that does not reach, by SciPy's solvers."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.integrate import LSODA, RK45, OdeSolver, Radau
 
+from pdejet.prediction import compiled
 from pdejet.prediction.conditions import Conditions
 from pdejet.prediction.grid import NodeGrid
 from pdejet.prediction.rates import NUDGE, Lines, factorable
@@ -24,6 +25,8 @@ CALL = 500  # what a rate costs besides its nodes, in nodes. Work is counted in 
 FACTORING = {0: 0, 1: 20, 2: 500, 3: 5000}  # by dimension, what factoring a matrix costs, in rates
 USUAL_SIZE = 100  # products in the formulas, past which a rate's cost is counted in proportion to them
 MOST_WORK = 1.5e9  # of one solve, about a minute's: past that it has stalled
+UNIT = 1.2e5  # the compiled integrator's unit of work, in nodes
+WATCHED = 2001  # further times at which it reports an ODE, to show where a solution fails
 POWER_STEPS = 12  # they give the fastest rate to within a factor that the thresholds do not mind
 DEADLINE = ContextVar("deadline", default=math.inf)  # on the monotonic clock, for callers that cannot wait
 
@@ -52,6 +55,11 @@ class Trajectory:
 def solve(system: Dynamics, setting: Conditions, level: Level, moments: np.ndarray, sizes: np.ndarray) -> Trajectory:
     """`sizes` has a rough size for each part of the state."""
     grid = NodeGrid(setting.box[:, 1:], level.cells, setting.periodic)
+    if compiled.takes(system, setting):
+        found = _compiled(system, setting, grid, level, moments, sizes)
+        # Its steps can hide the growth of an ill-posed equation, and its mesh fails at a front that it cannot resolve.
+        if not grid.axes or (found.end is None and (np.ptp(found.states, axis=2) < BLOW_UP * sizes).all()):
+            return found
     lines, (first, last) = Lines(system, setting, grid, sizes), setting.box[:, 0]
     begin = min(first + setting.lead, last)
     vector = setting.started(begin, grid.places).take(lines.free)
@@ -79,6 +87,18 @@ def solve(system: Dynamics, setting: Conditions, level: Level, moments: np.ndarr
                 found = solver.dense_output()(due).T
                 states += [lines.states(*snapshot)[: lines.count].copy() for snapshot in zip(due, found, strict=True)]
     return Trajectory(grid, level, np.reshape(states, (-1, lines.count, len(grid.places))), sizes, work, end)
+
+
+def _compiled(
+    system: Dynamics, setting: Conditions, grid: NodeGrid, level: Level, moments: np.ndarray, sizes: np.ndarray
+) -> Trajectory:
+    if time.monotonic() > DEADLINE.get():
+        raise TimeoutError
+    watched = np.union1d(moments, np.linspace(setting.box[0, 0], moments[-1], 0 if grid.axes else WATCHED))
+    states, work = compiled.solved(system, setting, grid, level.tolerance, watched, sizes)
+    is_sound = np.logical_and.accumulate(np.isfinite(states).all((1, 2)))
+    end = None if is_sound.all() else float(watched[max(is_sound.sum() - 1, 0)])
+    return Trajectory(grid, level, states[is_sound & np.isin(watched, moments)], sizes, work * UNIT, end)
 
 
 def _advanced(solver: OdeSolver, lines: Lines, scale: np.ndarray, limit: float) -> bool:

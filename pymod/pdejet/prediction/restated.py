@@ -18,7 +18,7 @@ from pdejet.integration.experiment import NUDGE, Experiment
 from pdejet.integration.program import Program
 from pdejet.integration.setting import Setting, context_of
 from pdejet.prediction.refinement import SETTLED
-from pdejet.problem.formulation import Formulation
+from pdejet.problem.formulating import Formulated
 from pdejet.problem.terms import Names
 from pdejet.tuning import TUNING
 
@@ -30,7 +30,7 @@ class Restated:
     """`values` are those of the unknowns, in the order of the result's covariance."""
 
     result: Any
-    formulation: Formulation
+    formulation: Formulated
     setting: Setting
     values: np.ndarray
 
@@ -39,7 +39,7 @@ class Restated:
         """With that experiment's values, and with the inputs and the extent of its samples or of these."""
         names, kept = result.names, result.surface(experiment).samples
         measured = Names(names.axes, names.fields[: kept.values.shape[1]])
-        formulation = Formulation(result.model, measured, {*names.unknowns, *names.curves})
+        formulation = Formulated(result.model, measured, {*names.unknowns, *names.curves})
         values: dict[str, float] = {}
         for label, value in singly(result.parameters):
             is_curve = isinstance(value, Curve)

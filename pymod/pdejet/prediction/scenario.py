@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 from scipy.optimize import least_squares
 
-from pdejet.data.between import curve_through
 from pdejet.data.container import Data
 from pdejet.data.samples import Samples
 from pdejet.expressions.tree import ONE, Derivative, Parts, alone
@@ -27,7 +26,6 @@ from pdejet.prediction.simulation import TIMES, Simulation, checked_points, chec
 from pdejet.problem.formulation import Edge, Equality, jets_in
 from pdejet.tuning import TUNING
 
-TABULATED = 4097  # places at which a function of the user's is read
 COURSE_TIMES, COURSE_CELLS = 400, 64  # of the prediction that an overlay shows
 
 
@@ -55,16 +53,14 @@ class Scenario:
 
     def _signal(self, name: str, value: Any, takes: list[str], along: str | None, place: float = 0) -> Parts:
         """A number, or a function of these axes, as an input that varies `along` one of them."""
-        axes, is_time = self.formulation.names.axes, along == self.formulation.time
-        ends = self.span if is_time or not along else self.near
-        points = np.full((TABULATED, len(axes)), place, float)
-        points[:, axes.index(along or axes[0])] = line = np.linspace(*ends, TABULATED)
-        signal = given(name, value, {axis: axes.index(axis) for axis in takes}, points[[0, -1]])
-        values = signal.values(points, (0,) * len(axes))
-        if name not in self.formulation.inputs and not np.ptp(values):
-            return ((ONE, float(values[0])),)
+        axes, ends = self.formulation.names.axes, self.near if along and along == self.formulation.space else self.span
+        box = np.full((2, len(axes)), place, float)
+        box[:, axis := axes.index(along or axes[0])] = ends
+        curve = given(name, value, {taken: axes.index(taken) for taken in takes}, box).tabulated(box[0], axis, ends)
+        if name not in self.formulation.inputs and curve.c.size == 1:
+            return ((ONE, curve.c.item()),)
         self.formulation.inputs += [] if name in self.formulation.inputs else [name]
-        self.restated = self.restated.with_inputs({name: (along, curve_through(line, values))})
+        self.restated = self.restated.with_inputs({name: (along, curve)})
         return ((alone(Derivative(name)), 1),)
 
     def change(self, initial: Any = None, inputs: Any = None, boundary: Any = None, box: Any = None) -> Restated:
@@ -107,12 +103,12 @@ class Scenario:
         if by_edge.get(axis) == "periodic":
             self._place(self.near)
             formulation.edges = [Edge(edge.place, []) for edge in formulation.edges]
-            formulation.periodic = formulation.statements[0]
+            formulation.is_periodic = True
             return
         for side, (edge, key) in enumerate(zip(formulation.edges, (f"{axis}-", f"{axis}+"), strict=True)):
             if (chosen := by_edge.get(key, by_edge.get(axis, "data"))) == "data":
                 continue
-            conditions, formulation.periodic = list(edge.conditions), None
+            conditions, formulation.is_periodic = list(edge.conditions), False
             for state in fields:
                 value = chosen.get(state.field) if isinstance(chosen, Mapping) and "slope" not in chosen else chosen
                 if value is not None:

@@ -9,11 +9,15 @@ from itertools import product
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import CubicSpline, PPoly
+
+from pdejet.data.between import curve_through
 
 Orders = tuple[int, ...]  # of a derivative, along each axis
 KNOTS, FEWEST_KNOTS = 513, 17  # times at which a field in space is tabulated: as many as a fit can resolve, if they fit
 KNOTS_IN_TIME = 1 << 16  # the same for a record, which may be stepped or rough, and is cheap to tabulate
+TABULATED = 16_385  # places at which a function of the user's is read for the compiled integrator
+HALVINGS = 16  # of a cell in which that jumps, which finds the place to nine digits
 MOST_TABULATED = 1 << 21  # values in one table, which bounds its memory and time
 JUMP = 0.1  # of a signal's range, between neighbouring knots: a step, which the solver must not stride over
 NUDGE = 1e-3  # of the box: the step of a user's function's differences, which keeps rounding small to fourth order
@@ -56,6 +60,21 @@ class KnownSignal:
             return 0 * found if is_rate and not first <= time <= last else found
 
         return at
+
+    def tabulated(self, point: np.ndarray, axis: int, ends: Any, orders: Orders = (), count: int = TABULATED) -> PPoly:
+        """Along an axis through the point. Beyond its span the signal is steady."""
+
+        def read(line: np.ndarray) -> np.ndarray:
+            points = np.where(np.arange(len(point)) == axis, line[:, None], point)
+            points[:, 0] = points[:, 0].clip(self.first, self.last) if axis == 0 else points[:, 0]
+            return self.values(points, orders or (0,) * len(point))
+
+        values = read(line := np.linspace(ends[0], ends[1], count))
+        for _ in range(HALVINGS):
+            if len(jumps := np.flatnonzero(np.abs(np.diff(values)) > JUMP * np.ptp(values))):
+                middles = (line[jumps] + line[jumps + 1]) / 2
+                line, values = np.insert(line, jumps + 1, middles), np.insert(values, jumps + 1, read(middles))
+        return curve_through(line, values)
 
     def joined(self, axis: int, ends: np.ndarray, cell: float) -> KnownSignal:
         """Continued for one cell past the high end of a periodic axis, by the cubic through two nodes at each end."""

@@ -37,6 +37,7 @@ class Dynamics:
     """state: each field that has an equation, and its derivatives in time below the highest.
     tops: those highest derivatives, one for each equation.
     leaves: the coordinates, jets and delays that the formulas read, in the order of their values.
+    solved: what each top equals, where its equation gives it alone.
     formulas: give the tops if `is_solved`, and otherwise what is left of each equation.
     size: how many products the formulas compute.
     switches: the argument of each `sign`. It turns over its entry in `widths`, so that a solver can follow sticking.
@@ -54,9 +55,9 @@ class Dynamics:
         self.tops = self._tops([left for left, _ in equations], whole)
         self.fields = [top.field for top in self.tops]
         self.state = [Derivative(top.field, top.axes[:n]) for top in self.tops for n in range(len(top.axes))]
-        solved = [self._solved(parts, top) for parts, top in zip(whole, self.tops, strict=True)]
-        self.is_solved = None not in solved
-        self.formulas = [self._sum(parts or ()) for parts in (solved if self.is_solved else whole)]
+        self.solved = [self._solved(parts, top) for parts, top in zip(whole, self.tops, strict=True)]
+        self.is_solved = None not in self.solved
+        self.formulas = [self._sum(parts or ()) for parts in (self.solved if self.is_solved else whole)]
         self.size = sum(map(len, whole)) + sum(len(inside(factor)) for factor in self._shared)
         self.lags = {leaf: float(self._sum(leaf.lag.parts)([])) for leaf in self.leaves if isinstance(leaf, Delay)}
         jets = [

@@ -22,7 +22,7 @@ from pdejet.expressions.tree import ONE, Factor, Parts, Term, Unknown, alone, is
 from pdejet.problem import scales
 from pdejet.problem.columns import raw_columns
 from pdejet.problem.drawing import SEARCH_SAMPLES
-from pdejet.problem.formulation import Formulation
+from pdejet.problem.formulating import Formulated
 from pdejet.problem.library import Library
 from pdejet.problem.parameterisation import Entry, Parameterisation, Unknowns
 from pdejet.problem.stated import Stated, solved
@@ -69,7 +69,7 @@ class Posed(Stated):
         library: Library | None = None,
     ) -> None:
         measured = Names(tuple(data[0].coords), tuple(data[0].fields))
-        self.formulation = formulation = Formulation(texts, measured, {*each, *bounds, *guess, *given})
+        self.formulation = formulation = Formulated(texts, measured, {*each, *bounds, *guess, *given})
         self.given, self.offered, names = given, library or Library(), formulation.names
         if strange := [name for name in given if name not in names.unknowns]:
             raise ValueError(f"given names {strange[0]!r}, but the model's numbers are {list(names.unknowns)}.")
@@ -122,7 +122,7 @@ class Posed(Stated):
         except ZeroDivisionError:
             raise ValueError(f"With the given values of experiment {run + 1}, the model divides by zero.") from None
 
-    def _sums(self, formulation: Formulation) -> list[Parts]:
+    def _sums(self, formulation: Formulated) -> list[Parts]:
         """Those of each experiment that brings another unknown, or another size of a number."""
         kinds: dict[tuple[Any, ...], int] = {}
         for run in range(len(self.frames)):
@@ -156,7 +156,7 @@ class Posed(Stated):
         return replace(basis, highest=2 * basis.highest) if basis.arguments == (self.formulation.time,) else basis
 
     def with_terms(self, terms: Mapping[str, tuple[int, Term]], values: np.ndarray) -> Posed:
-        """As `Formulation.with_terms`. The new unknowns come last, and are sized beside these values of the others."""
+        """As `Formulated.with_terms`. The new unknowns come last, and are sized beside these values of the others."""
         other, known = copy(self), self.parameters.unknowns
         other.formulation = self.formulation.with_terms(terms)
         other.names = replace(self.names, unknowns=(*self.names.unknowns, *terms))
@@ -173,7 +173,7 @@ class Posed(Stated):
         other._parameterise(replace(known, typical=known.typical | {name: sizes[name] for name in terms}))
         return other
 
-    def multiplied_out(self, formulation: Formulation) -> tuple[list[Term], list[Entry]]:
+    def multiplied_out(self, formulation: Formulated) -> tuple[list[Term], list[Entry]]:
         """As `Stated.public`. A given number that all experiments share is put in."""
         shared = [name for name, listed in self.given.items() if len(set(listed)) == 1]
 

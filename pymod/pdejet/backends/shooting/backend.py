@@ -66,7 +66,9 @@ class Shooting:
         context = context_of(formulation, self.settings, bases, problem.scale)
         program = Program(formulation, context, list(formulation.observed.values()))
         parts = zip(self.settings, self.runs, strict=True)
-        experiments = [setting.experiment(program, run.points, parameters.names) for setting, run in parts]
+        experiments = [
+            replace(setting.experiment(program, run.points, parameters.names), is_trial=True) for setting, run in parts
+        ]
         scaling = Scaling(parameters, len(parameters.names) - len(self.problem.parameters.names))
         if like is None:
             likelihood = Likelihood.of(

@@ -18,7 +18,8 @@ from pdejet.expressions.rewriting import expanded, split
 from pdejet.expressions.tree import ONE, Coordinate, Derivative, Factor, Term, alone, product, unknowns_in
 from pdejet.inference.challenge import Addition, largest_gain_chance
 from pdejet.inference.evidence import Choices, Evidence
-from pdejet.problem.formulation import Formulation, jets_in
+from pdejet.problem.formulating import Formulated
+from pdejet.problem.formulation import jets_in
 from pdejet.problem.posed import Posed
 from pdejet.problem.problem import complexity
 from pdejet.problem.terms import Names
@@ -28,14 +29,14 @@ from pdejet.tuning import TUNING
 Terms = dict[str, tuple[int, Term]]  # by the name of its coefficient: the number of an equation, and a term
 
 
-def _jets(formulation: Formulation) -> list[Derivative]:
+def _jets(formulation: Formulated) -> list[Derivative]:
     """Those that an equation can gain, and take no more conditions."""
     pairs = zip(formulation.states, formulation.orders, strict=True)
     jets = [state.along(*[formulation.space or ""] * n) for state, order in pairs for n in range(order + 1)]
     return [*jets, *map(Derivative, formulation.inputs)]
 
 
-def _free_names(names: Names, formulation: Formulation) -> Iterator[str]:
+def _free_names(names: Names, formulation: Formulated) -> Iterator[str]:
     taken = {
         *names.axes,
         *names.fields,
