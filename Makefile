@@ -41,7 +41,7 @@ sanitize-cuda: $(VENV)/built
 	done
 
 peers: $(VENV)/built
-	$(BIN)/pip install -q jax pysindy tensorboard natsort "setuptools<80"
+	$(BIN)/pip install -q jax pysindy amici pypesto petab fides antimony tensorboard natsort "setuptools<80"
 	$(BIN)/pip install -q --no-deps deepymod==2.2.0
 
 benchmark: $(VENV)/built

@@ -33,6 +33,26 @@ def test_fit_takes_its_options_in_any_order_and_writes_a_folder(files, tmp_path,
     assert {"report.png", "report-2.png", "result.tex"} <= {path.name for path in (tmp_path / "out").iterdir()}
 
 
+def test_fit_takes_a_file_of_statements_and_given_values(files, tmp_path, capsys):
+    model = tmp_path / "model.txt"
+    model.write_text("# Cooling\r\nu_t = -k*u\r\nu = 2 at t = 0\r\nlevel = u + room\r\n", "utf-8-sig")
+    assert main(["fit", *files, f"@{model}", "--given", "k=0.5,fast", "--json", "--out", str(tmp_path / "out")]) == 0
+    answer = json.loads(capsys.readouterr().out)
+    assert (answer["status"], answer["statistics"]["samples"]) == ("found", 240)
+    assert answer["parameters"] == pytest.approx({"room": 1, "fast": 1.5}, rel=0.01)
+    assert main(["simulate", str(tmp_path / "out"), "--times", "0,2", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["fields"]["level"] == pytest.approx([3, 1 + 2 / np.e], rel=0.01)
+    assert main(["validate", str(tmp_path / "out"), *files, "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["errors"]["level"] < 0.02
+    assert main(["fit", files[0], f"@{tmp_path / 'absent.txt'}"]) == 4
+
+
+def test_fit_searches_the_terms_that_it_is_given(files, capsys):
+    assert main(["fit", files[0], "level_t = ...; level = 3 at t = 0", "--terms", "1,level,level^2", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)["coefficients"]["level_t"]
+    assert found == pytest.approx({"1": 0.5, "level": -0.5}, rel=0.01)
+
+
 def test_fit_refuses_a_wrong_command(files, capsys):
     for arguments in (files, ["u_t = u"], [*files, "u_t = u", "--guess", "k=fast"], [*files, "u_t = u", "--degree=2"]):
         with pytest.raises(SystemExit, match="2"):

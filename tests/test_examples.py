@@ -33,6 +33,9 @@ PARAMETERS = {
     "fit_delay": {"tau": 80, "gain": 15, "lag": 12, "T0": 20},
     "fit_hidden_field": {"b": 5e-7, "g": 0.2},
     "unknown_in_a_term": {"K": 1.5},
+    "pumping_test": {"S": 2e-4, "T": 450},
+    "oral_doses": {"ka": 1.2, "ke": 0.15, "V": 40},
+    "bleached_spot": {"D": 1.5, "on": 0.8, "off": 0.4, "depth": 0.7},
 }
 STATUS = {"instrument": "approximate"}
 

@@ -22,6 +22,12 @@ def test_lines_lists_and_semicolons_say_the_same():
     assert found[2].places == ("0", "12")
 
 
+def test_a_statement_may_run_over_several_lines():
+    text = "m*u_tt\n + b*u_t =\n f\n - k*u\nu = 1,\n u_t = 0\n at t = 0\nk = 2"
+    found = [item.text for item in statements([text], ["t"], ["u"])]
+    assert found == ["m*u_tt + b*u_t = f - k*u", "u = 1, u_t = 0 at t = 0", "k = 2"]
+
+
 def test_named_expressions_may_come_in_any_order():
     found = statements(["b = 2*a; u_t = -b*u; a = k + 1"], ["t"], ["u"])
     assert definitions(found, ["t"]) == {"a": "k + 1", "b": "2*(k + 1)"}

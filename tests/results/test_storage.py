@@ -30,6 +30,16 @@ def test_the_third_format_opens_whole():
     np.testing.assert_allclose(result.predict(POINTS)["u"], exact, atol=0.01)
 
 
+def test_the_fourth_format_opens_whole():
+    """The file is never written again. It has two runs of a rise too fast to see, with a hidden field."""
+    result = Result.load(Path(__file__).with_name("stated-format-4.pdejet"))
+    assert (result.status, result.path, result.given) == ("ambiguous", "shooting", {"dose": [1, "other"]})
+    assert result.parameter_intervals["fast"][1] == np.inf
+    assert "Infinity" not in result.to_json()
+    assert (result.statistics["samples"], result.surfaces[1].samples.sigma[0, 0]) == (24, pytest.approx(0.01))
+    assert result.predict({"t": 2.0}, experiment=1)["y"] == pytest.approx(3 * np.exp(-1), rel=0.01)
+
+
 def test_round_trip_and_no_overwriting_unasked(result, tmp_path):
     path = tmp_path / "fit.pdejet"
     result.save(path)

@@ -45,8 +45,8 @@ def statements(texts: Sequence[str], axes: Sequence[str], fields: Collection[str
     for text in texts:
         if not isinstance(text, str):
             raise TypeError(f"An equation must be text such as 'u_t = D*u_xx', not {text!r}.")
-    lines = [part.strip() for text in texts for line in text.splitlines() for part in line.partition("#")[0].split(";")]
-    if not 0 < len(lines := list(filter(None, lines))) <= MOST_STATEMENTS:
+    parts = (part for text in texts for part in re.sub(r"#.*", "", text).split(";"))
+    if not 0 < len(lines := [line for part in parts for line in _lines(part)]) <= MOST_STATEMENTS:
         raise ValueError(f"The model has {len(lines)} statements, and must have from 1 to {MOST_STATEMENTS}.")
     found = [_statement(number, line, axes) for number, line in enumerate(lines, 1)]
     plain = [item for item in found if item.kind == "equation"]
@@ -56,6 +56,21 @@ def statements(texts: Sequence[str], axes: Sequence[str], fields: Collection[str
         if is_named[item] and not item.is_open and not (driven(item.text, axes) & set(fields)) - taken:
             found[item.number - 1] = item._replace(kind="definition")
     return found
+
+
+def _lines(text: str) -> list[str]:
+    """A line that is no whole statement goes on from the one before, or in the next."""
+    found: list[list[str]] = []
+    is_whole = True
+    for line in filter(None, map(str.strip, text.splitlines())):
+        has_sign = "=" in line or bool(_PERIODIC.match(line))
+        if found and (not (is_whole and has_sign) or found[-1][-1].endswith(",") or re.match(r"at\s+\w", line)):
+            found[-1].append(line)
+            is_whole |= has_sign
+        else:
+            found.append([line])
+            is_whole = has_sign
+    return list(map(" ".join, found))
 
 
 def _statement(number: int, text: str, axes: Sequence[str]) -> Statement:

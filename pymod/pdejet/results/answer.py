@@ -331,15 +331,19 @@ class Answer:
         return values | {name: values[entry] if isinstance(entry, str) else entry for name, entry in entries.items()}
 
     def to_dict(self) -> dict[str, Any]:
-        """The answer in plain lists, dicts and numbers. Functions and their bands are tabulated."""
+        """The answer in plain lists, dicts and numbers. Functions and their bands are tabulated.
+
+        JSON has no infinity, so the open end of an interval is None.
+        """
 
         def tabulated(function: Any) -> dict[str, Any]:
             return getattr(function, "__self__", function).table()  # A band is its function's method.
 
         labels, matrix = self.uncertainty.of_numbers()
+        texts = {name: json.dumps(getattr(self, name), default=tabulated) for name in NAMED}
         return {
             **{name: getattr(self, name) for name in PLAIN},
-            **{name: json.loads(json.dumps(getattr(self, name), default=tabulated)) for name in NAMED},
+            **{name: json.loads(text, parse_constant=lambda _: None) for name, text in texts.items()},
             "coefficient_units": {
                 side: {term: self.unit(f"{side}: {term}") for term in terms}
                 for side, terms in self.coefficients.items()
