@@ -162,7 +162,8 @@ def main() -> None:
     print("|---" * 6 + "|")
     for name, problem in PROBLEMS.items():
         with tempfile.TemporaryDirectory() as folder:
-            peers = {} if options.without_peer else theirs(problem, peer_objective(name, problem, folder), options.starts)
+            objective = None if options.without_peer else peer_objective(name, problem, folder)
+            peers = theirs(problem, objective, options.starts) if objective else {}
         seconds, costs = np.transpose([ours(problem, seed) for seed in range(options.seeds)])
         best, median = np.nanmin(np.concatenate([costs, *(c for _, c in peers.values())])), statistics.median(seconds)
         print(f"| {name} | {np.sum(costs < best + REACHED)} of {len(costs)} | {median:.3f} |", end="")

@@ -83,6 +83,12 @@ EXACT = {
         {"D": 0.1},
         np.exp(-4 * XX**2 / (1 + 1.6 * TT)) / np.sqrt(1 + 1.6 * TT),
     ),
+    "a patch": (
+        "u_t = D*u_xx; u = step(0.2 - abs(x - 0.45)) at t = 0; u = 0 at x = -inf, inf",
+        PLANE,
+        {"D": 0.05},
+        (erfc((XX - 0.65) / np.sqrt(0.2 * TT)) - erfc((XX - 0.25) / np.sqrt(0.2 * TT))) / 2,
+    ),
     "a ring": (
         "u_t = D*u_xx - u_x; u = sin(pi*x) at t = 0; periodic in x from 0 to 2",
         PLANE,

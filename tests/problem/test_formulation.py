@@ -84,6 +84,7 @@ def test_what_is_not_stated_is_free():
         (ON_A_LINE, HEAT + "u = 1 at x = 0; u_x = 0 at x = 0", "u_x = 0 at x = 0", "doubles or contradicts"),
         (ON_A_LINE, HEAT + "u = 0 at x = 0, 1; u = 0 at x = 2", "u = 0 at x = 2", "no such edge"),
         (ON_A_LINE, HEAT + "periodic in x; u = 0 at x = 0", "u = 0 at x = 0", "no such edge"),
+        (ON_A_LINE, "u_t = d(step(x - 1)*u_x, x)", "u_t = d(step(x - 1)*u_x, x)", "no derivative where it turns"),
         (ON_A_LINE, HEAT + "u += 1 at x = 0", "u += 1 at x = 0", "can jump"),
         (ON_A_LINE, "u_t = -v*u_x; u = 0 at t = 0", "u_t = -v*u_x", "a condition is missing"),
         (ON_A_LINE, "u_t = -v*u_x; u = 0 at x = 0; u = 1 at x = 1", "u = 1 at x = 1", "doubles or contradicts"),

@@ -37,26 +37,26 @@ class Basis:
         return every[np.square(every).sum(1) <= self.highest**2]
 
     @cached_property
-    def _waves(self) -> tuple[np.ndarray, np.ndarray]:
+    def waves(self) -> tuple[np.ndarray, np.ndarray]:
         """The wider box's corner, and each mode's wavenumbers."""
         width = np.subtract(self.high, self.low)
         return self.low - TUNING.curve_margin * width, math.pi * self.modes / ((1 + 2 * TUNING.curve_margin) * width)
 
     @cached_property
-    def _means(self) -> np.ndarray:
-        (corner, numbers), low, high = self._waves, np.array(self.low), np.array(self.high)
+    def means(self) -> np.ndarray:
+        (corner, numbers), low, high = self.waves, np.array(self.low), np.array(self.high)
         means = np.cos(numbers * ((low + high) / 2 - corner)) * np.sinc(numbers * (high - low) / 2 / math.pi)
         return np.r_[0, means.prod(1)[1:]]
 
     def terms(self, arguments: Sequence[Factor]) -> list[Term]:
-        corner, numbers = (array.tolist() for array in self._waves)
+        corner, numbers = (array.tolist() for array in self.waves)
         shifted = [
             alone(Sum(merged([(alone(argument), 1), (ONE, -c)]))) for argument, c in zip(arguments, corner, strict=True)
         ]
         waves = [product((Call("cos", k, x), 1) for k, x in zip(row, shifted, strict=True) if k) for row in numbers]
         return [
             alone(Sum(((wave, 1), (ONE, -mean)))) if wave else ONE
-            for wave, mean in zip(waves, self._means.tolist(), strict=True)
+            for wave, mean in zip(waves, self.means.tolist(), strict=True)
         ]
 
     def check(self, given: Sequence[Any]) -> None:
@@ -66,9 +66,9 @@ class Basis:
     def __call__(self, *at: Any) -> np.ndarray:
         """(*places, count)."""
         self.check(at)
-        corner, numbers = self._waves
+        corner, numbers = self.waves
         places = np.stack(np.broadcast_arrays(*(np.asarray(values, dtype=float) for values in at)), axis=-1) - corner
-        return math.prod(np.cos(places[..., i, None] * numbers[:, i]) for i in range(len(at))) - self._means
+        return math.prod(np.cos(places[..., i, None] * numbers[:, i]) for i in range(len(at))) - self.means
 
     def grid(self, count: int = 0) -> list[np.ndarray]:
         """So many even places along each argument, over the data's range. By default, enough for a table."""

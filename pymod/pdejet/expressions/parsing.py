@@ -31,7 +31,9 @@ from pdejet.expressions.tree import (
     Term,
     Unknown,
     alone,
+    factors_in,
     grouped,
+    inside,
     is_constant,
     is_plain,
     leaves,
@@ -281,6 +283,9 @@ class Parser:
                 return ((alone(jet.along(*along[0])), 1),)
             if not along[0]:
                 self.fail("d needs axes after its expression, as in d(u^2, x)", function)
+        jumps = (inside(f) for f in factors_in(inner) if isinstance(f, Call) and f.function == "step")
+        if any(differential(argument, along, self.symbols).parts for argument in jumps):
+            self.fail("a step has no derivative where it turns. Give it a width, as in tanh(a/0.01)", function)
         factor = differential(inner, along, self.symbols)
         return ((alone(factor), 1),) if factor.parts else ()
 

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 from scipy.interpolate import PPoly
+from scipy.optimize import brentq
 
 from pdejet.integration.collocation import Collocation, Extent, first_knots, regraded
 from pdejet.integration.program import CURVE_ORDERS, Program
@@ -19,6 +20,7 @@ from pdejet.tuning import TUNING
 
 # The first level is good to about a thousandth, which tells one minimum from another.
 FIRST_TOLERANCE, FIRST_PIECES, FIRST_REACH = 3e-4, 14, 300
+FRONT_PLACES = 4097  # at which the steps in space are sought
 FEWEST_STEPS = 8  # over the span: the steps follow the solution, and its derivatives may need more
 MOST_STEPS = 100  # at the first level, for each that the span and the switches need; a trial that takes more has failed
 NUDGE = 1e-6  # of an unknown: rounding then leaves ten digits of a difference, and the curvature six
@@ -47,7 +49,7 @@ class Experiment:
 
     def parameters(self, values: np.ndarray) -> np.ndarray:
         """From (..., unknowns) to (..., slots)."""
-        found, is_fitted = np.tile(self.slots, (*values.shape[:-1], 1)), self.sources >= 0
+        found, is_fitted = self.slots + np.zeros((*values.shape[:-1], 1)), self.sources >= 0
         found[..., is_fitted] = values[..., self.sources[is_fitted]]
         found[..., -1] = math.sqrt(self.tolerance) / TUNING.backoff
         return found
@@ -110,12 +112,24 @@ class Experiment:
         """At that level, with knots that suit the solution for these unknowns, if there has been one."""
         if not self.program.formulation.space:
             return replace(self, level=level)
-        fronts = self.program.tape.evaluated(self.program.fronts, self.parameters(values)).tolist()
+        fronts = self._fronts(values)
         pieces, reach = round(FIRST_PIECES * TUNING.finer**level), FIRST_REACH * TUNING.backoff**level
         knots = first_knots(self.extent, pieces, reach, fronts)
         if self.knots is not None and np.isfinite(fields := self._fields(values)).all():
             knots = regraded(self.knots, fields, knots, fronts)
         return replace(self, level=level, knots=knots)
+
+    def _fronts(self, values: np.ndarray) -> list[float]:
+        """The places among the samples at which a step turns."""
+        program, parameters, found = self.program, self.parameters(values), []
+        for node in program.fronts:
+
+            def side(places: Any, node: int = node) -> Any:
+                return program.tape.evaluated([node], parameters, places)[..., 0]
+
+            signs = side(places := np.linspace(*self.extent.near, FRONT_PLACES)) > 0
+            found += [brentq(side, *places[k : k + 2], xtol=1e-300, disp=False) for k in np.flatnonzero(np.diff(signs))]
+        return found
 
     def _fields(self, values: np.ndarray) -> np.ndarray:
         """(times, pieces, points, states) at the Gauss points, at even times and at as many among the readings'."""
@@ -131,8 +145,7 @@ class Experiment:
     @cached_property
     def _collocation(self) -> Collocation:
         formulation, context = self.program.formulation, self.program.context
-        span = context.lengths.get(formulation.time or "", 1)
-        sizes = np.array([context.sizes[state.field] / span ** len(state.axes) for state in formulation.states])
+        sizes = np.array([context.sizes[state.field] / self._span ** len(state.axes) for state in formulation.states])
         counts = [len(edge.conditions) for edge in formulation.edges]
         counts = counts[::-1] if counts and self._is_turned else counts
         return Collocation(self.knots, formulation.orders, sizes, counts, formulation.is_periodic)
@@ -188,11 +201,21 @@ class Experiment:
             )
         )
 
+    @property
+    def _span(self) -> float:
+        """Of the time, over all experiments."""
+        return self.program.context.lengths.get(self.program.formulation.time or "", 1)
+
+    @property
+    def _moments(self) -> list[int]:
+        """The nodes for the start and for each switch."""
+        program = self.program
+        return [program.tape.zero if program.origin is None else program.origin, *(s.time for s in program.switches)]
+
     def _breaks(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The times (trials, variants, breaks) from the start to the end, and the jump (trials, breaks) at each."""
         program, end = self.program, self.points[:, 0].max()
-        nodes = [program.tape.zero if program.origin is None else program.origin, *(s.time for s in program.switches)]
-        start, *times = np.moveaxis(program.tape.evaluated(nodes, parameters), -1, 0)[..., None]
+        start, *times = np.moveaxis(program.tape.evaluated(self._moments, parameters), -1, 0)[..., None]
         start = start + (self.box[0, 0] if program.origin is None else 0)
         steps = [self.inputs[switch.input].x[1:-1] if switch.input else np.zeros(1) for switch in program.switches]
         events = np.concatenate(
@@ -207,26 +230,41 @@ class Experiment:
     @cached_property
     def _longest(self) -> float:
         """No step may stride over a pulse of an input, or over a wave of an unknown function."""
-        context, span = self.program.context, self.program.context.lengths.get(self.program.formulation.time or "", 1)
+        context = self.program.context
         waves = [basis.highest for basis in context.bases.values() if self.program.formulation.time in basis.arguments]
-        longest = span / max([FEWEST_STEPS, *waves])
+        longest = self._span / max([FEWEST_STEPS, *waves])
         for name, curve in self.inputs.items():
             if name not in context.stepped and context.along[name] == self.program.formulation.time:
                 jumps = curve.x[1:][np.abs(np.diff(levels := curve(curve.x))) > TUNING.jump * np.ptp(levels)]
                 longest = min(longest, np.diff(jumps).min(initial=math.inf))
         return float(longest)
 
+    @cached_property
+    def _known_breaks(self) -> tuple[np.ndarray, np.ndarray] | None:
+        """If no unknown moves them."""
+        tape = self.program.tape
+        leaves = (tape.first_parameter + np.flatnonzero(self.sources >= 0)).tolist()
+        is_moved = any(tape.depends(node, leaf) for node in self._moments for leaf in leaves)
+        return None if is_moved else self._breaks(self.slots[None, None])
+
     def _integrated(self, problem: Any, values: np.ndarray) -> tuple[np.ndarray, float]:
-        parameters = self.parameters(values)
-        breaks, events = self._breaks(parameters)
-        span = np.median(breaks[:, 0, -1] - breaks[:, 0, 0])
-        usual = (span / self._longest + len(events[0]) + math.sqrt(len(self.points))) * 2**self.level
+        parameters, (trials, variants) = self.parameters(values), values.shape[:2]
+        if known := self._known_breaks:
+            breaks, events = known[0].repeat(trials, 0).repeat(variants, 1), known[1].repeat(trials, 0)
+        else:
+            breaks, events = self._breaks(parameters)
+        usual = (self._span / self._longest + len(events[0]) + math.sqrt(len(self.points))) * 2**self.level
         most_steps = MOST_STEPS * usual if self.is_trial else LONGEST_SOLUTION / self._step_work
         # In time alone a state may fall to nearly nothing and grow again, so its error is relative.
         floor = 1 if self.knots is not None else TUNING.least_share ** (2 + 2 * self.level)
         control = Control(self.tolerance, floor, self._longest, round(most_steps))
         readings, steps = integration.integrate(problem, parameters, breaks, events, control)
-        return readings, float((steps + 1).sum() * self._step_work * math.ceil(values.shape[1] / LANES))
+        return readings, float((steps.sum() + trials) * self._step_work * math.ceil(variants / LANES))
+
+    @property
+    def usual_work(self) -> float:
+        """Of one solution at the first level."""
+        return (MOST_STEPS + self._span / self._longest + len(self._moments)) * self._step_work
 
     @cached_property
     def _step_work(self) -> float:

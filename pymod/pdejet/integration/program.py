@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from pdejet.expressions.tree import (
     Parts,
     Power,
     Unknown,
+    alone,
     inside,
 )
 from pdejet.integration.tape import FIXED, TINY, Tape
@@ -53,7 +55,7 @@ class Switch(NamedTuple):
 class Program:
     """slots: the parameters' names. The last is the width, as a share, over which a `step` of the fields turns.
     Jet number s · channels + n is the n-th derivative in space of state s.
-    fronts: nodes for the places at which some `step` turns.
+    fronts: nodes that change their sign at the places where some `step` turns.
     """
 
     def __init__(self, formulation: Formulation, context: Context, outputs: Sequence[Parts]) -> None:
@@ -73,7 +75,8 @@ class Program:
         self._leaves = dict(self._values)
         rates = self._solved(tops)
         self._values |= rates
-        residuals = {top: item.residual for top, item in zip(formulation.tops, formulation.equations, strict=True)}
+        pairs = zip(formulation.tops, formulation.equations, strict=True)
+        residuals = {top: item.residual for top, item in pairs if not top.axes}
         interior = [
             self.node(residuals[state]) if state in residuals else self._values[state.along(formulation.time or "")]
             for state in states
@@ -101,6 +104,9 @@ class Program:
         tape, formulation = self.tape, self.formulation
         leaves = range(FIRST_JET + self.jets, tape.first_parameter)
         equations = [item for top, item in zip(formulation.tops, formulation.equations, strict=True) if top.axes]
+        is_explicit = [item.left == ((alone(top), 1),) for top, item in zip(tops, equations, strict=True)]
+        if all(is_explicit) and not set(tops) & {jet for item in equations for jet in jets_in(item.right)}:
+            return {top: self.node(item.right) for top, item in zip(tops, equations, strict=True)}
         as_leaves, as_zeros = (
             self._values | dict(zip(tops, nodes, strict=True)) for nodes in (leaves, [tape.zero] * len(tops))
         )
@@ -145,10 +151,7 @@ class Program:
             case Derivative() | Delay():
                 return self._input(factor, values)
             case Applied(name, arguments, ()):
-                modes = self.context.bases[name].terms(arguments)
-                weights = (values[Unknown(f"{name}#{j}")] for j in range(len(modes)))
-                nodes = (self.node(((mode, 1),), values) for mode in modes)
-                return tape.sum(tape(Op.MULTIPLY, *both) for both in zip(weights, nodes, strict=True))
+                return self._function(name, [self.node(((alone(argument), 1),), values) for argument in arguments])
             case Applied(name, arguments, (first, *rest)):
                 leaf = values.get(arguments[first], tape.zero)
                 if leaf >= tape.leaves:
@@ -168,6 +171,25 @@ class Program:
         if not inside(factor):
             raise ValueError(f"{formulation.names.spell_factor(factor)} cannot be used in a stated problem.")
         return self.node(inside(factor), values)
+
+    def _function(self, name: str, arguments: Sequence[int]) -> int:
+        """Its cosines come by Chebyshev's recurrence. It is constant beyond their box, at whose sides they are flat."""
+        tape, basis, waves = self.tape, self.context.bases[name], []
+        (corner, numbers), half_turn = basis.waves, tape.number(math.pi)
+        for at, low, fastest in zip(arguments, corner, numbers.max(0), strict=True):
+            angle = tape(Op.MULTIPLY, tape.number(fastest / basis.highest), tape(Op.SUBTRACT, at, tape.number(low)))
+            left = tape(Op.MAX, tape(Op.SUBTRACT, half_turn, tape(Op.MAX, angle, tape.zero)), tape.zero)
+            cosines = [tape.one, tape(Op.NEGATE, tape(Op.COS, left))]
+            twice = tape(Op.ADD, cosines[1], cosines[1])
+            while len(cosines) <= basis.highest:
+                cosines.append(tape(Op.SUBTRACT, tape(Op.MULTIPLY, twice, cosines[-1]), cosines[-2]))
+            waves.append(cosines)
+        summands = []
+        for j, (mode, mean) in enumerate(zip(basis.modes, basis.means, strict=True)):
+            weight = self._leaves[Unknown(f"{name}#{j}")]
+            summands.append(tape.product([weight, *(cosines[n] for cosines, n in zip(waves, mode, strict=True))]))
+            summands.append(tape(Op.MULTIPLY, weight, tape.number(-mean)))
+        return tape.sum(summands)
 
     def _called(self, function: str, node: int) -> int:
         tape = self.tape
@@ -189,10 +211,8 @@ class Program:
         if jet.field not in inputs or len(jet.axes) > CURVE_ORDERS - 3:
             name = self.formulation.names.spell_factor(factor)
             raise ValueError(f"The stated equations do not give {name}. Use a lower derivative.")
-        axis, lag = (
-            self.context.along[jet.field],
-            self.node(factor.lag.parts, values) if isinstance(factor, Delay) else tape.zero,
-        )
+        axis = self.context.along[jet.field]
+        lag = self.node(factor.lag.parts, values) if isinstance(factor, Delay) else tape.zero
         at = values[Coordinate(axis)]
         if jet.field in self.context.stepped:
             if jet.axes:
@@ -210,13 +230,13 @@ class Program:
         derivatives by the unknowns would miss that it moves."""
         tape, formulation, node = self.tape, self.formulation, self.node(argument, values)
         changing = [leaf for leaf in range(tape.first_parameter) if tape.depends(node, leaf)]
-        if changing in ([TIME], [PLACE]) and tape.levels[slope := tape.slopes([node], changing[0])[0]] == FIXED:
-            axis = Coordinate((formulation.time if changing == [TIME] else formulation.space) or "")
-            root = tape(Op.NEGATE, tape(Op.DIVIDE, self.node(argument, self._leaves | {axis: tape.zero}), slope))
-            if changing == [TIME]:
-                self._add(Switch(root))
-                return tape(Op.STEP, self.node(argument, self._leaves | {axis: MIDDLE}))
-            self.fronts.append(root)
+        if changing == [PLACE]:
+            self.fronts.append(node)
+        if changing == [TIME] and tape.levels[slope := tape.slopes([node], TIME)[0]] == FIXED:
+            axis = Coordinate(formulation.time or "")
+            at_zero = self.node(argument, self._leaves | {axis: tape.zero})
+            self._add(Switch(tape(Op.NEGATE, tape(Op.DIVIDE, at_zero, slope))))
+            return tape(Op.STEP, self.node(argument, self._leaves | {axis: MIDDLE}))
         if not (set(changing) - {TIME, MIDDLE, PLACE} or (changing and tape.inputs[node] >> tape.first_parameter)):
             return tape(Op.STEP, node)
         sizes = {

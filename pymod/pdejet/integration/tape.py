@@ -169,16 +169,18 @@ class Tape:
         return Block(np.array(jets, np.int32), *tapes, np.array(outputs), np.array(slopes, np.int32).reshape(-1, 3))
 
     @np.errstate(all="ignore")
-    def evaluated(self, outputs: Sequence[int], parameters: np.ndarray) -> np.ndarray:
-        """(..., outputs), for nodes that depend on the parameters (..., parameters) alone."""
+    def evaluated(self, outputs: Sequence[int], parameters: np.ndarray, places: Any = 0.0) -> np.ndarray:
+        """(..., outputs), for nodes that depend on the parameters (..., parameters) and the places (...) alone."""
         values: dict[int, Any] = {}
         for node in self.needed(outputs):
-            if node < self.leaves:
+            if node == PLACE:
+                values[node] = places
+            elif node < self.leaves:
                 values[node] = parameters[..., node - self.first_parameter]
             else:
                 op, _, a, b = self.steps[node - self.leaves]
                 values[node] = self._numbers[node] if op == Op.CONSTANT else _NUMPY[Op(op)](values[a], values[b])
-        found = np.empty((*parameters.shape[:-1], len(outputs)))
+        found = np.empty((*np.broadcast_shapes(parameters.shape[:-1], np.shape(places)), len(outputs)))
         for k, node in enumerate(outputs):
             found[..., k] = values[node]
         return found

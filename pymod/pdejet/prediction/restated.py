@@ -79,10 +79,8 @@ class Restated:
         }
         for name, basis in self.bases.items():
             for axis, low, high in zip(basis.arguments, basis.low, basis.high, strict=True):
-                along, slack = (
-                    points[:, axes.index(axis)] if axis in axes else np.array(low),
-                    TUNING.slight * (high - low),
-                )
+                along = points[:, axes.index(axis)] if axis in axes else np.array(low)
+                slack = TUNING.slight * (high - low)
                 if name in used and (along.min() < low - slack or along.max() > high + slack):
                     raise ValueError(
                         f"The fitted function {name} is known only from {axis} = {low:g} to {high:g}. Stay within "

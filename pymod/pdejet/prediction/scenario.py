@@ -132,11 +132,9 @@ def simulate(
     result: Any, times: Any, points: int | None, experiment: int, band: bool, initial: Any, **others: Any
 ) -> Simulation:
     restated, axes = Restated.of(result, experiment), result.names.axes
-    formulation, first, last = (
-        restated.formulation,
-        restated.begin,
-        result.surface(experiment).samples.points[:, 0].max(),
-    )
+    formulation = restated.formulation
+    first = restated.begin
+    last = result.surface(experiment).samples.points[:, 0].max()
     times = np.linspace(first, last, TIMES) if times is None else checked_times(times)
     scenario = Scenario(restated, (begin := times[0] if initial and len(times) > 1 else first, max(times[-1], last)))
     if formulation.time and times[0] < begin:
@@ -145,10 +143,8 @@ def simulate(
         scenario.formulation.origin = ((ONE, float(begin)),)
     restated, cells = scenario.change(initial, **others), checked_points(points, len(times), len(axes) - 1)
     centres = [scenario.near[0] + np.ptp(scenario.near) * (np.arange(cells) + 0.5) / cells] if len(axes) > 1 else []
-    grid, names = (
-        np.meshgrid(times, *centres, indexing="ij"),
-        list(dict.fromkeys([*(s.field for s in formulation.states), *formulation.observed])),
-    )
+    grid = np.meshgrid(times, *centres, indexing="ij")
+    names = list(dict.fromkeys([*(s.field for s in formulation.states), *formulation.observed]))
     solved = restated.solved(np.stack(grid, -1).reshape(-1, len(axes)), names, band)
     values, halves = (table.reshape(len(names), *grid[0].shape) for table in (solved.values, solved.halves))
     coords = dict(zip(axes, np.meshgrid(times, *centres, indexing="ij", sparse=True), strict=True))

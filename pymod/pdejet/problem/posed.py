@@ -77,10 +77,8 @@ class Posed(Stated):
         if taken := [name for name in aliases if name in (*names.axes, *names.fields, *names.curves, *given)]:
             raise ValueError(f"In given, {taken[0]!r} must name an unknown number, but is something else. Rename it.")
         unknowns = dict.fromkeys([*(name for name in names.unknowns if name not in given), *aliases])
-        self.names, self.texts = (
-            replace(names, unknowns=tuple(unknowns)),
-            [item.text for item in formulation.statements],
-        )
+        self.names = replace(names, unknowns=tuple(unknowns))
+        self.texts = [item.text for item in formulation.statements]
         for name in measured.fields:
             if not any(summary[name].count for summary in summaries):
                 raise ValueError(f"Field {name!r} has no measured values: all are NaN. Leave it out.")

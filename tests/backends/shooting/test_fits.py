@@ -9,6 +9,7 @@ from scipy.special import erfc
 
 import pdejet
 from pdejet import Data
+from pdejet.backends.shooting import objective
 
 ORAL = "A_t = -ka*A; B_t = ka*A - ke*B; A = 0, B = 0 at t = 0; A += dose at t = 0; C = B/V"
 COLUMN = "c_t = D*c_xx - v*c_x; c = 0 at t = 0; c = 1 at x = 0; c_x = 0 at x = inf"
@@ -141,6 +142,24 @@ def test_an_unknown_function_at_an_edge():
     assert_covers(result, D=0.5)
     times = np.linspace(0.2, 2.6, 9)
     np.testing.assert_allclose(result.parameters["g"](times), np.sin(4 * times), atol=0.02)
+
+
+def test_an_unknown_function_of_the_field():
+    t = np.linspace(0.1, 6, 60)
+    data = Data({"t": t}, {"u": noisy(2 * np.arctan(np.tan(1.4) * np.exp(-t)), 0.005, 1)})
+    result = pdejet.fit(data, "u_t = -f(u); u = 2.8 at t = 0")
+    assert result.status == "found"
+    levels = np.linspace(0.2, 2.6, 7)
+    np.testing.assert_allclose(result.parameters["f"](levels), np.sin(levels), atol=0.03)
+
+
+def test_coarse_slopes_give_the_same_fit(monkeypatch):
+    data, model = grid(modes, 0.001), "u_t = D*u_xx; u_x = 0 at x = 0, 1"
+    exact = pdejet.fit(data, model)
+    monkeypatch.setattr(objective, "MOST_WORK", 0)
+    assert pdejet.fit(data, model).parameters["D"] == pytest.approx(
+        exact.parameters["D"], abs=0.1 * exact.covariance.loc["D", "D"] ** 0.5
+    )
 
 
 def test_a_hidden_field_in_space_is_predicted():

@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from scipy.integrate import cumulative_trapezoid
+from scipy.ndimage import gaussian_filter1d
 from scipy.special import erfc
 
 from pdejet import Data, Library, Result, datasets, discover, fit
@@ -82,3 +84,23 @@ def test_the_surface_is_saved_whole(backend, tmp_path):
     assert again == result
     np.testing.assert_allclose(again.predict(places)["u"], datasets.burgers_solution(**places), atol=0.01)
     np.testing.assert_array_equal(again.predict(places, ["u_xx"])["u_xx"], result.predict(places, ["u_xx"])["u_xx"])
+
+
+def test_a_random_force_buys_no_term_and_widens_the_intervals():
+    """Each wave of the field is carried, damped and driven by smooth noise, which is summed exactly."""
+    t, x, waves, rng = np.linspace(0, 4, 401), np.linspace(0, 6, 30), np.arange(1, 5), np.random.default_rng(0)
+    forces = gaussian_filter1d(rng.normal(size=(401, 4)) + 1j * rng.normal(size=(401, 4)), 25, axis=0) * 0.2
+    rates = -0.1 * waves**2 - 0.5j * waves
+    sums = cumulative_trapezoid(forces * np.exp(-rates * t[:, None]), t, axis=0, initial=0)
+    u = ((np.exp(1j * waves**2) / waves + sums) * np.exp(rates * t[:, None]) @ np.exp(1j * np.outer(waves, x))).real
+    data = Data({"t": t[::10, None], "x": x}, {"u": noisy(u[::10], 0.003)})
+    result = discover(data, library=Library(2, 2), backend="splines")
+    assert result.status == "approximate", result.message
+    assert result.coefficients["u_t"] == pytest.approx(PULSE, rel=0.1)
+    assert all(low < PULSE[term] < high for term, (low, high) in result.intervals["u_t"].items())
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_as_large_as_the_signal_gives_no_wrong_claim(seed):
+    result = discover(datasets.burgers(2000, 1.0, seed), library=Library(2, 3))
+    assert set(result.coefficients["u_t"]) == {"u*u_x", "u_xx"} or result.status in ("ambiguous", "unexplained")

@@ -27,6 +27,7 @@ from pdejet.integration.program import Program
 from pdejet.integration.setting import Setting, context_of
 from pdejet.problem.drawing import SEARCH_SAMPLES
 from pdejet.problem.posed import Posed
+from pdejet.results.answer import Alternative
 from pdejet.tuning import TUNING
 
 NAME = "shooting"
@@ -108,41 +109,42 @@ def fit(task: Task) -> Attempt:
     found = explored(problem, objective, task.readings.seed, task.budget, note)
     task.budget.progress.begin("Polishing")
     best, others = _polished(problem, objective, found.positions)
-    chosen: terms.Terms = {}
-    outcome, source = None, None
+    judged, runners_up = Judged(problem, best, others, found), list[Alternative]()
     if any(item.is_open for item in problem.formulation.statements):
         task.budget.progress.begin("Trying equations")
-        offered, kept = terms.offered(problem)
-        wider, best = shooting.widened(problem, best, offered)
-        source, outcome = _searched(wider, terms.Refitting(best, offered, kept))
-        is_chosen = outcome.winner.fit.moving
-        chosen = {name: term for name, term in offered.items() if is_chosen[wider.parameters.index[name]]}
-        values = source.plain.objective.scaling.values(outcome.winner.fit.position)
-        problem = problem.with_terms(chosen, values[: len(moving)])
-        objective = shooting.objective(
-            problem, replace(source.plain.objective, precision=source.plain.objective.precision[: len(moving)])
-        )
-        best, others = (
-            settled(
-                problem.parameters, objective, objective.scaling.positions(values[is_chosen]), is_chosen[is_chosen]
-            ),
-            [],
-        )
-    for _ in range(TUNING.alternations):
-        judged = Judged(problem, best, others, found, chosen, outcome)
-        if (limits := ends(best, judged.is_named, judged.factor)).better is None:
-            break
-        best = settled(problem.parameters, best.objective, limits.better, best.moving)
-    probes = terms.probes(problem)
-    judged = replace(
-        judged,
-        ends=limits.positions,
-        addition=terms.addition(shooting.widened(problem, judged.fit, probes)[1], problem, probes),
-    )
+        judged, runners_up = _completed(shooting, judged)
+    task.budget.progress.begin("Checking")
+    judged, probes = _with_ends(judged), terms.probes(judged.problem)
+    probed = shooting.widened(judged.problem, judged.fit, probes)[1]
+    judged = replace(judged, addition=terms.addition(probed, judged.problem, probes))
     attempt = attempt_of(task, shooting.runs, judged)
-    if source and outcome:
-        attempt.result.alternatives = alternatives(wider, source, outcome)
+    attempt.result.alternatives = runners_up
     return attempt.adding(judged.findings(attempt.result))
+
+
+def _completed(shooting: Shooting, stated: Judged) -> tuple[Judged, list[Alternative]]:
+    """With the best of the library's terms in place of the dots; and the runners-up."""
+    (offered, kept), count = terms.offered(stated.problem), len(stated.fit.position)
+    wider, plain = shooting.widened(stated.problem, stated.fit, offered)
+    source, outcome = _searched(wider, terms.Refitting(plain, offered, kept))
+    winner, searched = outcome.winner.fit, source.plain.objective
+    chosen = {name: term for name, term in offered.items() if winner.moving[wider.parameters.index[name]]}
+    values = searched.scaling.values(winner.position)
+    problem = stated.problem.with_terms(chosen, values[:count])
+    objective = shooting.objective(problem, replace(searched, precision=searched.precision[:count]))
+    position = objective.scaling.positions(values[winner.moving])
+    best = settled(problem.parameters, objective, position, np.ones(len(position), bool))
+    return Judged(problem, best, (), stated.explored, chosen, outcome), alternatives(wider, source, outcome)
+
+
+def _with_ends(judged: Judged) -> Judged:
+    """A profile may pass a better fit, and is then taken again from there."""
+    for _ in range(TUNING.alternations):
+        fit, limits = judged.fit, ends(judged.fit, judged.is_named, judged.factor)
+        if limits.better is None:
+            return replace(judged, ends=limits.positions)
+        judged = replace(judged, fit=settled(judged.problem.parameters, fit.objective, limits.better, fit.moving))
+    return replace(judged, fit=replace(judged.fit, is_settled=False))
 
 
 def _require_spare(problem: Posed, objective: Objective) -> None:

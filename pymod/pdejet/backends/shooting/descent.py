@@ -68,6 +68,7 @@ def descended(
     return Minima(positions, costs, is_settled)
 
 
+@np.errstate(over="ignore")
 def _within(hessians: np.ndarray, gradients: np.ndarray, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The best steps of about these lengths at most, by Hebden's iteration; and what steps of any length promise."""
     values, vectors = np.linalg.eigh(hessians)
@@ -75,6 +76,8 @@ def _within(hessians: np.ndarray, gradients: np.ndarray, radii: np.ndarray) -> t
     along, damping = np.einsum("tij,ti->tj", vectors, gradients), np.zeros((len(radii), 1))
     for _ in range(TUNING.few_rounds):
         squares = np.square(along / (values + damping))
-        lengths, rates = np.sqrt(squares.sum(1)), (squares / (values + damping)).sum(1) + 1e-300
+        if ((lengths := np.sqrt(squares.sum(1))) < TUNING.near_factor * radii).all():
+            break
+        rates = (squares / (values + damping)).sum(1) + 1e-300
         damping += (np.maximum(lengths / radii - 1, 0) * lengths**2 / rates)[:, None]
     return -np.einsum("tij,tj->ti", vectors, along / (values + damping)), (along**2 / values).sum(1)

@@ -67,51 +67,43 @@ class Judged:
         return bool(self.addition and checks.is_evident(self.addition, self.fit.objective.count))
 
     @cached_property
-    def fitted(self) -> Fitted:
-        """The values that a further term would give stay within two standard errors."""
-        fit, scaling, parameters = self.fit, self.fit.objective.scaling, self.problem.parameters
-        values, slopes, covariance = (
-            scaling.values(fit.position),
-            scaling.slopes(fit.position),
-            fit.covariance * fit.dependence,
-        )
+    def covariance(self) -> np.ndarray:
+        """Of the values. Those that a further term would give stay within two standard errors."""
+        covariance = self.fit.covariance * self.fit.dependence
+        slopes = self.fit.objective.scaling.slopes(self.fit.position)
         if self.addition and self.is_doubted:
             covariance = covariance + np.outer(self.addition.shifts, self.addition.shifts) / 4
-        errors = np.sqrt(covariance.diagonal()) * slopes
+        return covariance * np.outer(slopes, slopes)
+
+    def _shares(self, values: np.ndarray) -> np.ndarray:
+        """The relative error of each unknown that is judged, and 0 for the others. A function's is at its constant."""
+        fit, parameters, likelihood = self.fit, self.problem.parameters, self.fit.objective.likelihood
         # A number near 0 is fixed if it is small beside its likely size, and beside one that would matter.
-        signal = np.linalg.norm(
-            np.concatenate([r.values * r.weights for r in fit.objective.likelihood.records])
-            / fit.objective.likelihood.spread(fit.levels**0.5)
-        )
-        matters = signal * slopes / (np.linalg.norm(fit.slopes, axis=1) + 1e-100)
-        shares = errors / np.maximum(
-            np.abs(values), np.minimum(matters / TUNING.changes, TUNING.least_share * parameters.typical)
-        )
+        signal = np.concatenate([r.values * r.weights for r in likelihood.records]) / likelihood.spread(fit.levels**0.5)
+        effects = np.linalg.norm(fit.slopes, axis=1) / fit.objective.scaling.slopes(fit.position) + 1e-100
+        small = np.minimum(np.linalg.norm(signal) / effects / TUNING.changes, TUNING.least_share * parameters.typical)
+        shares = np.sqrt(self.covariance.diagonal()) / np.maximum(np.abs(values), small)
         shares[~np.isfinite(self.intervals).all(0)] = np.inf
-        is_judged = self.is_named | np.isin(self.stems, list(self.chosen))
+        shares[~(self.is_named | np.isin(self.stems, list(self.chosen)))] = 0
         for basis, weights in parameters.shapes:  # A function is judged where it is known fairly well.
-            table = basis(*basis.grid(basis.highest)).reshape(-1, len(weights)) * slopes[weights]
-            spread = np.sqrt(np.abs((table @ covariance[np.ix_(weights, weights)] * table).sum(1)))
-            shares[weights[0]] = np.median(spread) / (
-                np.sqrt(np.mean((table @ (values / slopes)[weights]) ** 2)) + 1e-300
-            )
-            is_judged[weights[0]] = self.stems[weights[0]] not in self.problem.formulation.free
-        labels = np.array([name.partition("#")[0] for name in parameters.names], str)
-        margins = TUNING.chance * errors + TUNING.noise_floor * np.abs(values)
-        apart = (
-            (other, self.is_named & (np.abs(np.abs(other) - np.abs(values)) > margins))
-            for other in map(scaling.values, self.others)
-        )
-        seconds = (dict(zip(labels[is_far].tolist(), other[is_far].tolist(), strict=True)) for other, is_far in apart)
-        return Fitted(
-            parameters.names,
-            values,
-            covariance * np.outer(slopes, slopes),
-            float(shares[is_judged].max(initial=0)),
-            labels[is_judged & ~(shares < TUNING.loose)].tolist(),
-            labels[np.minimum(fit.position - scaling.low, scaling.high - fit.position) < AT_BOUND].tolist(),
-            next(filter(None, seconds), {}),
-        )
+            if self.stems[weights[0]] not in self.problem.formulation.free:
+                table = basis(*basis.grid(basis.highest)).reshape(-1, len(weights))
+                errors = np.sqrt(np.abs((table @ self.covariance[np.ix_(weights, weights)] * table).sum(1)))
+                shares[weights[0]] = np.median(errors) / (np.sqrt(np.mean((table @ values[weights]) ** 2)) + 1e-300)
+        return shares
+
+    @cached_property
+    def fitted(self) -> Fitted:
+        position, scaling, names = self.fit.position, self.fit.objective.scaling, self.problem.parameters.names
+        values, labels = scaling.values(position), np.array([name.partition("#")[0] for name in names], str)
+        margins = TUNING.chance * np.sqrt(self.covariance.diagonal()) + TUNING.noise_floor * np.abs(values)
+        second, shares = dict[str, float](), self._shares(values)
+        for other in map(scaling.values, self.others):  # A sign alone makes no other solution, as of c in c^2.
+            is_far = self.is_named & (np.abs(np.abs(other) - np.abs(values)) > margins)
+            second = second or dict(zip(labels[is_far].tolist(), other[is_far].tolist(), strict=True))
+        at_bound = labels[np.minimum(position - scaling.low, scaling.high - position) < AT_BOUND].tolist()
+        loose = labels[~(shares < TUNING.loose)].tolist()
+        return Fitted(names, values, self.covariance, float(shares.max(initial=0)), loose, at_bound, second)
 
     @cached_property
     def intervals(self) -> np.ndarray:

@@ -61,11 +61,9 @@ def ends(fit: BestFit, wanted: np.ndarray, factor: float) -> Ends:
         directions[inside] = (minima.positions[roots < 1] - anchors[inside]) / (
             way[roots < 1] - inner[inside] + 1e-300
         )[:, None]
-        inner[inside], inner_root[inside], anchors[inside] = (
-            way[roots < 1],
-            roots[roots < 1],
-            minima.positions[roots < 1],
-        )
+        inner[inside] = way[roots < 1]
+        inner_root[inside] = roots[roots < 1]
+        anchors[inside] = minima.positions[roots < 1]
         outer[beyond], outer_root[beyond] = way[roots >= 1], np.minimum(roots[roots >= 1], TUNING.backoff)
         with np.errstate(invalid="ignore"):
             between = inner + (outer - inner) * (1 - inner_root) / (outer_root - inner_root)

@@ -56,10 +56,8 @@ class Likelihood:
     def cells(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         """For each experiment, its readings' places in the vector, and the sample and the field of each."""
         clock = np.concatenate([record.clock for record in self.records])
-        fields, runs = (
-            np.repeat(np.arange(len(self.parts)), [len(r.clock) for r in self.records]),
-            self.given.experiment(clock),
-        )
+        fields = np.repeat(np.arange(len(self.parts)), [len(r.clock) for r in self.records])
+        runs = self.given.experiment(clock)
         places = [np.flatnonzero(runs == run) for run in range(len(self.given.spans))]
         return [
             (at, (clock[at] - first).round().astype(int), fields[at])

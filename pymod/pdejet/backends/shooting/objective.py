@@ -102,10 +102,8 @@ class Objective:
         roots = likelihood.spread(levels**-0.5)
         slopes *= (likelihood.slopes(values) * roots)[:, None]
         gradient = (slopes @ (errors * roots)[..., None])[..., 0] + (self.precision * positions)[:, columns]
-        hessian, cost = (
-            slopes @ slopes.swapaxes(1, 2) + np.diag(self.precision[columns]),
-            deviance + positions**2 @ self.precision,
-        )
+        hessian = slopes @ slopes.swapaxes(1, 2) + np.diag(self.precision[columns])
+        cost = deviance + positions**2 @ self.precision
         is_sound = np.isfinite(cost + hessian.sum((1, 2)) + gradient.sum(1))
         gradient[~is_sound], hessian[~is_sound] = 0, 0
         return Expansion(np.where(is_sound, cost, np.inf), gradient, hessian)

@@ -13,6 +13,7 @@ from pdejet.backends.shooting.descent import descended
 from pdejet.backends.shooting.objective import Objective
 from pdejet.inference.unknowns.precision import UNSEEN
 from pdejet.inference.unknowns.smoothness import eliminated, smoothest
+from pdejet.integration.experiment import NUDGE
 from pdejet.problem.parameterisation import Parameterisation
 from pdejet.quadratic import DivergenceError
 from pdejet.tuning import TUNING
@@ -32,7 +33,9 @@ class BestFit:
         values, slopes = self.objective.fitted(self.position[None], np.arange(len(self.position)))
         if not (np.isfinite(values).all() and np.isfinite(slopes[0, self.moving]).all()):
             raise DivergenceError
-        return values[0], np.nan_to_num(slopes[0], posinf=0, neginf=0) * self.objective.likelihood.slopes(values[0])
+        # A term that is only tried may spoil its variant's solution, which then says nothing of a slope.
+        is_spoilt = ~self.moving & ~(NUDGE * np.abs(slopes[0]).max(1, initial=0) <= np.abs(values).max())
+        return values[0], np.where(is_spoilt[:, None], 0, slopes[0]) * self.objective.likelihood.slopes(values[0])
 
     @property
     def fitted(self) -> np.ndarray:
@@ -118,10 +121,8 @@ class BestFit:
             return 1.0
         errors, count = self.errors, len(self.errors)
         products = np.fft.irfft(np.abs(np.fft.rfft(errors, 2 * count)) ** 2)[1:count] / (errors @ errors)
-        summed, first = (
-            1 + 2 * products[: np.argmax(np.r_[products, 0] <= 0)].sum(),
-            min(self.alikeness[0], TUNING.most),
-        )
+        summed = 1 + 2 * products[: np.argmax(np.r_[products, 0] <= 0)].sum()
+        first = min(self.alikeness[0], TUNING.most)
         return float(max(summed, (1 + first) / (1 - first)))
 
     @cached_property

@@ -13,11 +13,13 @@ from pdejet.backends.shooting.descent import descended
 from pdejet.backends.shooting.objective import Objective
 from pdejet.inference.budget import Budget
 from pdejet.inference.unknowns.starts import draws
+from pdejet.integration.experiment import LANES
 from pdejet.problem.posed import Posed
 from pdejet.quadratic import DivergenceError
 from pdejet.tuning import TUNING
 
 MOST_STARTS = 1000
+STEP_WORK = 0.1  # what a step of the descent costs besides its solutions
 
 
 class Explored(NamedTuple):
@@ -41,19 +43,28 @@ def explored(
     `note` is told of the best position after each round.
     """
     moving, first, rng = np.ones(len(objective.precision), bool), budget.spent, np.random.default_rng(seed)
+    sooner = moving.copy()
     for basis, modes in problem.parameters.shapes:  # A function's fine detail makes no other minimum.
         moving[modes] = np.linalg.norm(basis.modes, axis=1) <= max(basis.highest / TUNING.changes, TUNING.changes)
+        # One of a field is a constant at first, since its shape means nothing until the field has its true range.
+        sooner[modes[1:]] = moving[modes[1:]] & (set(basis.arguments) <= set(problem.names.axes))
     positions, costs, weights = np.empty((0, len(moving))), np.empty(0), np.empty(0)
     # At the first level of accuracy, the costs of one minimum differ by a small share of each reading's.
     margin = TUNING.refit_gain + TUNING.visible * objective.count
+    # Where solutions cost less than the Python around them, a few rounds' starts may as well go at once.
+    work = sum(experiment.usual_work for experiment in objective.experiments) * math.ceil(moving.sum() / LANES)
+    at_once = min(int(STEP_WORK / max(work, 1e-300)), TUNING.most_starts * TUNING.many_starts)
     for done in count():
-        number = min(max(TUNING.many_starts, len(costs) // 2), TUNING.most_parts) if len(moving) else 0
+        wanted = max(TUNING.many_starts, len(costs) // 2 if done else at_once)
+        number = min(wanted, TUNING.most_parts) if len(moving) else 0
         starts = objective.scaling.positions(_drawn(problem, number, seed, done))
         is_mixed = (np.arange(len(starts)) % 2 == 1) & np.isfinite(costs).any()
         if is_mixed.any():
             parents = rng.choice(_distinct(positions, costs, math.inf)[: TUNING.most_starts], is_mixed.sum())
             shaken = parents + rng.normal(0, TUNING.loose, parents.shape) * ~objective.scaling.is_linear
             starts[is_mixed] = np.where(rng.random(parents.shape) > 1 / TUNING.changes, shaken, starts[is_mixed])
+        if (sooner != moving).any():
+            starts = descended(objective, starts * sooner, sooner, TUNING.coarse_gain).positions
         found = descended(objective, starts * moving, moving, TUNING.fine_gain / TUNING.hope, costs.min(initial=np.inf))
         positions, costs = np.vstack([positions, found.positions]), np.r_[costs, found.costs]
         weights, is_back = np.r_[weights, np.where(is_mixed, 1 / 2, 1)], costs < costs.min() + margin

@@ -164,18 +164,14 @@ class Refitting:
         return self._evidence(self.plain)
 
     def _evidence(self, fit: BestFit) -> Evidence:
-        quadratic, now = (
-            Quadratic(*map(torch.from_numpy, fit.profiled(self.columns))),
-            torch.from_numpy(fit.position[self.columns]),
-        )
+        quadratic = Quadratic(*map(torch.from_numpy, fit.profiled(self.columns)))
+        now = torch.from_numpy(fit.position[self.columns])
         hessian, descent = quadratic
         gram = Quadratic(hessian, descent + hessian @ now).bordered(
             float(now @ (hessian @ now + 2 * descent)) + fit.errors @ fit.errors
         )
-        mask, coefficients = (
-            torch.tensor([[*fit.moving[self.columns].tolist(), False]]),
-            torch.cat([now, now.new_zeros(1)])[None],
-        )
+        mask = torch.tensor([[*fit.moving[self.columns].tolist(), False]])
+        coefficients = torch.cat([now, now.new_zeros(1)])[None]
         return Evidence(mask, coefficients, fit.cost, gram=gram, quadratic=quadratic, fit=fit)
 
     def refit(self, origin: Evidence, mask: Tensor, bound: float = math.inf) -> Evidence:
