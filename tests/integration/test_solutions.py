@@ -57,6 +57,7 @@ EXACT = {
         2 * np.exp(-T) + 2 * (T > 1.5) * np.exp(1.5 - T),
     ),
     "a step in time": ("u_t = step(a - t); u = 0 at t = 0", {"t": T}, {"a": 1.5}, np.minimum(T, 1.5)),
+    "a pulse": ("u_t = exp(-((t - a)/0.03)^2); u = 0 at t = 0", {"t": T}, {"a": 2.35}, 0.03 * np.pi**0.5 * (T > 2.35)),
     "a kink": ("u_t = -min(u, a); u = 3 at t = 0", {"t": T}, {"a": 1}, np.where(T < 2, 3 - T, np.exp(2 - T))),
     "an observation": ("c_t = -c; c = 1 at t = 0; u = log(c) + b*t", {"t": T}, {"b": 3}, 2 * T),
     "fixed edges": (

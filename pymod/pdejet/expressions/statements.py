@@ -87,7 +87,8 @@ def _statement(number: int, text: str, axes: Sequence[str]) -> Statement:
             found.fail("it mixes jumps and conditions. Give each kind a line of its own.")
     else:
         equality, is_open = _MORE.subn("", text)
-        equality += "0" * equality.rstrip().endswith("=") if is_open else ""
+        if is_open and equality.rstrip().endswith("="):
+            equality = f"{equality.rstrip()} 0"
         found = Statement(number, text, "equation", (equality.strip(),), is_open=bool(is_open))
         if "+=" in text:
             found.fail(f"a jump needs its times, as in 'A += dose at {axes[0]} = 0, 12'.")

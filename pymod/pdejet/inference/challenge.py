@@ -7,7 +7,7 @@ gain if it were added, and what it would cost in place of some of the equation's
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -75,13 +75,8 @@ class Scores:
     def __init__(
         self, problem: Problem, probes: Probes, estimate: Estimate, hessian: np.ndarray, descent: np.ndarray
     ) -> None:
-        self.problem, self.probes, self.estimate, self.hessian, self.descent = (
-            problem,
-            probes,
-            estimate,
-            hessian,
-            descent,
-        )
+        self.problem, self.probes, self.estimate = problem, probes, estimate
+        self.hessian, self.descent = hessian, descent
         self.equations, self.columns = probes.free.nonzero().numpy().T
         self.is_active = self._taken(estimate.evidence.mask)
 
@@ -92,18 +87,6 @@ class Scores:
     def _named(self, place: int) -> tuple[str, str]:
         term = self.probes.columns.terms[self.columns[place]]
         return self.problem.lhs[self.equations[place]], self.problem.names.spell(term)
-
-    def _profiled(self, basis: np.ndarray, precision: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, ...]:
-        """With the unknowns that move the coefficients along `basis` at their best: the Hessian, the descent, how the
-        unknowns give way to each coefficient, and their own step."""
-        cross = basis.T @ self.hessian
-        solved = ridged(cross @ basis + np.diag(precision), np.column_stack([basis.T @ self.descent + pull, cross]))
-        return (
-            self.hessian - cross.T @ solved[:, 1:],
-            self.descent - cross.T @ solved[:, 0],
-            solved[:, 1:],
-            solved[:, 0],
-        )
 
     def addition(self, gram: np.ndarray, outcome: Outcome) -> Addition | None:
         """An active term is a probe too, where the equation ties its coefficient to others or to a number."""
@@ -116,7 +99,7 @@ class Scores:
         else:
             basis = np.eye(len(self.descent))[:, self.is_active]
             precision = pull = np.zeros(basis.shape[1])
-        hessian, descent, giving, _ = self._profiled(basis, precision, pull)
+        hessian, descent, giving, _ = _profiled(self.hessian, self.descent, basis, precision, pull)
         if not len(tested := np.flatnonzero(hessian.diagonal() > DISTINCT * self.hessian.diagonal() + 1e-200)):
             return None
         sizes = np.sqrt(hessian.diagonal()[tested])
@@ -145,28 +128,54 @@ class Scores:
     def replacements(self, outcome: Outcome) -> Iterator[Replacement]:
         """For each set of one equation's terms, with the best probe in their place. A tangent goes with its term."""
         problem, fit, active = self.problem, self.estimate.evidence, np.flatnonzero(self.is_active)
-        zeros = np.zeros(len(active))
-        hessian, descent, giving, step = self._profiled(np.eye(len(self.descent))[:, active], zeros, zeros)
         outside = np.flatnonzero(~self.is_active & ~self.probes.listed[self.probes.free].numpy())
-        covariance = ridged(self.hessian[np.ix_(active, active)], np.eye(len(active)))
-        values, charges = self._taken(fit.coefficients)[active] + step, self._charges(outcome)[outside]
-        columns = self.probes.used.numpy()[self.columns[active]]
+        swaps = Swaps(self.hessian, self.descent, active, self._taken(fit.coefficients)[active], self.estimate.spare)
+        columns, charges = self.probes.used.numpy()[self.columns[active]], self._charges(outcome)[outside]
         paid, owners = outcome.prices.term + problem.complexity.numpy()[columns], problem.owners.numpy()[columns]
-        least, spare = DISTINCT * self.hessian.diagonal()[outside] + 1e-200, self.estimate.spare
         for e in range(len(fit.mask)) if len(outside) else ():
-            terms = (fit.mask[e] & problem.is_shown & ~problem.keep[e]).nonzero()[:, 0].tolist()
-            sizes = {*range(1, min(len(terms), MOST_DROPPED) + 1), len(terms)} - {0}
-            for dropped in (chosen for size in sorted(sizes) for chosen in combinations(terms, size)):
+            for dropped in droppable((fit.mask[e] & problem.is_shown & ~problem.keep[e]).nonzero()[:, 0].tolist()):
                 at = np.flatnonzero((self.equations[active] == e) & np.isin(owners, dropped))
-                slopes = giving[np.ix_(at, outside)]
-                solved = ridged(covariance[np.ix_(at, at)], np.column_stack([values[at], slopes]))
-                curvatures = hessian.diagonal()[outside] + (slopes * solved[:, 1:]).sum(0)
-                gains = (descent[outside] + solved[:, 0] @ slopes) ** 2 / curvatures.clip(least)
-                losses = values[at] @ solved[:, 0] - gains
-                if spare < math.inf:  # The rival would estimate the noise anew.
-                    losses = spare * np.log1p((losses / spare).clip(DISTINCT - 1))
-                best = np.argmin(gaps := losses + charges - paid[at].sum())
+                best = np.argmin(gaps := swaps.losses(at, outside) + charges - paid[at].sum())
                 yield Replacement(*self._named(outside[best]), [problem.terms[k] for k in dropped], float(gaps[best]))
+
+
+def _profiled(
+    hessian: np.ndarray, descent: np.ndarray, basis: np.ndarray, precision: np.ndarray, pull: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """With the unknowns that move the coefficients along `basis` at their best: the Hessian, the descent, how the
+    unknowns give way to each coefficient, and their own step."""
+    cross = basis.T @ hessian
+    solved = ridged(cross @ basis + np.diag(precision), np.column_stack([basis.T @ descent + pull, cross]))
+    return hessian - cross.T @ solved[:, 1:], descent - cross.T @ solved[:, 0], solved[:, 1:], solved[:, 0]
+
+
+class Swaps:
+    """What it costs to put one probe in place of some of the `active` coefficients, which have these `values`."""
+
+    def __init__(
+        self, hessian: np.ndarray, descent: np.ndarray, active: np.ndarray, values: np.ndarray, spare: float
+    ) -> None:
+        zeros, basis = np.zeros(len(active)), np.eye(len(descent))[:, active]
+        self.hessian, self.descent, self.giving, step = _profiled(hessian, descent, basis, zeros, zeros)
+        self.covariance = ridged(hessian[np.ix_(active, active)], np.eye(len(active)))
+        self.values, self.least, self.spare = values + step, DISTINCT * hessian.diagonal() + 1e-200, spare
+
+    def losses(self, at: np.ndarray, probes: np.ndarray) -> np.ndarray:
+        """In χ², for each of these probes. `at` counts among the active coefficients."""
+        slopes, values, spare = self.giving[np.ix_(at, probes)], self.values[at], self.spare
+        solved = ridged(self.covariance[np.ix_(at, at)], np.column_stack([values, slopes]))
+        curvatures = self.hessian.diagonal()[probes] + (slopes * solved[:, 1:]).sum(0)
+        gains = (self.descent[probes] + solved[:, 0] @ slopes) ** 2 / curvatures.clip(self.least[probes])
+        losses = values @ solved[:, 0] - gains
+        if spare == math.inf:
+            return losses
+        return spare * np.log1p((losses / spare).clip(DISTINCT - 1))  # The rival would estimate the noise anew.
+
+
+def droppable(terms: Sequence[int]) -> Iterator[tuple[int, ...]]:
+    """The sets of an equation's terms that a probe is tried in place of."""
+    for size in sorted({*range(1, min(len(terms), MOST_DROPPED) + 1), len(terms)} - {0}):
+        yield from combinations(terms, size)
 
 
 def largest_gain_chance(gain: float, correlations: np.ndarray, spare: float) -> float:

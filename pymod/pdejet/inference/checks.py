@@ -10,13 +10,13 @@ import torch
 from scipy.special import chdtrc
 from torch import Tensor
 
-from pdejet.inference.challenge import Addition, Challenge
+from pdejet.inference.challenge import Addition, Challenge, Replacement
 from pdejet.inference.evidence import Discrepancy, Estimate, Fitted, Nearest, Outcome
 from pdejet.inference.rivals import rivals
 from pdejet.inference.verdict import Finding, Reason, remark
 from pdejet.problem.probes import HIGHEST_DEGREE
 from pdejet.problem.problem import Problem
-from pdejet.problem.terms import Derivative, Equations, Names, leaves
+from pdejet.problem.terms import Derivative, Equations, Names, Term, leaves
 from pdejet.quadratic import definite
 from pdejet.results.forms import as_text
 from pdejet.tuning import TUNING
@@ -113,26 +113,24 @@ def _of_choice(problem: Problem, outcome: Outcome, estimate: Estimate, reported:
             f"The terms fit the data, but clearly better as {_text(problem, best.coefficients, best.mask)}. Weaken the "
             "penalty, or train for longer.",
         )
-    if problem.is_open and (field := _free_form(problem, best.mask)):
-        yield Finding(
-            Reason.OUTSIDE_RIVAL,
-            f"This equation fits, but it spends so many numbers on a function of {field} that its terms may only "
-            "imitate the true ones. Fit a form that you know.",
-        )
+    for row in best.mask if problem.is_open else ():
+        yield from free_form([problem.columns.terms[k] for k in row.nonzero()[:, 0].tolist()], problem.names.fields)
     if outcome.unfinished:
         yield Finding(
             Reason.UNEXPLORED, "The search ended while other equations still looked promising. Use a smaller library."
         )
 
 
-def _free_form(problem: Problem, mask: Tensor) -> str | None:
-    """A field of which one equation has a function with enough coefficients and unknowns to follow any smooth curve."""
-    for row, field in product(mask, problem.names.fields):
-        terms = [problem.columns.terms[k] for k in row.nonzero()[:, 0].tolist()]
-        jets = [{leaf for leaf in leaves(term) if isinstance(leaf, Derivative)} for term in terms]
+def free_form(terms: Sequence[Term], fields: Sequence[str]) -> Iterator[Finding]:
+    """Of an equation whose terms make a function of one field with enough numbers to follow any smooth curve."""
+    jets = [{leaf for leaf in leaves(term) if isinstance(leaf, Derivative)} for term in terms]
+    for field in fields:
         if sum(used <= {Derivative(field)} for used in jets) > HIGHEST_DEGREE:
-            return field
-    return None
+            yield Finding(
+                Reason.OUTSIDE_RIVAL,
+                f"This equation fits, but it spends so many numbers on a function of {field} that its terms may only "
+                "imitate the true ones. Fit a form that you know.",
+            )
 
 
 def of_unknowns(unknowns: Fitted | None) -> Iterator[Finding]:
@@ -244,14 +242,17 @@ def of_challenge(problem: Problem, outcome: Outcome, estimate: Estimate, challen
             yield _lacking(problem, addition)
         else:
             yield doubted(_subject(problem), term)
-    # The user's own library says which terms are likely, so one from outside it must be clearly better;
-    # but errors that have a model of their own can make up so much.
-    if rival and rival.gap < (TUNING.tie if problem.is_open or discrepancy else -TUNING.tie - outcome.allowance):
-        dropped = " and ".join(rival.dropped)
+    yield from of_replacement(rival, problem.is_open or bool(discrepancy), outcome)
+
+
+def of_replacement(rival: Replacement | None, is_open: bool, outcome: Outcome) -> Iterator[Finding]:
+    """The user's own library says which terms are likely, so one from outside it must be clearly better. A tie does if
+    the choice `is_open`: under the default library, or where errors that have a model can make up so much."""
+    if rival and rival.gap < (TUNING.tie if is_open else -TUNING.tie - outcome.allowance):
         yield Finding(
             Reason.OUTSIDE_RIVAL,
-            f"{dropped} may only stand in for {rival.term}, which the library lacks and the data fit about as well, or "
-            "better. Measure over a wider range, or give the terms that you are sure of.",
+            f"{' and '.join(rival.dropped)} may only stand in for {rival.term}, which the library lacks and the data "
+            "fit about as well, or better. Measure over a wider range, or give the terms that you are sure of.",
         )
 
 

@@ -15,13 +15,14 @@ from scipy.optimize import brentq
 from pdejet.integration.collocation import Collocation, Extent, first_knots, regraded
 from pdejet.integration.program import CURVE_ORDERS, Program
 from pdejet.ops import integration
-from pdejet.ops.integration import Block, Control, Pieces
+from pdejet.ops.integration import TIME, Block, Control, Pieces
 from pdejet.tuning import TUNING
 
 # The first level is good to about a thousandth, which tells one minimum from another.
 FIRST_TOLERANCE, FIRST_PIECES, FIRST_REACH = 3e-4, 14, 300
 FRONT_PLACES = 4097  # at which the steps in space are sought
-FEWEST_STEPS = 8  # over the span: the steps follow the solution, and its derivatives may need more
+# Over the span, at the first level. The steps follow the solution, but its derivatives or a pulse may need more.
+FEWEST_STEPS, FEWEST_IF_TIMED = 8, 32
 MOST_STEPS = 100  # at the first level, for each that the span and the switches need; a trial that takes more has failed
 NUDGE = 1e-6  # of an unknown: rounding then leaves ten digits of a difference, and the curvature six
 LONGEST_SOLUTION = 1000  # units of work, some seconds, after which any other has stalled
@@ -131,6 +132,11 @@ class Experiment:
             found += [brentq(side, *places[k : k + 2], xtol=1e-300, disp=False) for k in np.flatnonzero(np.diff(signs))]
         return found
 
+    def states(self, values: np.ndarray) -> np.ndarray:
+        """(points, states) at the readings' times and places, in order of time."""
+        points = self.points[self.points[:, 0].argsort(kind="stable")]
+        return self._integrated(self._problem(self.program.fields, *points.T), values[None, None])[0][0, 0]
+
     def _fields(self, values: np.ndarray) -> np.ndarray:
         """(times, pieces, points, states) at the Gauss points, at even times and at as many among the readings'."""
         assert self.knots is not None
@@ -232,7 +238,8 @@ class Experiment:
         """No step may stride over a pulse of an input, or over a wave of an unknown function."""
         context = self.program.context
         waves = [basis.highest for basis in context.bases.values() if self.program.formulation.time in basis.arguments]
-        longest = self._span / max([FEWEST_STEPS, *waves])
+        is_timed = any(self.program.tape.depends(node, TIME) for block in self.program.rates for node in block.outputs)
+        longest = self._span / max([(FEWEST_IF_TIMED if is_timed else FEWEST_STEPS) * 2**self.level, *waves])
         for name, curve in self.inputs.items():
             if name not in context.stepped and context.along[name] == self.program.formulation.time:
                 jumps = curve.x[1:][np.abs(np.diff(levels := curve(curve.x))) > TUNING.jump * np.ptp(levels)]
@@ -253,7 +260,7 @@ class Experiment:
             breaks, events = known[0].repeat(trials, 0).repeat(variants, 1), known[1].repeat(trials, 0)
         else:
             breaks, events = self._breaks(parameters)
-        usual = (self._span / self._longest + len(events[0]) + math.sqrt(len(self.points))) * 2**self.level
+        usual = self._span / self._longest + (len(events[0]) + math.sqrt(len(self.points))) * 2**self.level
         most_steps = MOST_STEPS * usual if self.is_trial else LONGEST_SOLUTION / self._step_work
         # In time alone a state may fall to nearly nothing and grow again, so its error is relative.
         floor = 1 if self.knots is not None else TUNING.least_share ** (2 + 2 * self.level)

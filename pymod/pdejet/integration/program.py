@@ -35,6 +35,7 @@ class Context(NamedTuple):
 
     sizes: of the fields. lengths: of the axes. along: the axis of each input.
     stepped: the inputs that hold their values from one sample to the next.
+    has_candidates: whether some terms are only tried. A logarithm then has a floor, so that 0 times it is 0.
     """
 
     bases: Mapping[str, Basis]
@@ -42,6 +43,7 @@ class Context(NamedTuple):
     lengths: Mapping[str, float]
     along: Mapping[str, str]
     stepped: Collection[str]
+    has_candidates: bool = False
 
 
 class Switch(NamedTuple):
@@ -198,6 +200,8 @@ class Program:
                 return tape(Op.MAX, node, tape(Op.NEGATE, node))
             case "max":
                 return tape(Op.MAX, node, tape.zero)
+            case "log" if self.context.has_candidates:
+                return tape(Op.LOG, tape(Op.MAX, node, tape.number(TINY)))
             case "tan":
                 return tape(Op.DIVIDE, tape(Op.SIN, node), tape(Op.COS, node))
             case "sinh" | "cosh":

@@ -78,6 +78,7 @@ class Formulated(Formulation):
         ends = [self._finite(self.periodic, place, text) for text in self.periodic.places] if self.periodic else []
         self.edges = self._bounded(places[self.space] if self.space else {}, ends)
         used = {jet.field for parts in self.sums for jet in jets_in(parts)}
+        used |= set(data.fields) if len(data.axes) == 1 and any(item.is_open for item in found) else set()
         self.inputs = [name for name in data.fields if name in used and name not in self.observed]
         self._require_seen()
 

@@ -202,6 +202,22 @@ def test_the_dots_add_nothing_to_a_model_that_is_right():
     assert set(result.coefficients["u_t"]) == {"u", "u^2"}
 
 
+def test_the_dots_find_an_input():
+    t = np.linspace(0, 12, 120)
+    data = Data({"t": t}, {"u": noisy(np.sin(t) - np.cos(t) + np.exp(-t), 0.01, 1), "f": np.sin(t)})
+    result = pdejet.fit(data, "u_t = -k*u + ...; u = 0 at t = 0")
+    assert result.coefficients["u_t"] == pytest.approx({"u": -1, "f": 2}, rel=0.02)
+    assert result.predict({"t": 3.0})["u"] == pytest.approx(np.sin(3) - np.cos(3) + np.exp(-3), abs=0.01)
+
+
+def test_a_polynomial_that_imitates_another_law_is_no_claim():
+    t = np.linspace(0.1, 6, 30)
+    swing = solve_ivp(lambda _, y: (y[1], -4 * np.sin(y[0])), (0, 6), [1.2, 0], t_eval=t, rtol=1e-9).y[0]
+    result = pdejet.fit(Data({"t": t}, {"u": noisy(swing, 0.003, 1)}), "u_tt = -k*u + ...; u = 1.2, u_t = 0 at t = 0")
+    assert (result.status, set(result.coefficients["u_tt"])) == ("ambiguous", {"u", "u^3"})
+    assert "may only stand in for sin(" in result.message
+
+
 def test_a_threshold_on_a_field_is_fitted():
     t = np.linspace(0.1, 6, 50)
     u = solve_ivp(lambda _, u: 1 - 0.2 * u - 2 * np.maximum(u - 2, 0), (0, 6), [0], t_eval=t, rtol=1e-9).y[0]

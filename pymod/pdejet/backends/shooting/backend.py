@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pdejet.backends.shooting import terms
+from pdejet.backends.shooting import challenge, terms
 from pdejet.backends.shooting.descent import descended
 from pdejet.backends.shooting.findings import Judged
 from pdejet.backends.shooting.intervals import ends
@@ -60,11 +60,17 @@ class Shooting:
         problem = self.problem
         return [Setting.of(problem.formulation, k, samples, problem.given) for k, samples in enumerate(self.runs)]
 
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        """Before any fit has shown what the errors are like."""
+        problem, task = self.problem, self.task
+        return Likelihood.of(self.runs, problem.lhs_fields, problem.scale, task.readings.barred, task.noise)
+
     def objective(self, problem: Posed, like: Objective | None = None) -> Objective:
         """At the first level of accuracy; or, for a problem with further terms, `like` one that lacks them."""
         formulation, parameters = problem.formulation, problem.parameters
         bases = {name.split("[")[0]: shape.basis for name, shape in parameters.unknowns.shapes.items()}
-        context = context_of(formulation, self.settings, bases, problem.scale)
+        context = context_of(formulation, self.settings, bases, problem.scale)._replace(has_candidates=bool(like))
         program = Program(formulation, context, list(formulation.observed.values()))
         parts = zip(self.settings, self.runs, strict=True)
         experiments = [
@@ -72,11 +78,8 @@ class Shooting:
         ]
         scaling = Scaling(parameters, len(parameters.names) - len(self.problem.parameters.names))
         if like is None:
-            likelihood = Likelihood.of(
-                self.runs, problem.lhs_fields, problem.scale, self.task.readings.barred, self.task.noise
-            )
             experiments = [experiment.at(0, parameters.typical) for experiment in experiments]
-            return Objective(scaling, experiments, likelihood, first_precision(parameters), self.task.budget.spend)
+            return Objective(scaling, experiments, self.likelihood, first_precision(parameters), self.task.budget.spend)
         experiments = [
             replace(new, level=old.level, knots=old.knots)
             for new, old in zip(experiments, like.experiments, strict=True)
@@ -114,9 +117,14 @@ def fit(task: Task) -> Attempt:
         task.budget.progress.begin("Trying equations")
         judged, runners_up = _completed(shooting, judged)
     task.budget.progress.begin("Checking")
-    judged, probes = _with_ends(judged), terms.probes(judged.problem)
+    judged, probes = _with_ends(judged), challenge.probes(judged.problem)
     probed = shooting.widened(judged.problem, judged.fit, probes)[1]
-    judged = replace(judged, addition=terms.addition(probed, judged.problem, probes))
+    judged = replace(judged, addition=challenge.addition(probed, judged.problem, probes))
+    if judged.outcome and (wide := challenge.shapes(judged.problem, judged.fit, judged.chosen)):
+        named = dict(zip(terms.free_names(judged.problem.names, judged.problem.formulation), wide, strict=False))
+        probed = shooting.widened(judged.problem, judged.fit, named)[1]
+        rival = challenge.replacement(probed, judged.problem, judged.chosen, wide, judged.outcome)
+        judged = replace(judged, replacement=rival)
     attempt = attempt_of(task, shooting.runs, judged)
     attempt.result.alternatives = runners_up
     return attempt.adding(judged.findings(attempt.result))
@@ -126,6 +134,8 @@ def _completed(shooting: Shooting, stated: Judged) -> tuple[Judged, list[Alterna
     """With the best of the library's terms in place of the dots; and the runners-up."""
     (offered, kept), count = terms.offered(stated.problem), len(stated.fit.position)
     wider, plain = shooting.widened(stated.problem, stated.fit, offered)
+    if stated.fit.lack_of_fit:  # What the model lacks would pass for outliers, or for uneven noise.
+        plain = replace(plain, objective=replace(plain.objective, likelihood=shooting.likelihood))
     source, outcome = _searched(wider, terms.Refitting(plain, offered, kept))
     winner, searched = outcome.winner.fit, source.plain.objective
     chosen = {name: term for name, term in offered.items() if winner.moving[wider.parameters.index[name]]}

@@ -11,12 +11,13 @@ from scipy.special import ndtri, stdtrit
 
 from pdejet.backends.shooting.solution import BestFit
 from pdejet.backends.shooting.starts import Explored
-from pdejet.backends.shooting.terms import Terms
+from pdejet.backends.shooting.terms import Terms, fitted_columns
 from pdejet.inference import checks
-from pdejet.inference.challenge import Addition
+from pdejet.inference.challenge import Addition, Replacement
 from pdejet.inference.evidence import Fitted, Outcome
 from pdejet.inference.rivals import rivals
 from pdejet.inference.verdict import Finding, Reason, remark
+from pdejet.problem.library import Library
 from pdejet.problem.parameterisation import AT_BOUND
 from pdejet.problem.posed import Posed
 from pdejet.results.result import Result
@@ -37,6 +38,7 @@ class Judged:
     outcome: Outcome | None = None
     ends: np.ndarray | None = None
     addition: Addition | None = None
+    replacement: Replacement | None = None
 
     @cached_property
     def stems(self) -> np.ndarray:
@@ -188,6 +190,11 @@ class Judged:
             yield checks.tied(
                 [str(other) for other in result.alternatives[:2] if other.gap < TUNING.decisive] or ["other terms"]
             )
+        is_open, formulation = self.problem.offered == Library(), self.problem.formulation
+        if self.outcome:
+            yield from checks.of_replacement(self.replacement, is_open or bool(self.fit.lack_of_fit), self.outcome)
+        for e in {e for e, _ in self.chosen.values()} if is_open else ():
+            yield from checks.free_form(list(fitted_columns(self.problem, e)), formulation.names.fields)
         if self.outcome and self.outcome.unfinished:
             yield Finding(
                 Reason.UNEXPLORED, "The search ended while other terms still looked promising. Use a smaller library."

@@ -37,6 +37,7 @@ class Scaling:
     def positions(self, values: np.ndarray) -> np.ndarray:
         return np.where(self.is_linear, values / self.units, np.arcsinh(values / self.units))
 
+    @np.errstate(over="ignore")
     def values(self, positions: np.ndarray) -> np.ndarray:
         return self.units * np.where(self.is_linear, positions, np.sinh(positions))
 

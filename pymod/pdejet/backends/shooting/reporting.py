@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -70,7 +71,7 @@ def _texts(judged: Judged) -> list[str]:
         statement, text = formulation.equations[e].statement, formulation.names.spell(term)
         assert statement is not None
         texts[statement] += f" + {name}" + ("" if not term else f"*({text})" if is_sum(text) else f"*{text}")
-    return [text.replace("= 0 + ", "= ") if item.is_open else text for item, text in texts.items()]
+    return [re.sub(r"=\s*0 \+ ", "= ", text) if item.is_open else text for item, text in texts.items()]
 
 
 def alternatives(problem: Posed, source: Refitting, outcome: Outcome) -> list[Alternative]:

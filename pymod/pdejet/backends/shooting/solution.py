@@ -34,7 +34,8 @@ class BestFit:
         if not (np.isfinite(values).all() and np.isfinite(slopes[0, self.moving]).all()):
             raise DivergenceError
         # A term that is only tried may spoil its variant's solution, which then says nothing of a slope.
-        is_spoilt = ~self.moving & ~(NUDGE * np.abs(slopes[0]).max(1, initial=0) <= np.abs(values).max())
+        changes = NUDGE * np.abs(slopes[0]).max(1, initial=0)
+        is_spoilt = ~self.moving & ~(changes <= np.abs(self.objective.likelihood.readings).max())
         return values[0], np.where(is_spoilt[:, None], 0, slopes[0]) * self.objective.likelihood.slopes(values[0])
 
     @property

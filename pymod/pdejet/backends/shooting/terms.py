@@ -1,4 +1,4 @@
-"""Terms that a stated problem may lack: those that challenge it, and the search for those that it leaves open."""
+"""The terms that a stated problem may gain, and the search among those that it leaves open."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations_with_replacement, count
+from itertools import count
 
 import numpy as np
 import torch
@@ -15,8 +15,7 @@ from torch import Tensor
 from pdejet.backends.shooting.descent import descended
 from pdejet.backends.shooting.solution import BestFit
 from pdejet.expressions.rewriting import expanded, split
-from pdejet.expressions.tree import ONE, Coordinate, Derivative, Factor, Term, alone, product, unknowns_in
-from pdejet.inference.challenge import Addition, largest_gain_chance
+from pdejet.expressions.tree import Derivative, Term, alone, unknowns_in
 from pdejet.inference.evidence import Choices, Evidence
 from pdejet.problem.formulating import Formulated
 from pdejet.problem.formulation import jets_in
@@ -29,14 +28,14 @@ from pdejet.tuning import TUNING
 Terms = dict[str, tuple[int, Term]]  # by the name of its coefficient: the number of an equation, and a term
 
 
-def _jets(formulation: Formulated) -> list[Derivative]:
+def open_jets(formulation: Formulated) -> list[Derivative]:
     """Those that an equation can gain, and take no more conditions."""
     pairs = zip(formulation.states, formulation.orders, strict=True)
     jets = [state.along(*[formulation.space or ""] * n) for state, order in pairs for n in range(order + 1)]
     return [*jets, *map(Derivative, formulation.inputs)]
 
 
-def _free_names(names: Names, formulation: Formulated) -> Iterator[str]:
+def free_names(names: Names, formulation: Formulated) -> Iterator[str]:
     taken = {
         *names.axes,
         *names.fields,
@@ -48,7 +47,7 @@ def _free_names(names: Names, formulation: Formulated) -> Iterator[str]:
     return (name for number in count(1) if (name := f"c{number}") not in taken)
 
 
-def _fitted_columns(problem: Posed, equation: int) -> set[Term]:
+def fitted_columns(problem: Posed, equation: int) -> set[Term]:
     """The terms that an equation has, times an unknown that stands nowhere else in it."""
     residual = problem.formulation.equations[equation].residual
     pairs = [
@@ -58,29 +57,6 @@ def _fitted_columns(problem: Posed, equation: int) -> set[Term]:
     return {
         column for names, column in pairs if names.difference(*(others for others, other in pairs if other != column))
     }
-
-
-def probes(problem: Posed) -> Terms:
-    """For each equation: the jets, the coordinates, and products of those, with its own field's first."""
-    formulation, found = problem.formulation, []
-    factors: list[Factor] = [*_jets(formulation), *map(Coordinate, problem.names.axes)]
-    for e, top in enumerate(formulation.tops):
-        field = Derivative(top.field)
-        terms = [
-            ONE,
-            alone(field),
-            alone(field, 2),
-            *map(alone, factors),
-            *(product([(field, 1), (f, 1)]) for f in factors),
-        ]
-        terms += [
-            alone(field, 3),
-            *(product((f, 1) for f in pair) for pair in combinations_with_replacement(factors, 2)),
-        ]
-        room = max(TUNING.most_parts // len(formulation.tops), TUNING.growth)
-        fitted = _fitted_columns(problem, e)
-        found += [(e, term) for term in dict.fromkeys(terms) if term not in fitted][:room]
-    return dict(zip(_free_names(problem.names, formulation), found, strict=False))
 
 
 def offered(problem: Posed) -> tuple[Terms, list[bool]]:
@@ -93,14 +69,14 @@ def offered(problem: Posed) -> tuple[Terms, list[bool]]:
         raise ValueError(
             "A library for ... takes only degree, order, terms, extra and keep. Write the rest into the model."
         )
-    jets, names = _jets(formulation), formulation.names
+    jets, names = open_jets(formulation), formulation.names
     plain = Names(names.axes, tuple(dict.fromkeys(jet.field for jet in jets)))
     listed = {plain.parse(text) for text in (*(library.terms or ()), *library.extra, *library.keep)}
     rates = [alone(jet) for jet in jets if jet.axes and set(jet.axes) == {names.axes[0]}]
     for e, equation in enumerate(formulation.equations):
         if not (equation.statement and equation.statement.is_open):
             continue
-        fitted = _fitted_columns(problem, e)
+        fitted = fitted_columns(problem, e)
         for term in library.expand(plain, rates):
             if set(jets_in(((term, 1),))) <= set(jets):
                 found += [] if term in fitted or ((term, 1),) == equation.left else [(e, term)]
@@ -109,27 +85,7 @@ def offered(problem: Posed) -> tuple[Terms, list[bool]]:
                     f"the term {plain.spell(term)} is of a higher order, and would need more conditions."
                 )
     kept = {plain.parse(text) for text in library.keep}
-    return dict(zip(_free_names(problem.names, formulation), found, strict=False)), [term in kept for _, term in found]
-
-
-def addition(fit: BestFit, problem: Posed, terms: Terms) -> Addition | None:
-    """The score test of the terms, whose coefficients are the fit's last unknowns. Its shifts are of the positions."""
-    columns = np.arange(len(fit.position) - len(terms), len(fit.position))
-    hessian, descent = fit.profiled(columns)
-    tested = np.flatnonzero(hessian.diagonal() > TUNING.visible**2 * np.square(fit.slopes[columns]).sum(1) + 1e-200)
-    if not len(tested):
-        return None
-    sizes = np.sqrt(hessian.diagonal()[tested])
-    gains, listed = (descent[tested] / sizes) ** 2, list(terms.values())
-    best = tested[np.argmax(gains - [complexity(listed[k][1]) for k in tested])]
-    value, gain = descent[best] / hessian[best, best], float(gains.max())
-    shifts = -value * fit.covariance @ (fit.slopes[fit.moving] @ fit.slopes[columns[best]])
-    chance = largest_gain_chance(
-        gain / fit.dependence, hessian[np.ix_(tested, tested)] / sizes / sizes[:, None], fit.spare
-    )
-    names, top = problem.formulation.names, problem.formulation.tops[listed[best][0]]
-    side = names.spell_factor(top) if top.axes else f"the equation of {top.field}"
-    return Addition(side, names.spell(listed[best][1]), gain / fit.dependence, chance, abs(value), shifts, gain)
+    return dict(zip(free_names(problem.names, formulation), found, strict=False)), [term in kept for _, term in found]
 
 
 @dataclass(frozen=True, eq=False)
