@@ -105,8 +105,9 @@ def test_halves_keep_the_function_and_every_sample(made):
         assert np.linalg.norm(region.inputs[region.neighbours[0, :, 0]] - region.inputs, axis=1).mean() < 0.1
 
 
-def test_a_field_too_rich_for_one_network_is_split():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", [0, 3])
+def test_a_field_too_rich_for_one_network_is_split(seed):
+    rng = np.random.default_rng(seed)
     t, x = rng.uniform(0, [[3], [150]], (2, 6000))
     u = sum(np.sin(k * (x - 0.7 * t) + k * k) for k in (0.9, 1.3, 2.1)) + rng.normal(0, 0.03, t.size)
     result = discover(Data({"t": t, "x": x}, {"u": u}), library=Library(0, 2), backend="networks")

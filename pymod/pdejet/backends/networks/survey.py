@@ -43,6 +43,11 @@ class Surveyed:
     drift: float  # the misfit that neighbours share, if it may be the sensors' own; or else −inf
 
     @property
+    def is_lost(self) -> bool:
+        """Whether it leaves more than it explains. The prior has then flattened it, so it is no start for a half."""
+        return self.has_missed and self.explained.sum() < np.count_nonzero(self.part.patch.inverse_sigma)
+
+    @property
     def is_hard(self) -> bool:
         return self.has_missed or self.is_full or bool(silent_fields([self], len(self.explained)))
 
@@ -67,11 +72,8 @@ class Survey:
             quick = self._fit(starts, most_moved=TUNING.most_moved // 2)
             hard = [start for start, fit in zip(starts, quick, strict=True) if fit.is_hard]
             return [fit for fit in quick if not fit.is_hard] + self._fit(hard, TUNING.rounds * TUNING.alternations)
-        pairs = list(map(self._random_starts, regions))
-        level, done = self._fit([tanh for tanh, _ in pairs]), []
-        hard_ones = [i for i, fit in enumerate(level) if fit.is_hard]
-        for i, waves in zip(hard_ones, self._fit([pairs[i][1] for i in hard_ones]), strict=True):
-            level[i] = min(level[i], waves, key=lambda item: item.score)
+        level, done = self._fit([self._random_starts(region)[0] for region in regions]), []
+        level = self._with_sines(level, [fit.is_hard for fit in level])
         for _ in range(int(math.log2(TUNING.most_parts))):
             split = threaded(lambda fit: halves(fit.part) if fit.has_missed else [], level)
             done += [fit for fit, parts in zip(level, split, strict=True) if not parts]
@@ -79,11 +81,20 @@ class Survey:
             level = self._fit(
                 balanced([p._replace(damping=TUNING.first_damping) for ps in split for p in ps], self.setup)
             )
+            level = self._with_sines(level, [fit.is_lost for fit in level])
             # A lack of fit that twice the networks hardly lessen is correlated noise.
             due = sum(fit.score - TUNING.split_gain * fit.drift for fit in wholes)
             if ranks.add(np.array([sum(fit.score for fit in level) - due], float))[0] > 0:
                 return done + wholes
         return done + level
+
+    def _with_sines(self, fits: Sequence[Surveyed], is_retried: Sequence[bool]) -> list[Surveyed]:
+        """Those to retry get a new sine network, if that does better."""
+        found, retried = list(fits), np.flatnonzero(is_retried)
+        starts = [self._random_starts(fits[i].part.patch.region)[1] for i in retried]
+        for i, waves in zip(retried, self._fit(starts), strict=True):
+            found[i] = min(fits[i], waves, key=lambda item: item.score)
+        return found
 
     def _random_starts(self, region: Region) -> list[FittedPatch]:
         """A tanh network and a sine network. One step can move all their weights. They start near the mean."""
