@@ -22,6 +22,10 @@ def test_lines_lists_and_semicolons_say_the_same():
     assert found[2].places == ("0", "12")
 
 
+def test_at_may_be_in_capitals():
+    assert not Formulated(["u_t = -u; u = 2 AT t = 0"], IN_TIME).free
+
+
 def test_a_statement_may_run_over_several_lines():
     text = "m*u_tt\n + b*u_t =\n f\n - k*u\nu = 1,\n u_t = 0\n at t = 0\nk = 2"
     found = [item.text for item in statements([text], ["t"], ["u"])]
@@ -72,6 +76,11 @@ def test_what_is_not_stated_is_free():
         (IN_TIME, "u_t = -u; u = 1 at t = inf", "u = 1 at t = inf", "one start"),
         (IN_TIME, "u_t = -u; u = 1 at t = u", "u = 1 at t = u", "made of numbers"),
         (IN_TIME, "u_t = -u; w = 1 at t = 0", "w = 1 at t = 0", "no field whose equation"),
+        (IN_TIME, "u_t = -u; u = 2 at 0", "u = 2 at 0", "with its coordinate"),
+        (IN_TIME, "u_t = -u; u(0) = 2", "u(0) = 2", "with its coordinate"),
+        (IN_TIME, "u_t = -u; u = 2", "u = 2", "needs a place"),
+        (IN_TIME, "u_t = -u; u = 2 at t =", "u = 2 at t =", "is missing"),
+        (IN_TIME, "u_t = -u; u -= 1 at t = 1", "u -= 1 at t = 1", "minus sign"),
         (IN_TIME, "u_t = -u; u += 1", "u += 1", "needs its times"),
         (IN_TIME, "u_t = -k*u; k += 1 at t = 2", "k += 1 at t = 2", "can jump"),
         (IN_TIME, "u_t = -u; u += 1, u = 0 at t = 0", "u += 1, u = 0 at t = 0", "mixes"),

@@ -13,7 +13,7 @@ Kind = Literal["equation", "definition", "condition", "jump", "periodic"]
 MOST_STATEMENTS = 500
 LONGEST_EXPANDED = 20_000  # characters of a statement, with its named expressions written out
 FAR = re.compile(r"([-+−]?)\s*(?:inf|infinity|∞)", re.IGNORECASE)  # a place
-_PLACE = re.compile(r"\s+at\s+(\w+)\s*=(.*)$")
+_PLACE = re.compile(r"\s+at\s+(\w+)\s*=(.*)$", re.IGNORECASE)
 _PERIODIC = re.compile(r"periodic\s+in\s+(\w+)(?:\s+from\s+(.+)\s+to\s+(.+))?", re.IGNORECASE)
 _MORE = re.compile(r"\+?\s*(?:\.\.\.|…)\s*$")
 
@@ -55,6 +55,8 @@ def statements(texts: Sequence[str], axes: Sequence[str], fields: Collection[str
     for item in plain:  # In `h = a*u_t + u`, a name stands on the left of the equation of u.
         if is_named[item] and not item.is_open and not (driven(item.text, axes) & set(fields)) - taken:
             found[item.number - 1] = item._replace(kind="definition")
+    for item in (item for item in found if item.kind == "definition" and item.name in taken):
+        item.fail(f"{item.name!r} has an equation, so this needs a place, as in '{item.text} at {axes[0]} = 0'.")
     return found
 
 
@@ -83,6 +85,10 @@ def _statement(number: int, text: str, axes: Sequence[str]) -> Statement:
         jumps = ["+=" in part for part in head]
         equalities = tuple(part.replace("+=", "=") for part in head)
         found = Statement(number, text, "jump" if any(jumps) else "condition", equalities, place[1], places)
+        if not all(places):
+            found.fail(f"a value of {place[1]} is missing after the =.")
+        if "-=" in text:
+            found.fail("a jump down is written with += and a minus sign, as in 'A += -loss'.")
         if any(jumps) != all(jumps):
             found.fail("it mixes jumps and conditions. Give each kind a line of its own.")
     else:
@@ -92,6 +98,8 @@ def _statement(number: int, text: str, axes: Sequence[str]) -> Statement:
         found = Statement(number, text, "equation", (equality.strip(),), is_open=bool(is_open))
         if "+=" in text:
             found.fail(f"a jump needs its times, as in 'A += dose at {axes[0]} = 0, 12'.")
+        if re.search(r"\sat\s+[-\w.]|^\w+\s*\(\s*[-\d.]+\s*\)\s*=", text, re.IGNORECASE):
+            found.fail(f"a condition is written with its coordinate, as in 'u = 1 at {axes[0]} = 0'.")
         return found
     if found.axis not in axes:
         found.fail(

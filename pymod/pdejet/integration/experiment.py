@@ -73,7 +73,7 @@ class Experiment:
         if low == high or (outside & ~np.isclose(places, low) & ~np.isclose(places, high)).any():
             self._fail(
                 f"the edges are at {low:g} and {high:g}, and must differ and enclose all samples, which lie from "
-                f"{places.min():g} to {places.max():g}. Crop the data, or state both edges."
+                f"{places.min():g} to {places.max():g}. Leave out those beyond, or state both edges."
             )
         near = (low if low > -math.inf else min(first, high), high if high < math.inf else max(last, low))
         if near[0] == near[1]:  # The only sensor lies on the edge, so nothing sets a length but the unit.

@@ -43,7 +43,10 @@ class Formulated(Formulation):
         sides = self._read(data, declared)
         self.equations = [sides[item, item.equalities[0]] for item in found if item.kind == "equation"]
         if not self.equations:
-            raise ValueError("The model has no differential equation. Give one, such as 'u_t = -k*u'.")
+            raise ValueError(
+                "The model has no differential equation. Give one, such as 'u_t = -k*u', with a semicolon before any "
+                "condition."
+            )
 
         def place(item: Statement, text: str) -> Parts | float:
             if far := FAR.fullmatch(text):

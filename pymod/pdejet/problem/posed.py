@@ -85,6 +85,7 @@ class Posed(Stated):
         self._measure(summaries, True)
         self._span_conditions()
         self.each = [*each, *formulation.free] if len(data) > 1 else list(each)
+        self.has_guesses = bool(guess)
         self.lhs_fields = [names.fields.index(name) for name in formulation.observed]
         self.columns, self.known = raw_columns([ONE], self.names, {}), torch.zeros(0)
         self._parameterise(
@@ -102,6 +103,13 @@ class Posed(Stated):
                     firsts.append(seen.values[seen.points[:, 0].argmin(), f] if len(seen) else self.scale.shift[f])
                 found[unknowns_in(condition.right[0][0])[0]] = firsts
         return found
+
+    @property
+    def unguessed(self) -> np.ndarray:
+        """The factor on each unknown's likely size, if the user's guesses are no guide."""
+        guided, plain = self._sizes(), self._sizes(guess={}) if self.has_guesses else {}
+        stems = (name.split("[")[0].split("#")[0] for name in self.parameters.names)
+        return np.array([plain[stem] / guided[stem] if stem in plain else 1.0 for stem in stems])
 
     def _parameterise(self, unknowns: Unknowns) -> None:
         self.parameters = Parameterisation([], unknowns, self.columns, torch.zeros(0, 1))

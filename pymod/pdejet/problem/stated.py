@@ -127,9 +127,8 @@ class Stated(Problem):
                 raise ValueError(f"{option} names {strange[0]!r}, but the equations' {kind} are {list(allowed)}.")
         limits = {name: _span(name, pair) for name, pair in bounds.items()}
         guesses = {name: _guessed(name, value, count if name in each else 1, limits) for name, value in guess.items()}
-        self._sizes = partial(
-            scales.typical, sums, names, self.scale, {name: np.abs(values).mean() for name, values in guesses.items()}
-        )
+        firm = {name: np.abs(values).mean() for name, values in guesses.items()}
+        self._sizes = partial(scales.typical, sums, names, self.scale, guess=firm)
         sizes = self._sizes()
         self._place_hidden(sizes, scales.partners(every, hidden, names.fields[: len(self.scale.shift)]))
         found = Unknowns(
@@ -159,7 +158,7 @@ class Stated(Problem):
 
     def quickened(self, speed: float) -> dict[str, float]:
         """The factor on each unknown's likely size, if the fields change so many times faster than was assumed."""
-        usual, quick = self._sizes(), self._sizes(speed)
+        usual, quick = self._sizes(), self._sizes(speed=speed)
         return {name: quick[name] / usual[name] for name in usual}
 
     def _place_hidden(self, sizes: Mapping[str, float], partners: Mapping[str, str]) -> None:

@@ -405,6 +405,8 @@ class Answer:
         arrays = np.broadcast_arrays(*(np.asarray(coords[axis], dtype=float) for axis in self.names.axes))
         if not all(np.isfinite(array).all() for array in arrays):
             raise ValueError("coords holds NaN or infinite values. Remove those points.")
+        if not arrays[0].size:
+            raise ValueError("coords is empty. Give at least one value of each coordinate.")
         wanted = self.names.fields if terms is None else [terms] if isinstance(terms, str) else terms
         points = np.stack(arrays, axis=-1).reshape(-1, len(arrays))
         if self.path == "shooting":

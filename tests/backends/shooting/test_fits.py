@@ -70,6 +70,13 @@ def test_logarithms_and_a_half_life():
     assert np.log(clearance.high / clearance.low) == pytest.approx(2 * half, rel=0.05)
 
 
+@pytest.mark.parametrize("guess", [1e-9, 1e6])
+def test_a_guess_that_is_far_off_does_no_harm(guess):
+    data = Data({"t": HOURS}, {"u": noisy(2 * np.exp(-0.2 * HOURS), 0.02)})
+    plain, guided = pdejet.fit(data, DECAY), pdejet.fit(data, DECAY, guess={"k": guess})
+    assert (guided.status, guided.parameters) == (plain.status, pytest.approx(plain.parameters, rel=1e-3))
+
+
 def test_two_solutions_that_fit_alike_are_no_claim():
     """Absorption and elimination can change places, with another volume."""
     data = Data({"t": HOURS}, {"C": noisy(bateman(HOURS, 1.5, 0.2, 30), 0.03)})

@@ -76,7 +76,7 @@ class Shooting:
         experiments = [
             replace(setting.experiment(program, run.points, parameters.names), is_trial=True) for setting, run in parts
         ]
-        scaling = Scaling(parameters, len(parameters.names) - len(self.problem.parameters.names))
+        scaling = Scaling(problem, len(parameters.names) - len(self.problem.parameters.names))
         if like is None:
             experiments = [experiment.at(0, parameters.typical) for experiment in experiments]
             return Objective(scaling, experiments, self.likelihood, first_precision(parameters), self.task.budget.spend)

@@ -126,6 +126,7 @@ class Judged:
         yield from self._of_errors(result)
         yield from checks.of_unknowns(self.fitted)
         yield from self._of_terms(result)
+        yield from checks.ill_posed(result.coefficients, result.names)
         for name, is_named, low, high in zip(self.fitted.names, self.is_named, *self.intervals, strict=True):
             if is_named and np.isinf(low) != np.isinf(high):
                 side, end = ("least", low) if np.isinf(high) else ("most", high)

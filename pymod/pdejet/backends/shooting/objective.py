@@ -12,7 +12,7 @@ import numpy as np
 from pdejet.backends.shooting.likelihood import Likelihood
 from pdejet.integration.accuracy import MOST_WORK, refinements
 from pdejet.integration.experiment import LANES, NUDGE, Experiment
-from pdejet.problem.parameterisation import Parameterisation
+from pdejet.problem.posed import Posed
 from pdejet.tuning import TUNING
 
 MOST_SLOPES = 1 << 24  # that are held at once
@@ -25,12 +25,14 @@ class Scaling:
     The weights of a function's modes, and the coefficients of terms that are `added`, are their positions times a unit.
     """
 
-    def __init__(self, parameters: Parameterisation, added: int = 0) -> None:
+    def __init__(self, problem: Posed, added: int = 0) -> None:
+        parameters = problem.parameters
         self.is_linear = np.arange(len(parameters.names)) >= len(parameters.names) - added
         for _, weights in parameters.shapes:
             self.is_linear[weights[1:]] = True
         least = np.where(parameters.low > 0, parameters.low, np.inf)
-        self.units = np.where(self.is_linear, parameters.typical, np.minimum(TUNING.slight * parameters.typical, least))
+        small = TUNING.slight * parameters.typical * problem.unguessed.clip(max=1)
+        self.units = np.where(self.is_linear, parameters.typical, np.minimum(small, least))
         self.units[len(self.units) - added :] *= TUNING.least_share  # A term that was not stated is a small one.
         self.low, self.high = self.positions(parameters.low), self.positions(parameters.high)
 

@@ -84,11 +84,13 @@ def explored(
 def _drawn(problem: Posed, number: int, seed: int, done: int) -> np.ndarray:
     """Values for a round, after so many. Later ones reach further from the likely sizes, and take in negative values.
 
-    A free start stays near its likely size, or at the first reading.
+    Every other one leaves the user's guesses aside, in case they are far off. A free start stays near its likely size,
+    or at the first reading.
     """
     parameters, negatives = problem.parameters, TUNING.negative_draws * (done % 3 == 2)
     first, *others = draws(problem, number, seed + done, negatives, TUNING.draw_decades * (1 + (done % 4 == 3)))
     values = np.array([start.values for start in (others if done else [first, *others])])
+    values[1::2] = (values[1::2] * problem.unguessed).clip(parameters.low, parameters.high)
     for j, name in enumerate(parameters.names):
         if name.split("[")[0] in problem.formulation.free:
             ratios = values[:, j] / parameters.typical[j]
