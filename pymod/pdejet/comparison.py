@@ -125,7 +125,7 @@ def _errors(result: Result, source: Result, experiment: int, fields: Sequence[st
         fitted = result.predict(coords, fields, experiment=experiment, extrapolate=True)
         left = {field: (fitted[field] - data[field])[seen[field]] for field in fields}
     else:
-        check = result.validate(Data(coords, data, time=source.names.axes[0]), experiment=experiment)
+        check = result.validate(Data(coords, data, **source.names.domain), experiment=experiment)
         points, left = check.points, check.residuals
     return [FieldErrors(points[field], left[field] / (np.nanstd(data[field]) or 1)) for field in fields]
 

@@ -53,7 +53,7 @@ def _read(options: Namespace) -> Iterator[tuple[str, list[Any]]]:
     shared = None
     for files in [options.files] if options.stack else [[file] for file in options.files]:
         found = _listed(pdejet.load(files, **chosen))
-        time = found[0].time
+        time = found[0].time or ""
         for unit in {data.units[time] for data in found if time in data.units}:
             if (factor := ratio(unit, shared := shared or unit)) is None:
                 raise ValueError(f"{files[0]} counts time in {unit}, but an earlier file in {shared}. Save them alike.")

@@ -17,11 +17,12 @@ from pdejet.data.blocks import Reader, tiles
 from pdejet.data.means import Lattice
 from pdejet.data.samples import MOST_SORTED, Samples, Statistics
 from pdejet.data.sentinels import Scan, Screen, Span
+from pdejet.expressions.geometry import EARTH, SPACE, Geometry, implied, limits, periods, require_suited
 from pdejet.ranks import ALONE, Ranks
 
 BATCH = 1 << 18
 MOST_COORDS = 4
-SPACE = {"x", "y", "z", "r", "theta", "phi", "lat", "lon"}
+OVERSHOOT = 1e-6  # of a pole or a whole turn, which rounding to float32 may cause
 NEGLIGIBLE_IMAGINARY = 1e-4  # of the largest real part
 
 
@@ -32,12 +33,18 @@ class Data:
     scattered samples. They are neither expanded nor copied. NaN in a field means that it was not measured there.
     So do sentinels such as −9999 and isolated wild values, which `dropped` counts.
 
-    coords: one to four coordinates by name. Time is `t`, unless `time` names another. A lone `x` is a steady line.
+    coords: one to four coordinates by name. Time is `t`, unless `time` names another. The data are steady if `time` is
+        None, or if all have names of space: x, y, z, r, theta, phi, lat or lon.
     fields: the measured quantities. A complex field `u` becomes `re(u)` and `im(u)`.
     sigma: for any field, the standard deviation of each sample. It is an error bar, unless `noise` says otherwise.
         The number 0 says that an input is exact. A zero among others is taken as their median.
     units: for any coordinate or field, its unit as text. They label the answer, and nothing is converted.
     name: what the run is called. `load` takes it from the run's group, sheet or struct, or from a column of runs.
+    geometry: "flat", "polar" or "spherical", which sets what `lap` means. By default it follows from the names: r with
+        an angle is polar, and lat, lon, or theta with phi are spherical. lat and lon are in degrees, and theta and phi
+        in radians. On a sphere, theta is the angle from the pole.
+    radius: of the sphere or ring, where r is no coordinate. The default is the Earth's 6371 km under lat, and else 1.
+    window: for any coordinate, the width of the window that each reading is a mean over, as of a pixel or an exposure.
     """
 
     def __init__(
@@ -45,17 +52,27 @@ class Data:
         coords: Mapping[str, Any],
         fields: Mapping[str, Any],
         sigma: Mapping[str, Any] | None = None,
-        time: str = "t",
+        time: str | None = "t",
         units: Mapping[str, str] | None = None,
         name: str | None = None,
+        *,
+        geometry: Geometry | None = None,
+        radius: float | None = None,
+        window: Mapping[str, float] | None = None,
     ) -> None:
         self.name = name
-        if time == "t" and isinstance(coords, Mapping) and len(coords) == 1 and set(coords) <= SPACE:
-            (time,) = coords
+        if isinstance(coords, Mapping) and set(coords) <= SPACE and (time == "t" or [time] == list(coords)):
+            time = None
         _check_names(coords, fields, sigma or {}, time)
+        space = sorted(set(coords) - {time})
+        self.is_steady, self.geometry = time is None, implied(space) if geometry is None else geometry
+        require_suited(self.geometry, space)
+        usual = EARTH if self.geometry == "spherical" and {"lat", "lon"} & set(space) else 1.0
+        self.radius = usual if radius is None else _checked_length("radius", radius)
+        self.window = _checked_window({} if window is None else window, list(coords))
         stated = _checked_units({} if units is None else units, [*coords, *fields])
         self.units = {name: unit for name, unit in stated.items() if name in coords}
-        self.time = time
+        self.time = time or (space[0] if len(space) == 1 else None)
         self._totals: dict[Ranks, dict[str, Statistics]] = {}
         self._screens: dict[str, Screen] = {}
         self._for_zeros: dict[str, float] = {}
@@ -66,7 +83,7 @@ class Data:
         self.fields: dict[str, Any] = {}
         self.sigma: dict[str, Any] = {}
         self.exact: set[str] = set()
-        for name in (time, *sorted(set(coords) - {time})):
+        for name in filter(None, (time, *space)):
             parts = _real_parts(name, _numeric(name, coords[name]))
             if name not in parts:
                 raise ValueError(f"Coordinate {name!r} is complex. Pass its real and imaginary parts separately.")
@@ -118,7 +135,8 @@ class Data:
         Under stated conditions it `is_lenient`: one sensor is enough, and a run need not measure every field.
         """
         totals = self._scanned(ranks)
-        if is_lenient and totals[self.time].count:
+        self._require_within(totals)
+        if is_lenient and totals[min(self.coords)].count:
             return totals
         for name in self.fields:
             if not totals[name].count:
@@ -132,10 +150,27 @@ class Data:
                 )
         return totals
 
+    def _require_within(self, totals: Mapping[str, Statistics]) -> None:
+        """Angles in another unit would give a wrong metric, and nothing else would show it."""
+        space = list(self.coords)[not self.is_steady :]
+        ends = {
+            axis: (totals[axis].min, totals[axis].min + turn) for axis, turn in periods(self.geometry, space).items()
+        }
+        for axis, (low, high) in (ends | limits(self.geometry, space)).items():
+            found, slack = totals[axis], OVERSHOOT * abs(high if high < math.inf else 0)
+            is_degrees = axis in ("theta", "phi") and self.units.get(axis, "").lower().startswith(("deg", "°"))
+            if found.count and (found.min < low - slack or found.max > high + slack or is_degrees):
+                raise ValueError(
+                    f"{axis} runs from {found.min:g} to {found.max:g} {self.units.get(axis, '')}".rstrip()
+                    + f", but in a {self.geometry} geometry r is not negative, lat and lon are in degrees, theta and "
+                    "phi are in radians, and no angle passes a pole or a whole turn. Convert it, or pass "
+                    "geometry='flat'."
+                )
+
     @property
     def count(self) -> int:
         """The number of points at which some field was measured."""
-        return self.summary(ALONE, True)[self.time].count
+        return self.summary(ALONE, True)[min(self.coords)].count
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -145,7 +180,7 @@ class Data:
 
     def sample(self, count: int | None = None, seed: int = 0, ranks: Ranks = ALONE) -> Samples:
         """Up to `count` samples in a random order, the same on every rank."""
-        total = self.summary(ranks, True)[self.time].count
+        total = self.summary(ranks, True)[min(self.coords)].count
         share = 1.0 if count is None or total <= MOST_SORTED else (count + 6 * count**0.5 + 30) / total
         return Samples.joined(list(self.thinned(share, seed, ranks))).gathered(ranks).shuffled(seed)[:count]
 
@@ -227,21 +262,35 @@ class Data:
         return totals
 
 
-def _check_names(coords: Mapping[str, Any], fields: Mapping[str, Any], sigma: Mapping[str, Any], time: str) -> None:
+def _check_names(coords: Mapping[str, Any], fields: Mapping[str, Any], sigma: Mapping[str, Any], time: Any) -> None:
     for argument, arrays in (("coords", coords), ("fields", fields)):
         if not isinstance(arrays, Mapping) or not arrays:
             raise ValueError(f"{argument} must be a dict of at least one array, such as {{'{argument[0]}': values}}.")
     for name in (*coords, *fields):
         if not (isinstance(name, str) and re.sub(r"^(?:re|im)\((.*)\)$", r"\1", name).isidentifier()):
             raise ValueError(f"{name!r} cannot be written in an equation. Name it with letters, digits and '_' only.")
-    if time not in coords:
-        raise ValueError(f"No coordinate is named {time!r}. Pass time= with one of {list(coords)}.")
-    if len(coords) > MOST_COORDS:
+    if time is not None and time not in coords:
+        raise ValueError(
+            f"No coordinate is named {time!r}. Pass time= with one of {list(coords)}, or time=None for steady data."
+        )
+    if len(coords) + (time is None) > MOST_COORDS:
         raise ValueError(f"There are {len(coords)} coordinates; the limit is {MOST_COORDS}: time and three in space.")
     if both := set(coords) & set(fields):
         raise ValueError(f"{min(both)!r} is both a coordinate and a field. Rename one of them.")
     if unknown := set(sigma) - set(fields):
         raise ValueError(f"sigma names {min(unknown)!r}, which is not one of the fields {list(fields)}.")
+
+
+def _checked_length(what: str, value: Any) -> float:
+    if not (isinstance(value, Real) and 0 < float(value) < math.inf):
+        raise ValueError(f"The {what} must be a number above 0, not {value!r}.")
+    return float(value)
+
+
+def _checked_window(window: Mapping[str, float], axes: list[str]) -> dict[str, float]:
+    if not isinstance(window, Mapping) or not set(window) <= set(axes):
+        raise ValueError(f"window must be a dict of widths by coordinate, among {axes}, not {window!r}.")
+    return {axis: _checked_length(f"window of {axis}", width) for axis, width in window.items()}
 
 
 def _checked_units(units: Mapping[str, str], names: list[str]) -> dict[str, str]:

@@ -46,7 +46,7 @@ def lattice_of(data: Data, ranks: Ranks = ALONE) -> Lattice:
         return (SampleBlock.of(reader.unchecked(index).samples()) for index in reader.indices(BATCH, ranks))
 
     typical = typical_sigma([*map(reader.unchecked, coarsening.windows(data.shape))]) if data.sigma else []
-    data.lattices[ranks] = _of_rows(blocks, summary[data.time].count, spans, len(data.fields), typical, ranks)
+    data.lattices[ranks] = _of_rows(blocks, summary[min(data.coords)].count, spans, len(data.fields), typical, ranks)
     return data.lattices[ranks]
 
 

@@ -28,6 +28,7 @@ from pdejet.inference.verdict import remark
 from pdejet.model import Model
 from pdejet.problem.library import Library
 from pdejet.problem.problem import Libraries, Problem
+from pdejet.problem.terms import Names, require_whole_laplacian
 from pdejet.results.result import Result
 from pdejet.surrogates.derivatives import prepare
 from pdejet.surrogates.flat import Autograd, flatten, require_trainable
@@ -89,6 +90,7 @@ def discover(
     constants = constant_fields(job.data, job.summaries, repr((library, lhs))) if surrogate is None else []
     job.data = listed = [without(item, constants) for item in job.data] if constants else job.data
     device, summaries = job.device, job.summaries
+    require_whole_laplacian(Names.of(listed[0]), repr((library, lhs)))
     problem = Problem(listed, library, lhs, summaries=summaries)
     selection = None if estimator is None else Selection(estimator, threshold)
     if surrogate is not None:

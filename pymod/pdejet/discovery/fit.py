@@ -16,6 +16,7 @@ from pdejet.problem.library import Library
 from pdejet.problem.posed import Posed, checked_given
 from pdejet.problem.problem import experiments
 from pdejet.problem.stated import Stated
+from pdejet.problem.terms import Names, require_whole_laplacian
 from pdejet.results.answer import Alternative
 from pdejet.results.result import Result
 
@@ -27,6 +28,7 @@ def fit(
     model: str | Sequence[str] | Alternative,
     *,
     given: Mapping[str, Any] | None = None,
+    hidden: Sequence[str] = (),
     library: Library | None = None,
     each: Sequence[str] = (),
     bounds: Mapping[str, tuple[float | None, float | None]] | None = None,
@@ -48,6 +50,7 @@ def fit(
         equation and no data is hidden, and one with data and no equation is an input. Or one of a result's
         `alternatives`, whose coefficients become the unknowns c1, c2 and so on.
     given: values of names. Each is a number, or a list by experiment of numbers and names of unknowns.
+    hidden: the fields that were not measured and have no equation of their own, such as a pressure.
     library: the terms that an equation which ends with "+ ..." may gain.
     each: the unknowns that have a value of their own in each experiment.
     bounds: (low, high) for any unknown number, with None for an open end.
@@ -64,20 +67,36 @@ def fit(
     for name, option in (("given", given), ("bounds", bounds), ("guess", guess)):
         if not isinstance(option, Mapping | None):
             raise TypeError(f"{name} must be a dict by the unknowns' names, not {option!r}.")
-    listed = [each] if isinstance(each, str) else each
-    if not isinstance(listed, Collection) or not all(isinstance(name, str) for name in listed):
-        raise TypeError(f"each must be a list of the unknowns' names, such as ['k'], not {each!r}.")
+    each, hidden = (
+        _listed("each", each, "the unknowns' names, such as ['k']"),
+        _listed("hidden", hidden, "names, such as ['p']"),
+    )
     if not isinstance(library, Library | None):
         raise TypeError(f"library must be a pdejet.Library, not {library!r}.")
     runs = experiments(data)
-    values = checked_given(given or {}, len(runs))
-    equations = None if backend == "shooting" else plain_equations(texts, runs[0], values)
+    values, names = checked_given(given or {}, len(runs)), Names.of(runs[0])
+    if taken := [name for name in hidden if name in (*names.axes, *names.fields) or not name.isidentifier()]:
+        raise ValueError(f"hidden names {taken[0]!r}, which is in the data or is no plain name. Leave it out.")
+    require_whole_laplacian(names, repr(texts))
+    names = names.bare([*names.fields, *hidden])
+    is_shot = backend == "shooting" and len(names.space) < 2
+    equations = None if is_shot else plain_equations(texts, names, values)
     job = Job(runs, noise, time_limit, samples, seed, device, progress, backend, is_lenient=equations is None)
-    options = job.summaries, list(dict.fromkeys(listed)), bounds or {}, guess or {}
-    problem = Posed(runs, texts, *options, values, library) if equations is None else Stated(runs, equations, *options)
+    options = job.summaries, each, bounds or {}, guess or {}
+    if equations is None:
+        problem: Stated = Posed(runs, texts, *options, values, library, hidden)
+    else:
+        problem = Stated(runs, equations, *options, hidden)
     if library and not (isinstance(problem, Posed) and any(item.is_open for item in problem.formulation.statements)):
         raise ValueError(
             "A library is searched only for an equation that ends with '+ ...'. Add that, or leave it out."
         )
     plan = job.plan(problem)
     return job.result(plan, plan.answer, job.settings(problem, {}))
+
+
+def _listed(option: str, names: Sequence[str], wanted: str) -> list[str]:
+    listed = [names] if isinstance(names, str) else names
+    if not isinstance(listed, Collection) or not all(isinstance(name, str) for name in listed):
+        raise TypeError(f"{option} must be a list of {wanted}, not {names!r}.")
+    return list(dict.fromkeys(listed))

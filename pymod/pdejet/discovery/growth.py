@@ -38,7 +38,7 @@ class Growth:
         task.problem.is_open = True
         plain = self._answer(task, "")
         # An oscillation with few samples a cycle looks like noise to any equation of the first order.
-        may_raise = self.may_change_sides and plain.reason.status == "unexplained"
+        may_raise = self.may_change_sides and plain.reason.status == "unexplained" and bool(task.problem.names.time)
         if not (_wanting(plain) or (may_raise and task.problem.orders)):
             return plain
         self.plan.best = plain

@@ -6,26 +6,32 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from pdejet.data.container import Data
 from pdejet.expressions.statements import definitions, driven, statements, written_out
 from pdejet.problem.posed import Given
+from pdejet.problem.terms import Names
 
 
-def plain_equations(texts: Sequence[str], data: Data, given: Given) -> list[str] | None:
+def plain_equations(texts: Sequence[str], names: Names, given: Given) -> list[str] | None:
     """The equations with their named expressions and given numbers written out, if that is all that the model has.
 
     Any back end takes those. It is None if there are conditions, observations or anything else that needs shooting.
+    `names` has the measured fields, and those that were named as hidden.
     """
-    axes, found = list(data.coords), statements(texts, list(data.coords), data.fields)
+    axes, found = names.axes, statements(texts, names.axes, names.fields)
     named = definitions(found, axes)
     equations = [written_out(item.equalities[0], named, axes) for item in found if item.kind == "equation"]
     is_posed = any(item.kind not in ("equation", "definition") or item.is_open for item in found)
-    is_posed |= any(name in data.fields for name in named) and bool(equations)
+    is_posed |= any(name in names.fields for name in named) and bool(equations)
     is_posed |= any(len(set(listed)) > 1 or isinstance(listed[0], str) for listed in given.values())
-    if len(axes) == 2:
-        is_posed |= any(driven(text.partition("=")[0], axes) - set(data.fields) for text in equations)
+    if len(names.space) == 1:
+        is_posed |= any(driven(text.partition("=")[0], axes) - set(names.fields) for text in equations)
     if len(axes) == 1:  # Splines have no knot where a step turns.
         is_posed |= any(re.search(r"\bstep\s*\(", text) for text in equations)
+    if is_posed and len(names.space) > 1:
+        raise ValueError(
+            "Conditions, observations, ... and given values that differ between experiments need at most one "
+            "coordinate in space. Give the equations alone: the start and the edges are then free."
+        )
     if is_posed:
         return None
     numbers: Mapping[str, Any] = {name: repr(listed[0]) for name, listed in given.items()}

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 from pdejet.expressions.spelling import Symbols
 from pdejet.expressions.tree import (
     ONE,
@@ -48,14 +50,16 @@ class NoDerivative(ValueError):
 
 
 def differential(inner: Parts, along: tuple[tuple[str, ...], ...], symbols: Symbols) -> Differential:
-    parts: Parts = ()
-    for axes in along:
-        derivative = inner
-        for axis in axes:
-            derivative = differentiate(derivative, axis, symbols)
-            if length(derivative) > MOST_FACTORS:
-                raise NoDerivative(f"its derivative has more than {MOST_FACTORS} factors; lower the order")
-        parts += derivative
+    def derived(parts: Parts, axis: str) -> Parts:
+        if length(derivative := differentiate(parts, axis, symbols)) > MOST_FACTORS:
+            raise NoDerivative(f"its derivative has more than {MOST_FACTORS} factors; lower the order")
+        return derivative
+
+    parts: Parts = sum((reduce(derived, axes, inner) for axes in along), ())
+    lengths, volume = symbols.metric
+    for axis, (step, size) in () if along else lengths.items():  # The divergence of the gradient.
+        flux = times(derived(inner, axis), product([*volume, *((f, -2 * p) for f, p in step)]), size**-2)
+        parts += times(derived(flux, axis), product((f, -p) for f, p in volume))
     return Differential(Sum(inner), along, merged(parts))
 
 

@@ -56,7 +56,7 @@ def read(texts: Sequence[str], data: Names, declared: Collection[str] = ()) -> t
 def _hidden(parser: Parser, declared: Collection[str]) -> list[str]:
     symbols, time, found = parser.symbols, re.escape(parser.symbols.axes[0]), []
     for place, token in enumerate(parser.tokens):
-        if token[0] == "=":
+        if token[0] == "=" or not symbols.time:
             break
         short = re.fullmatch(rf"(\w+)_(?:{time})+", token[0])
         is_long = re.search(r"\bd\s*\(\s*$", parser.text[: token.start()]) and re.match(
@@ -64,10 +64,6 @@ def _hidden(parser: Parser, declared: Collection[str]) -> list[str]:
         )
         name = short[1] if short else token[0] if is_long and token.lastgroup == "name" else ""
         if name and token[0] not in declared and not (parser.is_taken(name) or parser.is_taken(token[0])):
-            if len(symbols.axes) > 2:
-                parser.fail(
-                    f"there is no field {name!r}, and a hidden one needs at most one coordinate in space", place
-                )
             if twin := _like(name, symbols.fields, any_case=True):
                 parser.fail(f"{name!r} looks like the field {twin!r}. If it is a hidden field, rename it", place)
             found.append(name)
@@ -127,7 +123,7 @@ def _slip(name: str, is_called: bool, symbols: Symbols) -> str | None:
     if head in symbols.fields and not suffix:
         return f"{name!r} looks like a derivative without its axis"
     if head and _is_axes(suffix, symbols):
-        return f"{name!r} looks like a derivative, but there is no field {head!r}"
+        return f"{name!r} looks like a derivative, but there is no field {head!r}, measured or in hidden="
     for field in symbols.fields:
         if name.startswith(field) and (rest := name[len(field) :]) and set(rest) <= set(symbols.axes):
             return f"{name!r} looks like the derivative {field}_{rest}"

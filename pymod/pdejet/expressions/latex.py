@@ -83,7 +83,7 @@ def _factor(factor: Factor, symbols: Symbols) -> str:
     if isinstance(factor, Sum):
         return rf"\left({latex_sum(factor.parts, symbols)}\right)"
     if isinstance(factor, Differential):
-        operator = r"\nabla^{2}" if len(factor.along) > 1 else r"\partial" + _subscript(factor.along[0])
+        operator = r"\nabla^{2}" if len(factor.along) != 1 else r"\partial" + _subscript(factor.along[0])
         return operator + _factor(factor.inner, symbols)
     if isinstance(factor, Derivative):
         return _name(factor.field) + _subscript(factor.axes)

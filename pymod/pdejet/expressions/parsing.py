@@ -10,7 +10,6 @@ import ast
 import math
 import re
 from collections.abc import Iterable
-from dataclasses import astuple
 from typing import NoReturn
 
 from pdejet.expressions.calculus import NoDerivative, differential
@@ -223,7 +222,8 @@ class Parser:
         return product((factor, exponent * power) for factor, exponent in term), weight**power
 
     def is_taken(self, name: str) -> bool:
-        return any(name in names for names in astuple(self.symbols))
+        symbols = self.symbols
+        return name in (*symbols.axes, *symbols.fields, *symbols.custom, *symbols.unknowns, *symbols.curves)
 
     def named(self, node: ast.expr) -> Factor:
         name = self.token(node)[0].replace(" ", "")
@@ -274,9 +274,7 @@ class Parser:
         if name in FUNCTIONS:
             return ((alone(Call(name, weight, term)), 1),)
         if name == "lap":
-            along: tuple[tuple[str, ...], ...] = tuple((axis, axis) for axis in self.symbols.axes[1:])
-            if not along:
-                self.fail("lap needs a space axis, and the data have only time", function)
+            along = self.laplacian(function)
         else:
             along = (tuple(sorted(map(self.axis, arguments[1:]))),)
             if isinstance(jet := sole(term), Derivative) and weight == 1:
@@ -288,6 +286,17 @@ class Parser:
             self.fail("a step has no derivative where it turns. Give it a width, as in tanh(a/0.01)", function)
         factor = differential(inner, along, self.symbols)
         return ((alone(factor), 1),) if factor.parts else ()
+
+    def laplacian(self, function: ast.expr) -> tuple[tuple[str, ...], ...]:
+        """As `Differential.along`."""
+        symbols = self.symbols
+        if not (space := set(symbols.metric.lengths)):
+            self.fail("lap needs a space axis, and the data have only time", function)
+        if symbols.geometry is None:
+            self.fail("lap needs to know what r is a radius of; give geometry as polar, spherical or flat", function)
+        if symbols.geometry == "spherical" and {"lon", "phi"} & space and not {"lat", "theta"} & space:
+            self.fail("lap needs the latitude as a coordinate; write out its derivatives instead", function)
+        return () if symbols.is_curved else tuple((axis, axis) for axis in symbols.metric.lengths)
 
     def extreme(self, function: ast.expr, arguments: list[ast.expr], sign: int) -> Parts:
         """The larger of two, or with `sign` −1 the smaller: the second, and what the first exceeds it by."""

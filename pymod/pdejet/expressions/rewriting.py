@@ -53,7 +53,7 @@ def substituted(parts: Parts, new: Callable[[Factor], Parts | None], symbols: Sy
             case Delay(jet, lag):
                 factor = Delay(jet, Sum(rewritten(lag)))
             case Differential():
-                return _derived(rewritten(factor.inner), factor.along, symbols)
+                return derived(rewritten(factor.inner), factor.along, symbols)
             case Sum():
                 return substituted(factor.parts, new, symbols)
         return ((alone(factor), 1),)
@@ -82,7 +82,7 @@ def expanded(parts: Parts, symbols: Symbols, is_wanted: Callable[[Factor], bool]
             return [expanded(factor.parts, symbols, is_wanted)] * int(power)
         inner = expanded(factor.inner.parts, symbols, is_wanted)
         pulled = [(split(term, lambda f: is_wanted(f) or isinstance(f, Run)), weight) for term, weight in inner]
-        outside = (times(_derived(((rest, 1),), factor.along, symbols), front, w) for (front, rest), w in pulled)
+        outside = (times(derived(((rest, 1),), factor.along, symbols), front, w) for (front, rest), w in pulled)
         return [sum(outside, ())] * int(power)
 
     found = []
@@ -105,7 +105,8 @@ def split(term: Term, is_first: Callable[[Factor], bool] = is_constant) -> tuple
     return first, term - first
 
 
-def _derived(inner: Parts, along: tuple[tuple[str, ...], ...], symbols: Symbols) -> Parts:
+def derived(inner: Parts, along: tuple[tuple[str, ...], ...], symbols: Symbols) -> Parts:
+    """As `differential`, but a plain derivative of a field stays plain."""
     term, weight = grouped(inner)
     if isinstance(jet := sole(term), Derivative) and len(along) == 1:
         return ((alone(jet.along(*along[0])), weight),)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import get_args
+from dataclasses import dataclass, replace
+from typing import Self, get_args
 
+from pdejet.expressions.geometry import Geometry, Metric, metric, periods
 from pdejet.expressions.tree import (
     Applied,
     Call,
+    Coordinate,
     Delay,
     Derivative,
     Differential,
@@ -19,6 +21,7 @@ from pdejet.expressions.tree import (
     Run,
     Sum,
     Term,
+    alone,
     bare,
     inside,
     sole,
@@ -31,11 +34,40 @@ _KINDS = {kind: place for place, kind in enumerate(get_args(Factor))}
 class Symbols:
     """The names that terms may use."""
 
-    axes: tuple[str, ...]  # time first
+    axes: tuple[str, ...]  # time first, unless the data are steady
     fields: tuple[str, ...]
     custom: tuple[str, ...] = ()
     unknowns: tuple[str, ...] = ()  # numbers
     curves: tuple[str, ...] = ()  # unknown functions
+    is_steady: bool = False
+    geometry: Geometry | None = "flat"
+    radius: float = 1.0
+
+    @property
+    def time(self) -> str | None:
+        """A steady line is solved as a record in time is, so its one axis counts."""
+        return None if self.is_steady and len(self.axes) > 1 else self.axes[0]
+
+    @property
+    def space(self) -> tuple[str, ...]:
+        """The axes besides `time`."""
+        return self.axes[bool(self.time) :]
+
+    @property
+    def is_curved(self) -> bool:
+        return self.geometry in ("polar", "spherical")
+
+    @property
+    def metric(self) -> Metric:
+        return metric(self.geometry, self.axes[not self.is_steady :], self.radius)
+
+    @property
+    def periods(self) -> dict[str, float]:
+        return periods(self.geometry, self.space)
+
+    def bare(self, fields: Iterable[str] | None = None) -> Self:
+        """With the coordinates and the fields, or these fields, and no other names."""
+        return replace(self, fields=self.fields if fields is None else tuple(fields), custom=(), unknowns=(), curves=())
 
     def ordered(self, term: Term) -> list[tuple[Factor, float]]:
         """The factors and their powers, in the same order in every process."""
@@ -47,6 +79,8 @@ class Symbols:
         """The one spelling of a plain product. Any other parsed term is spelled as it was written."""
         if isinstance(whole := sole(term), Sum) and whole.text:
             return whole.text
+        if (power := dict(term).get(Coordinate("r"), 0)) < 0:  # as in u_r/r
+            return f"{self.spell(term - alone(Coordinate('r'), power))}/{self.spell(alone(Coordinate('r'), -power))}"
         texts = (
             text if power == 1 else (f"({text})" if isinstance(factor, Power) else text) + f"^{power:.15g}"
             for text, (factor, power) in self._spelled(term)
@@ -63,7 +97,7 @@ class Symbols:
             return f"({self.spell_sum(inside(factor))})"
         if isinstance(factor, Differential):
             inner = self.spell_sum(factor.inner.parts)
-            return f"lap({inner})" if len(factor.along) > 1 else f"d({', '.join((inner, *factor.along[0]))})"
+            return f"lap({inner})" if len(factor.along) != 1 else f"d({', '.join((inner, *factor.along[0]))})"
         if isinstance(factor, Power):
             base, exponent = (self.spell_factor(bare(operand)) for operand in (factor.base, factor.exponent))
             return f"{base}^{exponent}" + f"*log({base})" * factor.logs

@@ -6,6 +6,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple, NoReturn
 
+from pdejet.expressions.geometry import SPACE
 from pdejet.expressions.parsing import LONGEST_EQUATION, TOKEN
 
 Kind = Literal["equation", "definition", "condition", "jump", "periodic"]
@@ -128,8 +129,10 @@ def _derivative(name: str, axes: Sequence[str]) -> tuple[str, list[str]] | None:
 
 
 def driven(text: str, axes: Sequence[str]) -> set[str]:
-    """The names that it differentiates along the first axis."""
+    """The names that it differentiates along the first axis; or at all, on a steady plane."""
     jets = filter(None, (_derivative(token[0], axes) for token in TOKEN.finditer(text)))
+    if len(axes) > 1 and set(axes) <= SPACE and axes[0] == min(axes):
+        return {field for field, _ in jets} | set(re.findall(r"\b(?:d|lap)\s*\(\s*(\w+)", text))
     long = re.findall(rf"\bd\s*\(\s*(\w+)\s*,\s*{re.escape(axes[0])}\b", text)
     return {field for field, along in jets if axes[0] in along} | set(long)
 

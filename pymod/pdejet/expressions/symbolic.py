@@ -54,7 +54,7 @@ def sympy_term(term: Term, symbols: Symbols) -> Any:
         assert not isinstance(part, Run)
         if isinstance(part, Derivative):
             return derivative(sympy.Function(part.field)(*axes.values()), part.axes)
-        if isinstance(part, Differential):
+        if isinstance(part, Differential) and part.along:
             return sympy.Add(*(derivative(total(part.inner.parts), along) for along in part.along))
         if isinstance(part, Call):
             others = {"abs": sympy.Abs, "max": partial(sympy.Max, 0), "step": lambda a: sympy.Heaviside(a, 0)}

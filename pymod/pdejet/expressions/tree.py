@@ -82,7 +82,8 @@ class Sum:
 class Differential:
     """The sum of d(inner, *axes) for the axes in `along`: one entry for `d`, and one for each space axis for `lap`.
 
-    `parts` is the same, worked out by the product and chain rules.
+    `along` is empty for the `lap` of a curved geometry. `parts` is the same, worked out by the product and chain
+    rules.
     """
 
     inner: Sum

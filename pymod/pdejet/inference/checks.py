@@ -300,7 +300,7 @@ def no_signal(problem: Problem, silent: Sequence[int]) -> Finding:
 
 def ill_posed(coefficients: Equations, names: Names) -> Iterator[Finding]:
     """A remark for each equation whose highest even derivative in space makes short waves grow without bound."""
-    for field, axis, time_order in product(names.fields, names.axes[1:], (1, 2)):
+    for field, axis, time_order in product(names.fields, names.space if names.time else (), (1, 2)):
         terms = coefficients.get(names.spell_factor(Derivative(field, names.axes[:1] * time_order)), {})
         jets = [leaf for text in terms for leaf in leaves(names.parse(text)) if isinstance(leaf, Derivative)]
         order = max((jet.axes.count(axis) for jet in jets), default=0)

@@ -137,7 +137,7 @@ def _result(problem: Problem, estimate: Estimate, reported: Tensor) -> Result:
         intervals={side: {term: (low[side][term], high[side][term]) for term in low[side]} for side in low},
         status="ambiguous",
         message="",
-        names=problem.names,
+        names=replace(problem.names, fields=problem.names.fields + problem.eliminated_fields),
         residual=dict(zip(problem.lhs, estimate.residuals.tolist(), strict=True)),
     )
 

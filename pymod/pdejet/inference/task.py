@@ -24,6 +24,7 @@ from pdejet.problem import drawing
 from pdejet.problem.columns import raw_columns
 from pdejet.problem.posed import Posed
 from pdejet.problem.problem import Problem
+from pdejet.problem.stated import Stated
 from pdejet.ranks import Ranks
 from pdejet.results.surface import Piece, Surface
 
@@ -34,11 +35,14 @@ class Feature(Enum):
     """What not every back end can do."""
 
     PLAIN = "A search, or equations alone"
-    POSED = "Conditions, jumps, observations, `...`, or a hidden field in space"
-    PLANE = "Two or more coordinates in space"
+    POSED = "Conditions, jumps, observations, `...`, or a hidden field with its equation on a line"
+    PLANE = "Three or more coordinates, time included"
     IMPLICIT = "Two equations for one field; or in time alone, one that does not give its field's highest derivative"
     DELAY = "A `delay`"
-    HIDDEN = "A hidden field"
+    HIDDEN = "A hidden field, in time alone"
+    PRESSURE = "One hidden field in space, whose terms are numbers times its derivatives"
+    HIDDEN_IN_SPACE = "Any other hidden fields in space, with no conditions"
+    WINDOW = "A `window`"
     MODULE = "A `surrogate`, `constraint`, `estimator` or `training`"
     SUBSET = "`samples` that leave some out"
     GIVEN = '`noise="given"`'
@@ -79,7 +83,7 @@ class Readings:
 
     def condensed(self, experiment: int) -> Condensed:
         """Its samples; or, if they are too many to have been drawn, their means over the cells of a lattice."""
-        drawn, count = self.drawn[experiment], self.data[experiment].summary(self.ranks)[self.data[0].time].count
+        drawn, count = self.drawn[experiment], self.data[experiment].summary(self.ranks)[min(self.data[0].coords)].count
         if min(count, self.most or count) <= drawing.SEARCH_SAMPLES:
             return Condensed(drawn, np.zeros_like(drawn.points))
         lattice = self.lattices[experiment]
@@ -128,15 +132,19 @@ class Task:
         if self.noise:
             yield Feature[self.noise.upper()]
         yield from [Feature.PLANE] if len(problem.names.axes) > 2 else []
+        if readings.data[0].window:
+            yield Feature.WINDOW
         if isinstance(problem, Posed):
             yield Feature.POSED
             return
+        if isinstance(problem, Stated) and problem.measured < len(problem.names.fields):
+            in_space = Feature.PRESSURE if problem.is_eliminable else Feature.HIDDEN_IN_SPACE
+            yield in_space if len(problem.names.axes) > 1 else Feature.HIDDEN
         has_two = len(set(problem.lhs_fields)) < len(problem.lhs)
         present = {
             Feature.PLAIN: True,
             Feature.IMPLICIT: problem.orders is None if len(problem.names.axes) == 1 else has_two,
             Feature.DELAY: bool(problem.columns.delays),
-            Feature.HIDDEN: len(readings.data[0].fields) < len(problem.names.fields),
             Feature.MODULE: self.modules is not None,
             Feature.SUBSET: max(problem.counts) > (readings.most or np.inf),
         }

@@ -19,7 +19,6 @@ from pdejet.integration.program import Program
 from pdejet.integration.setting import Setting, context_of
 from pdejet.prediction.refinement import SETTLED
 from pdejet.problem.formulating import Formulated
-from pdejet.problem.terms import Names
 from pdejet.tuning import TUNING
 
 Z_95 = 1.96  # standard deviations in half a 95% band
@@ -38,7 +37,7 @@ class Restated:
     def of(result: Any, experiment: int, samples: Samples | None = None) -> Restated:
         """With that experiment's values, and with the inputs and the extent of its samples or of these."""
         names, kept = result.names, result.surface(experiment).samples
-        measured = Names(names.axes, names.fields[: kept.values.shape[1]])
+        measured = names.bare(names.fields[: kept.values.shape[1]])
         formulation = Formulated(result.model, measured, {*names.unknowns, *names.curves})
         values: dict[str, float] = {}
         for label, value in singly(result.parameters):

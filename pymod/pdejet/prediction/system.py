@@ -167,7 +167,7 @@ class Dynamics:
             raise ValueError(
                 f"The function {factor.key!r} was not saved. Pass it again: Result.load(path, functions=...)."
             )
-        plain = Names(self.names.axes, self.names.fields)
+        plain = self.names.bare()
         wanted = [p.name for p in inspect.signature(function).parameters.values() if p.default is p.empty]
         formulas = [self._sum(((plain.parse(name), 1),)) for name in wanted]
 

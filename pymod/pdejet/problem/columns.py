@@ -342,6 +342,6 @@ def _arguments(name: str, function: Callable[..., Any], names: Names) -> dict[st
     """The inputs of a user's function: one for each parameter that has no default."""
     if name.rpartition("/")[2] in (*names.axes, *names.fields):
         raise ValueError(f"The function {name!r} has the name of a field or coordinate. Rename it.")
-    plain = Names(names.axes, names.fields)
+    plain = names.bare()
     parameters = inspect.signature(function).parameters.values()
     return {p.name: plain.parse(p.name) for p in parameters if p.default is p.empty}

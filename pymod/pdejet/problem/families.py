@@ -42,7 +42,7 @@ class Families:
 
     @staticmethod
     def of(problem: Problem) -> Families:
-        names, statistics = Names(problem.names.axes, problem.names.fields), problem.statistics
+        names, statistics = problem.names.bare(), problem.statistics
         varying = {name: statistics[name] for name in names.fields if name in statistics and statistics[name].std}
         return Families(names, varying, problem.rates)
 
@@ -165,7 +165,9 @@ class Families:
         def along(name: str, *axes: str) -> str:
             return self.names.spell_factor(Derivative(name, axes))
 
-        space = self.names.axes[1:]
+        space = () if self.names.is_curved else self.names.space
+        for name in self.fields if self.names.is_curved and self.names.space else ():
+            yield from (f"lap({name}^{power})" for power in (2, 3))
         for one, other in permutations(self.fields, 2) if space else ():
             yield " + ".join(f"d({one}*{along(other, axis)}, {axis})" for axis in space)
         for one, other in combinations_with_replacement(self.fields, 2) if space else ():
@@ -175,5 +177,5 @@ class Families:
             yield from [f"{along(name, *space)}*{along(name, *space * 2)}"] * (len(space) == 1)
 
     def _higher(self) -> Iterator[str]:
-        if len(self.fields) == len(self.names.axes) - 1 == 1:
-            yield from (self.names.spell_factor(Derivative(min(self.fields), self.names.axes[1:] * n)) for n in (5, 6))
+        if len(self.fields) == len(self.names.space) == 1 and not self.names.is_curved:
+            yield from (self.names.spell_factor(Derivative(min(self.fields), self.names.space * n)) for n in (5, 6))

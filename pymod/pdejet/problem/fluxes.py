@@ -38,7 +38,7 @@ def fluxes(term: Term, names: Names) -> list[Flux]:
     its own inner, with order zero.
     """
     for factor, power in term:
-        if isinstance(factor, Differential) and power == 1:
+        if isinstance(factor, Differential) and factor.along and power == 1:
             constant = _constant(term, sum(factor.along, ()))
             if term - constant == alone(factor):
                 return _outside(times(factor.inner.parts, constant), factor.along, names)

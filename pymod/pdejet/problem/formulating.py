@@ -11,8 +11,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from pdejet.data.container import SPACE
 from pdejet.expressions.equations import read
+from pdejet.expressions.geometry import SPACE
 from pdejet.expressions.statements import FAR, Statement, definitions, statements, written_out
 from pdejet.expressions.tree import (
     Applied,
@@ -37,10 +37,12 @@ class Formulated(Formulation):
     free: the unknowns that stand for the starts and edges that were not stated.
     """
 
-    def __init__(self, texts: Sequence[str], data: Names, declared: Collection[str] = ()) -> None:
+    def __init__(
+        self, texts: Sequence[str], data: Names, declared: Collection[str] = (), hidden: Sequence[str] = ()
+    ) -> None:
         self.statements = found = statements(texts, data.axes, data.fields)
         self.named, self.measured, self.free = definitions(found, data.axes), data.fields, list[str]()
-        sides = self._read(data, declared)
+        sides = self._read(data.bare([*data.fields, *hidden]), declared)
         self.equations = [sides[item, item.equalities[0]] for item in found if item.kind == "equation"]
         if not self.equations:
             raise ValueError(

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, islice
+from itertools import product as pairs
 from numbers import Integral, Real
 from typing import Any
 
+from pdejet.expressions.geometry import radial
 from pdejet.expressions.parsing import HIGHEST_POWER
+from pdejet.expressions.tree import ONE, Coordinate, alone, inside, is_plain, leaves
 from pdejet.problem.terms import Derivative, Names, Term, product
 
 MOST_TERMS = 500
@@ -22,7 +25,8 @@ class Library:
 
     `Library(degree, order)` is every monomial of the fields up to `degree`, times 1 or one spatial derivative of any
     field up to `order`. Left out, they are 3 and 4 for one field in one space dimension, and less for larger problems.
-    Under a left-hand side such as u_tt, it also has u_t.
+    Under a left-hand side such as u_tt, it also has u_t, and along a radius, u_r/r. In a curved geometry, `lap` takes
+    the place of the second derivatives.
 
     extra: more terms, such as "sin(u)", "x*u_x", "u*(1 - u/1700)", "d(u^2, x, x)" or "lap(u)".
     terms: exactly these terms, in place of `degree` and `order`.
@@ -64,10 +68,14 @@ class Library:
             if not (name.isidentifier() and callable(function)):
                 raise TypeError(f"functions must map plain names to functions, but has {name!r}: {function!r}.")
 
-    def expand(self, names: Names, rates: Sequence[Term] = ()) -> list[Term]:
-        """Every term once, simplest first. `rates` are the derivatives in time below those on the left."""
+    def expand(self, names: Names, rates: Sequence[Term] = (), side: Term = ONE) -> list[Term]:
+        """Every term once, simplest first. `rates` are the derivatives in time below those on the left `side`."""
         listed = [*(self.terms or ()), *self.extra, *self.functions, *self.keep, *self.known]
         terms = [*self._polynomial(names), *rates] if self.terms is None else []
+        if not names.time:  # Terms that hold the left side's own derivative could add up to it.
+            jets = [leaf for leaf in leaves(side) if isinstance(leaf, Derivative)]
+            top = min(jets, key=lambda jet: (-len(jet.axes), jet.axes, jet.field), default=None)
+            terms = [term for term in terms if top not in set(leaves(term))]
         terms = list(dict.fromkeys(terms + [names.parse(text) for text in listed]))
         if not terms:
             raise ValueError("The library has no terms. List some in terms, or give degree and order.")
@@ -76,22 +84,39 @@ class Library:
         return terms
 
     def _polynomial(self, names: Names) -> list[Term]:
-        fields, space = names.fields, names.axes[1:]
+        fields, space = names.fields, names.space
+        order = self.order
+        if order is None:
+            order = 4 if len(fields) == len(space) == 1 and not names.is_curved else 2
+        slopes = list(islice(_slopes(names, order), MOST_TERMS))
 
-        def size(degree: int, order: int) -> int:
-            derivatives = len(fields) * (math.comb(len(space) + order, order) - 1)
-            return math.comb(len(fields) + degree, degree) * (1 + derivatives)
+        def size(degree: int) -> int:
+            return math.comb(len(fields) + degree, degree) * (1 + len(slopes))
 
-        order = self.order if self.order is not None else 4 if len(fields) == len(space) == 1 else 2
         degree = self.degree
         if degree is None:
-            degree = next((d for d in (3, 2) if size(d, order) <= (70 if space else 20)), 1)
-        if size(degree, order) > MOST_TERMS:
+            degree = next((d for d in (3, 2) if size(d) <= (70 if space else 20)), 1)
+        if size(degree) > MOST_TERMS:
             raise ValueError(
-                f"degree={degree} and order={order} give {size(degree, order)} terms for {len(fields)} fields in "
+                f"degree={degree} and order={order} give {size(degree)} terms for {len(fields)} fields in "
                 f"{len(space)} space dimensions; the limit is {MOST_TERMS}. Lower degree or order, or list terms."
             )
         monomials = [m for d in range(degree + 1) for m in combinations_with_replacement(map(Derivative, fields), d)]
-        along = [axes for n in range(1, order + 1) for axes in combinations_with_replacement(space, n)]
-        derivatives = [(), *((Derivative(name, axes),) for axes in along for name in fields)]
-        return [product((f, 1) for f in (*monomial, *last)) for last in derivatives for monomial in monomials]
+        terms = (product([*((f, 1) for f in monomial), *slope]) for slope in [ONE, *slopes] for monomial in monomials)
+        return [term if is_plain(term) else names.parse(names.spell(term)) for term in terms]
+
+
+def _slopes(names: Names, order: int) -> Iterator[Term]:
+    """The fields' derivatives in space. In a curved geometry, they are those along each axis, the same by distance
+    instead of by angle, and powers of the Laplacian. A radius also gets the slope of a flow from its centre."""
+    out = radial(names.space)
+    for n in range(1, (min(order, 1) if names.is_curved else order) + 1):
+        for axes, name in pairs(combinations_with_replacement(names.space, n), names.fields):
+            yield alone(Derivative(name, axes))
+    for axis, name in pairs(names.space if order else (), names.fields):
+        step = alone(Coordinate(axis)) if axis == out else names.metric.lengths[axis][0]
+        if step:
+            yield product([(Derivative(name, (axis,)), 1), *((factor, -power) for factor, power in step)])
+    for n, name in pairs(range(1, order // 2 + 1) if names.is_curved and names.space else (), names.fields):
+        (whole, _), *_ = names.parse("lap(" * n + name + ")" * n)
+        yield inside(whole)[0][0]

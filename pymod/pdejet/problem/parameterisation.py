@@ -65,7 +65,7 @@ class Unknowns:
     waves: dict[str, Wave] = field(default_factory=dict)
     shapes: dict[str, Shape] = field(default_factory=dict)
     copies: dict[str, list[str]] = field(default_factory=dict)  # one for each experiment
-    has_hidden: bool = False  # whether they share their equations with a field that was not measured
+    has_hidden: bool = False  # whether they share their equations with an unmeasured field, in time alone
 
 
 class Solution(NamedTuple):

@@ -67,9 +67,10 @@ class Posed(Stated):
         guess: Mapping[str, Any],
         given: Given,
         library: Library | None = None,
+        hidden: Sequence[str] = (),
     ) -> None:
-        measured = Names(tuple(data[0].coords), tuple(data[0].fields))
-        self.formulation = formulation = Formulated(texts, measured, {*each, *bounds, *guess, *given})
+        measured = Names.of(data[0])
+        self.formulation = formulation = Formulated(texts, measured, {*each, *bounds, *guess, *given}, hidden)
         self.given, self.offered, names = given, library or Library(), formulation.names
         if strange := [name for name in given if name not in names.unknowns]:
             raise ValueError(f"given names {strange[0]!r}, but the model's numbers are {list(names.unknowns)}.")
@@ -187,7 +188,9 @@ class Posed(Stated):
             return is_constant(factor) and not {*self.each, *self.given} & set(unknowns_in(alone(factor)))
 
         names, sums = formulation.names, [self._in_run(item.residual, 0, shared) for item in formulation.equations]
-        return solved([expanded(parts, names, is_public) for parts in sums], is_public, names, self.texts[: len(sums)])
+        return solved([expanded(parts, names, is_public) for parts in sums], is_public, names, self.texts[: len(sums)])[
+            :2
+        ]
 
     def equations(self, coefficients: torch.Tensor, mask: torch.Tensor) -> Equations:
         """It has no table of coefficients."""

@@ -86,8 +86,8 @@ def _is_within(term: Term, axes: Sequence[str], orders: Sequence[tuple[int, ...]
 
 def _slopes(problem: Problem, fields: Sequence[str]) -> list[Term]:
     """Their derivatives in space, as far as the problem has any."""
-    space = problem.names.axes[1:]
-    orders = [order[1:] for order in problem.probed_orders if any(order) and not order[0]]
+    space, first = problem.names.space, bool(problem.names.time)
+    orders = [order[first:] for order in problem.probed_orders if any(order) and not any(order[:first])]
     along = [tuple(axis for axis, count in zip(space, order, strict=True) for _ in range(count)) for order in orders]
     return [alone(Derivative(field, axes)) for axes, field in pairs(along, fields)]
 

@@ -43,6 +43,8 @@ def experiments(data: Data | Sequence[Data]) -> list[Data]:
     for number, item in enumerate(found[1:], 2):
         if (list(item.coords), list(item.fields)) != (list(found[0].coords), list(found[0].fields)):
             raise ValueError(f"Experiment {number} is {item}, but the first is {found[0]}. Give them the same names.")
+        if (Names.of(item), item.window) != (Names.of(found[0]), found[0].window):
+            raise ValueError(f"Experiment {number} differs from the first in its time, geometry, radius or window.")
     for name in (*found[0].coords, *found[0].fields):
         stated = [(number, item.units[name]) for number, item in enumerate(found, 1) if name in item.units]
         for (before, other), (number, unit) in pairwise(stated):
@@ -76,6 +78,7 @@ class Problem:
     parameters: Parameterisation | None
     keep: Tensor
     is_stated = False
+    eliminated_fields: tuple[str, ...] = ()  # that the result has, and these equations do not
     is_open = False  # whether the library was left to the default, so that any usual term is a rival
     seed: Tensor | None = None  # terms that the search may start from
     solution: Solution | None = None
@@ -98,7 +101,7 @@ class Problem:
             tuple(dict.fromkeys(name for item in given for name in getattr(item, kind)))
             for kind in ("functions", "unknowns")
         )
-        self.names = names = Names(tuple(data[0].coords), tuple(data[0].fields), custom, declared)
+        self.names = names = replace(Names.of(data[0]), custom=custom, unknowns=declared)
         if taken := [name for name in declared if name in (*names.axes, *names.fields, *custom)]:
             raise ValueError(f"The unknown {taken[0]!r} has the name of a field, coordinate or function. Rename it.")
         sides = _left_sides(names, list(by_side) if lhs is None and by_side else lhs)
@@ -113,9 +116,9 @@ class Problem:
             {in_equation(e, names.parse(text)): float(c) for text, c in item.known.items()}
             for e, item in enumerate(libraries)
         ]
-        rates = list(map(alone, _rates(sides, names.axes[0])))
+        rates = list(map(alone, _rates(sides, names.time)))
         candidates = [
-            [in_equation(e, term) for term in item.expand(names, rates) if term != sides[e]]
+            [in_equation(e, term) for term in item.expand(names, rates, sides[e]) if term != sides[e]]
             for e, item in enumerate(libraries)
         ]
         sides = [in_equation(e, side) for e, side in enumerate(sides)]
@@ -160,8 +163,12 @@ class Problem:
         functions: Functions,
         entries: Sequence[Entry],
         unknowns: Unknowns | None,
+        subjects: Sequence[str] = (),
     ) -> None:
-        """The columns: the candidates, the left-hand sides, and then the modes and tangents, which are not shown."""
+        """The columns: the candidates, the left-hand sides, and then the modes and tangents, which are not shown.
+
+        `subjects` has each equation's field, where its side does not show that.
+        """
         names, rows = self.names, [dict.fromkeys(row) for row in candidates]
         shown = list(dict.fromkeys([*(term for row in rows for term in row), *sides]))
         slopes = cache(lambda column: tangents(column, names).values())
@@ -183,12 +190,12 @@ class Problem:
         self.columns = Columns(terms, names, functions, self.scale, (), typical, nonnegative)
         place = {term: k for k, term in enumerate(terms)}
         self.targets = torch.tensor([place[side] for side in sides])
-        self.lhs_fields = [names.fields.index(subject(side, names.axes[0])) for side in sides]
+        self.lhs_fields = list(map(names.fields.index, subjects or [subject(side, names.time) for side in sides]))
         self.complexity = torch.tensor([complexity(term) for term in terms], dtype=torch.float64) * self.is_shown
-        self.is_spatial = torch.tensor([_is_spatial(term, names.axes[0]) for term in terms])
+        self.is_spatial = torch.tensor([_is_spatial(term, names.time) for term in terms])
         self.is_slope = self.is_spatial & torch.tensor([_extent(term).tolist() == [1, 1] for term in terms])
-        self.rates = _rates(sides, names.axes[0])
-        self.is_first_order = all(side in _left_sides(names, None) for side in sides)
+        self.rates = _rates(sides, names.time)
+        self.is_first_order = bool(names.time) and all(side in _left_sides(names, None) for side in sides)
         units = torch.from_numpy(self.columns.units)
         self.to_raw = units[self.targets, None] / units
         if not (is_sound := self.to_raw.log().isfinite().all(0)).all():
@@ -261,7 +268,7 @@ class Problem:
         """The orders of the derivatives that a challenge may use. A library in space holds more than its winner needs,
         but a stated equation does not, and gets one more along each axis."""
         orders, highest = list(self.columns.orders), np.max(self.columns.orders, axis=0)
-        for axis in range(1, len(highest)):
+        for axis in range(bool(self.names.time), len(highest)):
             if highest[axis] < (TUNING.highest_order if self.is_stated else 2):
                 orders.append(tuple(int(highest[axis] + 1) if k == axis else 0 for k in range(len(highest))))
         return orders
@@ -343,12 +350,12 @@ def _extent(term: Term) -> np.ndarray:
     return total
 
 
-def subject(side: Term, time: str) -> str:
+def subject(side: Term, time: str | None) -> str:
     """The field whose change a left-hand side gives: one that it differentiates, in time if any is."""
     return min((time not in f.axes, f.field) for f in leaves(side) if isinstance(f, Derivative) and f.axes)[1]
 
 
-def _is_spatial(term: Term, time: str) -> bool:
+def _is_spatial(term: Term, time: str | None) -> bool:
     return any(isinstance(leaf, Derivative) and set(leaf.axes) - {time} for leaf in leaves(term))
 
 
@@ -358,7 +365,7 @@ def _handed(factor: Factor, giver: str, taker: str) -> Factor:
     return factor
 
 
-def _rates(sides: Sequence[Term], time: str) -> list[Derivative]:
+def _rates(sides: Sequence[Term], time: str | None) -> list[Derivative]:
     """The lower derivatives in time of those that these left-hand sides hold, as u_t is of u_tt."""
     jets = [
         leaf for side in sides for leaf in leaves(side) if isinstance(leaf, Derivative) and set(leaf.axes) == {time}
@@ -367,6 +374,8 @@ def _rates(sides: Sequence[Term], time: str) -> list[Derivative]:
 
 
 def _left_sides(names: Names, lhs: Sequence[str] | None) -> list[Term]:
+    if lhs is None and not names.time:
+        return [names.parse(f"lap({field})") for field in names.fields]
     if lhs is None:
         return [product([(Derivative(field, names.axes[:1]), 1)]) for field in names.fields]
     sides = list(dict.fromkeys(map(names.parse, [lhs] if isinstance(lhs, str) else lhs)))

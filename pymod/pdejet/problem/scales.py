@@ -83,6 +83,8 @@ def typical(
                         gap = 0 if other else weight * centres[name] + dict(factor.parts)[other]
                         return math.log(math.hypot(weight * spreads[name], gap)) * one
                 return whole
+            case Differential(along=()):
+                return total(factor.parts[:1])
             case Differential():
                 return total(factor.inner.parts) - sum(lengths[axis] for axis in factor.along[0]) * one
             case Delay(jet, lag):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from numbers import Real
@@ -40,6 +41,7 @@ from pdejet.expressions.tree import (
     unknowns_in,
 )
 from pdejet.problem import scales
+from pdejet.problem.elimination import eliminated, separated
 from pdejet.problem.entries import basis_for
 from pdejet.problem.parameterisation import Entry, Shape, Span, Unknowns
 from pdejet.problem.problem import Problem, subject
@@ -66,9 +68,11 @@ class Stated(Problem):
         each: Sequence[str],
         bounds: Mapping[str, Any],
         guess: Mapping[str, Any],
+        hidden: Sequence[str] = (),
     ) -> None:
-        given = Names(tuple(data[0].coords), tuple(data[0].fields))
-        self.texts, (self.names, sides) = list(texts), read(texts, given, {*each, *bounds, *guess})
+        given = Names.of(data[0])
+        self.texts = list(texts)
+        self.names, sides = read(texts, given.bare([*given.fields, *hidden]), {*each, *bounds, *guess})
         if (count := len(self.names.curves)) > MOST_FUNCTIONS:
             raise ValueError(
                 f"The equations have {count} unknown functions; the limit is {MOST_FUNCTIONS}. Join those that add up, "
@@ -97,9 +101,41 @@ class Stated(Problem):
             return tuple(found)
 
         whole = [expanded(substituted(parts, numbers, names), names) for parts in sums]
-        leads, entries = solved(whole, is_constant, names, texts)
-        self.public = solved([expanded(parts, names, is_public) for parts in sums], is_public, names, texts)
-        _check_hidden(whole, leads, names, len(given.fields))
+        self.public = solved([expanded(parts, names, is_public) for parts in sums], is_public, names, texts)[:2]
+        self.measured, self.unknowns = len(given.fields), unknowns
+        self._solve(whole)
+        self.lhs = [names.spell(lead) for lead in self.public[0]]
+        is_lone = len(names.fields) == self.measured + 1 and len(names.axes) > 1
+        self._linear = separated(whole, names.fields[-1]) if is_lone else None
+        if self._linear and sum(bool(equation.operator) for equation in self._linear) == 1:
+            raise ValueError(
+                f"The hidden field {names.fields[-1]!r} stands in only one equation, which it could then make hold "
+                "for any data. Add its own equation, or write it as an unknown function of fewer coordinates."
+            )
+
+    @property
+    def is_eliminable(self) -> bool:
+        """Whether it has one hidden field in space, and just numbers times derivatives of that."""
+        return bool(self._linear)
+
+    def eliminated(self) -> Stated:
+        """For the measured fields alone. It has the same unknowns, and is reported as the same equations."""
+        assert self._linear is not None
+        other = copy(self)
+        other.names, other._linear = replace(self.names, fields=self.names.fields[:-1]), None
+        other.scale, *other.frames = (
+            replace(frame, shift=frame.shift[:-1], spread=frame.spread[:-1]) for frame in (self.scale, *self.frames)
+        )
+        other.eliminated_fields = self.names.fields[-1:]
+        other._solve([expanded(parts, other.names) for parts in eliminated(self._linear, other.names)])
+        other.lhs = [other.terms[k] for k in other.targets.tolist()]
+        return other
+
+    def _solve(self, sums: Sequence[Parts]) -> None:
+        """Lay out the columns of these equations, which are multiplied out."""
+        names, unknowns = self.names, self.unknowns
+        leads, entries, subjects = solved(sums, is_constant, names, self.texts[: len(sums)], self.measured)
+        _check_hidden(sums, subjects, names, self.measured)
         used = {name for entry in entries for term in entry[2:] for name in unknowns_in(term)}
         if lost := [name for name in unknowns.typical if name not in used]:
             raise ValueError(f"The unknown {lost[0].partition('#')[0]!r} cancels out of the equations. Leave it out.")
@@ -107,8 +143,7 @@ class Stated(Problem):
             list(dict.fromkeys(entry.column for entry in entries if entry.equation == e)) for e in range(len(leads))
         ]
         _check_weight([column for row in candidates for column in row])
-        self._lay_out(leads, candidates, {}, entries, unknowns)
-        self.lhs = [names.spell(lead) for lead in self.public[0]]
+        self._lay_out(leads, candidates, {}, entries, unknowns, subjects)
         self.keep, self.base = self.allowed, torch.nn.functional.one_hot(self.targets, len(self.terms)).double()
 
     def _unknowns(
@@ -131,26 +166,25 @@ class Stated(Problem):
         self._sizes = partial(scales.typical, sums, names, self.scale, guess=firm)
         sizes = self._sizes()
         self._place_hidden(sizes, scales.partners(every, hidden, names.fields[: len(self.scale.shift)]))
-        found = Unknowns(
-            copies={name: [f"{name}[{k}]" for k in range(count)] for name in each}, has_hidden=bool(hidden)
-        )
+        copies = {name: [f"{name}[{k}]" for k in range(count)] for name in each}
+        found = Unknowns(copies=copies, has_hidden=bool(hidden) and len(names.axes) == 1)
         places, phases = scales.places(every, self.ranges), scales.phases(every)
         lags, waves = scales.lags(every), scales.waves(every, names, self.scale)
         limits = dict.fromkeys(lags, (0.0, math.inf)) | limits
         for name in (*names.unknowns, *names.curves):
-            for k, copy in enumerate(found.copies.get(name, [name])):
-                weights = [copy]
+            for k, label in enumerate(found.copies.get(name, [name])):
+                weights = [label]
                 if name in names.curves:
                     basis = self._basis(_arguments(name, every))
-                    weights = [f"{copy}#{j}" for j in range(len(basis.modes))]
-                    found.shapes[copy] = Shape(basis, weights)
+                    weights = [f"{label}#{j}" for j in range(len(basis.modes))]
+                    found.shapes[label] = Shape(basis, weights)
                 found.typical |= dict.fromkeys(weights, sizes[name])
-                found.bounds |= {copy: limits[name]} if name in limits else {}
-                found.places |= {copy: places[name]} if name in places else {}
+                found.bounds |= {label: limits[name]} if name in limits else {}
+                found.places |= {label: places[name]} if name in places else {}
                 found.guess |= {weights[0]: guesses[name][k]} if name in guesses else {}
-                found.phases |= {copy} if name in phases else set()
-                found.lags |= {copy} if name in lags else set()
-                found.waves |= {copy: waves[name]} if name in waves else {}
+                found.phases |= {label} if name in phases else set()
+                found.lags |= {label} if name in lags else set()
+                found.waves |= {label: waves[name]} if name in waves else {}
         return found
 
     def _basis(self, uses: Sequence[Sequence[str]]) -> Basis:
@@ -214,22 +248,39 @@ def _arguments(name: str, parts: Parts) -> list[tuple[str, ...]]:
     return found
 
 
-def solved(sums: Sequence[Parts], is_first: Any, names: Names, texts: Sequence[str]) -> tuple[list[Term], list[Entry]]:
-    """The lead of each equation Σ parts = 0, and the entries that it equals."""
+def solved(
+    sums: Sequence[Parts], is_first: Any, names: Names, texts: Sequence[str], measured: int = 0
+) -> tuple[list[Term], list[Entry], list[str]]:
+    """The lead of each equation Σ parts = 0, the entries that it equals, and the field that each equation is about.
+
+    With no time, any column may lead. If the `measured` fields are counted, one of theirs with a known coefficient
+    does, since the unknowns of the others are then not divided by any.
+    """
     leads: list[Term] = []
-    entries, time = [], names.axes[0]
+    subjects: list[str] = []
+    entries, time = [], names.time
 
     def rank(column: Term) -> tuple[Any, ...]:
         jets = [leaf for leaf in leaves(column) if isinstance(leaf, Derivative) and leaf.axes]
-        is_new = bool(jets) and subject(column, time) not in [subject(lead, time) for lead in leads]
+        is_new = bool(jets) and subject(column, time) not in subjects
         in_time, order = (max((count(jet.axes) for jet in jets), default=0) for count in (lambda a: a.count(time), len))
-        return is_new and in_time > 0, in_time, 0 if in_time else order, is_plain(column)
+        return is_new and in_time > 0, in_time, 0 if in_time else order, is_plain(column), is_new
+
+    def is_measured(column: Term) -> bool:
+        fields = {leaf.field for leaf in leaves(column) if isinstance(leaf, Derivative)}
+        return bool(fields) and fields <= set(names.fields[:measured]) and not unknowns_in(column)
 
     for e, (parts, text) in enumerate(zip(sums, texts, strict=True)):
         separated = [(*split(term, is_first), weight) for term, weight in parts]
-        lead = max((column for _, column, _ in separated), key=rank, default=ONE)
+        columns = [column for _, column, _ in separated if time or column not in leads]
+        lead = max(columns, key=rank, default=ONE)
         if not any(rank(lead)[1:3]):
             raise ValueError(f"{text!r} has no derivative of a field in it. Only differential equations are fitted.")
+        subjects.append(subject(lead, time))
+        scaled = {column for first, column, _ in separated if first}
+        known = [column for _, column, _ in separated if column not in (*scaled, *leads) and is_measured(column)]
+        if not time and lead not in known:
+            lead = max(known, key=rank, default=lead)
         if lead in leads:
             raise ValueError(f"Two equations give {names.spell(lead)}. Give each field one equation.")
         divisor, size = grouped(tuple((first, weight) for first, column, weight in separated if column == lead))
@@ -238,7 +289,7 @@ def solved(sums: Sequence[Parts], is_first: Any, names: Names, texts: Sequence[s
             Entry(e, -w / size, product([*first, *over]), column) for first, column, w in separated if column != lead
         ]
         leads.append(lead)
-    return leads, entries
+    return leads, entries, subjects
 
 
 def _check_weight(columns: Sequence[Term]) -> None:
@@ -251,17 +302,18 @@ def _check_weight(columns: Sequence[Term]) -> None:
         )
 
 
-def _check_hidden(sums: Sequence[Parts], leads: Sequence[Term], names: Names, measured: int) -> None:
+def _check_hidden(sums: Sequence[Parts], subjects: Sequence[str], names: Names, measured: int) -> None:
     """Each hidden field must reach a measured one."""
 
     def fields(parts: Parts) -> set[str]:
         jets = (leaf.jet if isinstance(leaf, Delay) else leaf for term, _ in parts for leaf in leaves(term))
         return {jet.field for jet in jets if isinstance(jet, Derivative)}
 
-    inputs = {subject(lead, names.axes[0]): fields(parts) for lead, parts in zip(leads, sums, strict=True)}
-    seen = set(names.fields[:measured]) & set(inputs)
-    for _ in inputs:
-        seen |= {name for field in seen for name in inputs.get(field, ())}
+    links = list(zip(subjects, map(fields, sums), strict=True))
+    seen = set(names.fields[:measured]) & set(subjects)
+    for _ in links:  # With no time, an equation ties all its fields to each other.
+        for field, held in links:
+            seen |= held if field in seen or (not names.time and held & set(names.fields[:measured])) else set()
     if lost := [name for name in names.fields[measured:] if name not in seen]:
         raise ValueError(
             f"The data have no field {lost[0]!r}, and no equation of a measured field depends on it. The measured "

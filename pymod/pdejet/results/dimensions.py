@@ -14,6 +14,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from pdejet.data.units import Powers, factors
+from pdejet.expressions.geometry import EARTH, radial
 from pdejet.expressions.parsing import Parser
 from pdejet.expressions.statements import definitions, statements, written_out
 from pdejet.expressions.tree import (
@@ -62,7 +63,8 @@ def derived(
 
     `model` has the equations as they were written, and `equations` each left-hand side followed by its terms.
     """
-    rules = _Rules(dict(units), names.axes[0], hidden)
+    length = radial(names.axes) or "radius"
+    rules = _Rules(({"radius": "km"} if names.radius == EARTH else {}) | dict(units), names.axes[0], length, hidden)
     found = statements(model, names.axes, names.fields) if model else []
     named = definitions(found, names.axes)
     texts = [
@@ -86,8 +88,9 @@ def derived(
 class _Rules:
     """Firm rules hold an unknown or a left-hand side. Weak ones hold only where they contradict nothing."""
 
-    def __init__(self, units: Mapping[str, str], time: str, hidden: Collection[str]) -> None:
-        self.units, self.time, self.hidden = units, time, hidden
+    def __init__(self, units: Mapping[str, str], time: str, length: str, hidden: Collection[str]) -> None:
+        """`length` is the name whose unit a curved geometry's distances have."""
+        self.units, self.time, self.length, self.hidden = units, time, length, hidden
         self.firm: list[Form] = []
         self.weak: list[Form] = []
 
@@ -116,7 +119,7 @@ class _Rules:
             case Sum():
                 return self.total(factor.parts)
             case Differential(inner, along):
-                each = [self.per({}, axes) for axes in along]
+                each = [self.per({}, axes) for axes in along or [[self.length] * 2]]
                 alike = each[0] if all(per_axes == each[0] for per_axes in each) else _sought(object())
                 return _sum((self.total(inner.parts), 1), (alike, 1))
             case Delay(jet, lag):

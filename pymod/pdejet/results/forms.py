@@ -58,8 +58,12 @@ def model_as_latex(model: Sequence[str], names: Names) -> list[str]:
     found = statements(model, names.axes, names.fields) if model else []
     for name, text in definitions(found, names.axes).items():
         varies = any(token[0].split("_")[0] in (*names.axes, *names.fields) for token in TOKEN.finditer(text))
-        kind = "fields" if varies else "unknowns"
-        names = names if name in names.fields else replace(names, **{kind: (*getattr(names, kind), name)})
+        if name not in names.fields:
+            names = (
+                replace(names, fields=(*names.fields, name))
+                if varies
+                else replace(names, unknowns=(*names.unknowns, name))
+            )
 
     def sides(text: str) -> list[str]:
         return [latex_sum(side, names) for side in Parser(text, names, True).sides()]

@@ -142,5 +142,6 @@ def _result(kind: type[Kind], description: dict[str, Any], arrays: Arrays, surfa
     records = {name: arrays[f"history/{number}"] for number, name in enumerate(description["history"])}
     answer["log_likelihood"] = description.get("log_likelihood")
     answer["stages"] = [Stage(*row) for row in description.get("trail", ())]
-    names = Names(**{role: tuple(listed) for role, listed in description["names"].items()})
+    roles: dict[str, Any] = {role: tuple(v) if isinstance(v, list) else v for role, v in description["names"].items()}
+    names = Names(**roles)
     return kind(**answer, names=names, surfaces=surfaces(description, arrays), records=records)

@@ -31,7 +31,7 @@ from pdejet.surrogates.flat import Compiled, Network
 NAME = "networks"
 REFUSES = {
     Feature.DELAY: "Each covers a part of the time, and none has the past.",
-    Feature.HIDDEN: "They set out from a fit of each field's samples.",
+    Feature.HIDDEN: "Its many minima need many starts, which would take too long.",
     Feature.POSED: "They set out from a fit of each field's samples, with no conditions.",
     Feature.LOG: "They are fitted to the readings, and not to their logarithms.",
 }
@@ -50,9 +50,10 @@ def fit(task: Task) -> Attempt:
     problem, modules, readings = task.problem, task.modules or Modules(), task.readings
     watch = Watch(problem, task.budget)
     setup = Setup(problem.columns, len(readings.data), readings.seed, task.device, readings.ranks, modules.surrogate)
+    setup = replace(setup, hidden=len(problem.names.fields) - len(readings.data[0].fields))
     solver = Solver(watch, task.journal)
     setup, surveyed = _survey(task, setup, solver)
-    silent = [f for f in silent_fields(surveyed, len(problem.names.fields), setup.ranks) if f in problem.lhs_fields]
+    silent = [f for f in silent_fields(surveyed, setup.measured, setup.ranks) if f in problem.lhs_fields]
 
     def completed(attempt: Attempt, fitted: Sequence[Sequence[Piece]], spare: float = 1) -> Attempt:
         attempt.result.records = watch.records()
@@ -92,7 +93,7 @@ def constrained(problem: Problem, constraint: Constraint, evidence: Evidence) ->
 def _survey(task: Task, setup: Setup, solver: Solver) -> tuple[Setup, list[Surveyed]]:
     """An experiment with more samples than were drawn is condensed on its first fit, and then fitted again."""
     problem, readings, condensed = task.problem, task.readings, {}
-    experiments, spread = dict(enumerate(readings.drawn)), problem.scale.spread
+    experiments, spread = dict(enumerate(readings.drawn)), problem.scale.spread[: setup.measured]
     if task.noise is None:
         values = np.concatenate([samples.values for samples in readings.drawn]) / spread
         setup = replace(setup, limits=dict(enumerate(map(limits_of, values.T))))

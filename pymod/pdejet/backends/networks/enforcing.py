@@ -176,11 +176,13 @@ def _split(state: State, limit: float) -> State | None:
 
 
 def _information(state: State) -> Tensor:
-    """For each field, the misfit of an error as large as its spread."""
+    """For each field, the misfit of an error as large as its spread. A hidden field counts as the others do."""
     setup = state.objective.setup
     spread = setup.columns.scale.spread
     by_patch = (
         np.square(p.inverse_sigma).sum(1, dtype=float) * (spread / p.region.frame.spread) ** 2
         for p in state.objective.patches
     )
-    return torch.from_numpy(setup.ranks.add(sum(by_patch, np.zeros(len(spread)))))
+    found = setup.ranks.add(sum(by_patch, np.zeros(len(spread))))
+    found[setup.measured :] = found[: setup.measured].mean()
+    return torch.from_numpy(found)

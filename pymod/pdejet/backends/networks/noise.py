@@ -53,7 +53,7 @@ def pooled(state: State, edf: float) -> list[np.ndarray]:
     experiments = np.concatenate([arrays[0] for arrays in every])
     errors = Errors(*(np.concatenate(parts, axis=1) for parts in list(zip(*every, strict=True))[1:]))
     inflation, found = _inflation(errors.given, edf), np.zeros_like(errors.given)
-    for f, field in enumerate(Errors(*row) for row in zip(*errors, strict=True)):
+    for f, field in enumerate([Errors(*row) for row in zip(*errors, strict=True)][: setup.measured]):
         if setup.noise and setup.sigmas is not None:
             sigmas = setup.sigmas[experiments, f]
             level = inflation * np.sqrt(np.mean(np.square(field.residuals / sigmas)[field.given > 0]))

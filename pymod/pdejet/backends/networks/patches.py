@@ -47,7 +47,12 @@ class Setup:
     limits: dict[int, Limits] = field(default_factory=dict)
     sigmas: np.ndarray | None = None  # (experiments, fields): the typical one that was given, or else 1
     barred: frozenset[int] = frozenset()  # those whose sigmas are error bars
+    hidden: int = 0  # how many of the fields, which come last, were not measured
     counter: Counter = field(default_factory=Counter)  # of the solver's steps, which seeds the draws in each
+
+    @property
+    def measured(self) -> int:
+        return len(self.columns.names.fields) - self.hidden
 
     def sent(self, tensor: Tensor) -> Tensor:
         """Copy a tensor to the device without blocking, which would wait for all that the device has queued."""

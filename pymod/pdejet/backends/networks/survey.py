@@ -37,7 +37,7 @@ class Surveyed:
     part: FittedPatch
     edf: float
     score: float  # −2 log likelihood, with a charge for each degree of freedom
-    explained: np.ndarray  # for each field, how much less its misfit is than a constant's
+    explained: np.ndarray  # for each measured field, how much less its misfit is than a constant's
     has_missed: bool  # whether the errors show a lack of fit that is worth more networks
     is_full: bool  # whether much of the network is in use
     drift: float  # the misfit that neighbours share, if it may be the sensors' own; or else −inf
@@ -90,7 +90,7 @@ class Survey:
 
     def _with_sines(self, fits: Sequence[Surveyed], is_retried: Sequence[bool]) -> list[Surveyed]:
         """Those to retry get a new sine network, if that does better."""
-        found, retried = list(fits), np.flatnonzero(is_retried)
+        found, retried = list(fits), np.flatnonzero(is_retried).tolist()
         starts = [self._random_starts(fits[i].part.patch.region)[1] for i in retried]
         for i, waves in zip(retried, self._fit(starts), strict=True):
             found[i] = min(fits[i], waves, key=lambda item: item.score)
@@ -138,9 +138,13 @@ class Survey:
 
     def _region(self, experiment: int, samples: Samples) -> Region:
         frame = frame_of([*map(Statistics.of, samples.points.T)], [*map(Statistics.of, samples.values.T)])
-        frame = replace(frame, spread=np.maximum(frame.spread, TUNING.least_share * self.setup.columns.scale.spread))
-        given = np.ascontiguousarray(samples.relative().inverse_sigma.T, np.float32)
-        inputs, values = frame.inputs(samples.points).numpy(), frame.outputs(samples.values).nan_to_num().numpy()
+        scale, measured = self.setup.columns.scale, len(frame.shift)
+        spread = np.maximum(np.r_[frame.spread, scale.spread[measured:]], TUNING.least_share * scale.spread)
+        frame = replace(frame, shift=np.r_[frame.shift, scale.shift[measured:]], spread=spread)
+        hidden = (0, 0), (0, len(spread) - measured)
+        given = np.ascontiguousarray(np.pad(samples.relative().inverse_sigma, hidden).T, np.float32)
+        values = frame.outputs(np.pad(samples.values, hidden, constant_values=np.nan)).nan_to_num().numpy()
+        inputs = frame.inputs(samples.points).numpy()
         return Region(
             experiment, frame, inputs, values, given, noise.neighbours(inputs, given > 0), coarse_axes(inputs)
         )
@@ -173,6 +177,7 @@ def _surveyed(state: State, edfs: list[float]) -> list[Surveyed]:
         logs = np.log(inverse_sigma[inverse_sigma > 0])
         score = misfits.sum() - 2 * logs.sum(dtype=float) + TUNING.edf_charge * edf / max(1 - edf / len(logs), 0.01)
         explained = np.square(part.patch.region.values * inverse_sigma).sum(1, dtype=float) - misfits
+        explained, misfits = (sums[: state.objective.setup.measured] for sums in (explained, misfits))
         may_drift = part.patch.region.coarse.any() and (misfits < TUNING.most_lacking * explained).all()
         drift, is_full = shared * misfits.sum() if may_drift else -math.inf, edf > TUNING.easy * state.moved_count
         found.append(Surveyed(part, edf, score, explained, bool(has_missed), is_full, drift))

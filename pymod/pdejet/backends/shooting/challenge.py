@@ -17,7 +17,6 @@ from pdejet.problem.families import Families
 from pdejet.problem.formulation import jets_in
 from pdejet.problem.posed import Posed
 from pdejet.problem.problem import complexity
-from pdejet.problem.terms import Names
 from pdejet.tuning import TUNING
 
 
@@ -74,7 +73,7 @@ def shapes(problem: Posed, fit: BestFit, chosen: Terms) -> dict[tuple[int, Term]
     }
     rates, jets = [state for state in formulation.states if state.axes], set(open_jets(formulation))
     found: dict[tuple[int, Term], tuple[int, float]] = {}
-    wide = Families(Names(problem.names.axes, formulation.names.fields), statistics, rates).fixed(())
+    wide = Families(formulation.names.bare(), statistics, rates).fixed(())
     for e in dict.fromkeys(e for e, _ in chosen.values()):
         held = {jet.field for jet in jets_in(formulation.equations[e].residual)}
         within = [t for t in wide if all(jet in jets and jet.field in held for jet in jets_in(((t, 1),)))]

@@ -70,7 +70,7 @@ def offered(problem: Posed) -> tuple[Terms, list[bool]]:
             "A library for ... takes only degree, order, terms, extra and keep. Write the rest into the model."
         )
     jets, names = open_jets(formulation), formulation.names
-    plain = Names(names.axes, tuple(dict.fromkeys(jet.field for jet in jets)))
+    plain = names.bare(dict.fromkeys(jet.field for jet in jets))
     listed = {plain.parse(text) for text in (*(library.terms or ()), *library.extra, *library.keep)}
     rates = [alone(jet) for jet in jets if jet.axes and set(jet.axes) == {names.axes[0]}]
     for e, equation in enumerate(formulation.equations):

@@ -11,6 +11,8 @@ NAME = "splines"
 REFUSES = {
     Feature.PLANE: "Their normal equations would no longer have a narrow band.",
     Feature.IMPLICIT: "Each equation must give the highest derivative of a field of its own.",
+    Feature.PRESSURE: "They set out from a fit of each field's samples.",
+    Feature.HIDDEN_IN_SPACE: "They set out from a fit of each field's samples.",
     Feature.POSED: "They set out from a fit of each field's samples, and leave the start and the edges free.",
     Feature.MODULE: "Modules act on networks.",
 }

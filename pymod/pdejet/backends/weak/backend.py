@@ -30,6 +30,7 @@ from pdejet.inference.unknowns.search import search_of
 from pdejet.inference.unknowns.starts import started
 from pdejet.inference.verdict import Reason, remark
 from pdejet.problem.problem import Problem
+from pdejet.problem.stated import Stated
 from pdejet.quadratic import squares
 from pdejet.tuning import TUNING
 
@@ -37,6 +38,7 @@ NAME = "weak"
 REFUSES = {
     Feature.DELAY: "It holds no state whose past it could look up.",
     Feature.HIDDEN: "It integrates only what was measured.",
+    Feature.HIDDEN_IN_SPACE: "It integrates only what was measured.",
     Feature.POSED: "Its test functions vanish at the start and the edges.",
     Feature.MODULE: "Modules act on networks.",
     Feature.SUBSET: "It reads all samples.",
@@ -60,6 +62,9 @@ class Searched(NamedTuple):
 def fit(task: Task) -> Attempt:
     """Under independent noise first. If that leaves a lack of fit, whole lattices get the instrument's errors."""
     problem = task.problem
+    if isinstance(problem, Stated) and problem.is_eliminable:
+        attempt = fit(replace(task, problem=problem.eliminated()))
+        return replace(attempt, problem=problem, terms=None)
     if problem.orders and sum(problem.counts) * len(problem.names.fields) < TUNING.longest_series:
         raise DeclinedError("Splines do better on a record of this length.")
     lattices = task.readings.lattices

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from copy import copy
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -106,6 +107,12 @@ class Sheet:
         """Whether the sensors and frames outnumber the edges and the starts, and the field is smooth between them."""
         ripple = self._ripple * self._roughness(field)[:, 1].max()
         return bool((self.domain.counts > orders).all() and ripple < 1)
+
+    @cached_property
+    def reached(self) -> np.ndarray:
+        """(unknowns, 1): whether each B-spline has its peak among the samples, and not in a hole."""
+        inside = self.domain.holds([axis.greville() for axis in self.mesh.axes]).reshape(*self.mesh.shape, 1)
+        return self.mesh.unknowns(inside.repeat(len(self.scans), 2).astype(float))
 
     def with_loadings(self, loadings: Loadings | None) -> Sheet:
         other = copy(self)

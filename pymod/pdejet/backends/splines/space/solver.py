@@ -146,9 +146,11 @@ class Solver:
             return Step(tangent, [], change, np.ones(1))
         if free.any():
             change[mask] = self.choices.subspace.step(quadratic_of(reduced), fit.coefficients, mask)
-        mix, pairs = np.concatenate([[1], -change[mask].numpy()])[: len(gram)], zip(fit.sheets, reduced, strict=True)
-        moved = sum(sheet.information.min() * np.square(part.steps[:, 0]).sum() for sheet, part in pairs)
-        length = max(np.sqrt(np.mean(np.square(part.steps @ mix))) for part in reduced)
+        mix = np.concatenate([[1], -change[mask].numpy()])[: len(gram)]
+        # In a hole the splines may drift far, and no equation feels it.
+        pairs = [(sheet, part.steps * sheet.reached) for sheet, part in zip(fit.sheets, reduced, strict=True)]
+        moved = sum(sheet.information.min() * np.square(steps[:, 0]).sum() for sheet, steps in pairs)
+        length = max(np.sqrt(np.mean(np.square(steps @ mix))) for _, steps in pairs)
         cost, now = float(mix @ gram @ mix), float(gram[0, 0])
         return Step(
             tangent, reduced, change, mix, cost, now - cost, now + TUNING.settled_share * moved, 1 / max(2 * length, 1)
