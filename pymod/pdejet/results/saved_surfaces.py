@@ -28,17 +28,23 @@ def described(surfaces: Sequence[Surface], arrays: Arrays) -> dict[str, Any]:
         arrays |= {f"{e}/points": surface.samples.points, f"{e}/values": surface.samples.values}
         arrays |= {} if surface.samples.sigma is None else {f"{e}/sigma": surface.samples.sigma}
         pieces.append([_describe(piece, f"{e}/{p}", arrays) for p, piece in enumerate(surface.pieces)])
-    return {"surfaces": pieces, "extents": [surface.extent and _listed(surface.extent) for surface in surfaces]}
+    return {
+        "surfaces": pieces,
+        "extents": [surface.extent and _listed(surface.extent) for surface in surfaces],
+        "hidden": [s.hidden and _describe(s.hidden, f"{e}/hidden", arrays) for e, s in enumerate(surfaces)],
+    }
 
 
 def restored(description: dict[str, Any], arrays: Arrays) -> list[Surface]:
+    lists = (description.get(name, ()) for name in ("surfaces", "extents", "hidden"))
     return [
         Surface(
             [_piece(entry, f"{e}/{p}", arrays) for p, entry in enumerate(entries)],
             Samples(arrays[f"{e}/points"], arrays[f"{e}/values"], arrays.get(f"{e}/sigma")),
             extent and _frame(extent),
+            hidden and _piece(hidden, f"{e}/hidden", arrays),
         )
-        for e, (entries, extent) in enumerate(zip_longest(description["surfaces"], description.get("extents", ())))
+        for e, (entries, extent, hidden) in enumerate(zip_longest(*lists))
     ]
 
 

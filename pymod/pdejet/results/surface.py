@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -77,6 +77,7 @@ class Surface:
     pieces: Sequence[Piece]
     samples: Samples
     extent: Frame | None = None  # of the whole experiment
+    hidden: Piece | None = None  # the last field over the whole box, in place of what the pieces have of it
 
     @property
     def box(self) -> np.ndarray:
@@ -95,7 +96,9 @@ class Surface:
             for number, piece in enumerate(self.pieces):
                 inside = slice(None) if owners is None else np.flatnonzero(owners == number)
                 delayed = {delay: past[inside] for delay, past in pasts.items()}
-                out[:, start : start + CHUNK][:, inside] = _evaluate(piece, chunk[inside], columns, delayed)
+                out[:, start : start + CHUNK][:, inside] = _evaluate(
+                    piece, self.hidden, chunk[inside], columns, delayed
+                )
         return out
 
     def _past(self, delay: Delay, points: np.ndarray, columns: Columns) -> Tensor:
@@ -118,7 +121,9 @@ class Surface:
 
 
 @torch.no_grad()
-def _evaluate(piece: Piece, points: np.ndarray, columns: Columns, delayed: dict[Delay, Tensor]) -> np.ndarray:
+def _evaluate(
+    piece: Piece, hidden: Piece | None, points: np.ndarray, columns: Columns, delayed: dict[Delay, Tensor]
+) -> np.ndarray:
     if isinstance(piece.network, Saved):
         raise ValueError(f"The surrogate was a {piece.network.name}. Pass one again: Result.load(path, surrogate=...).")
     is_fine = isinstance(piece.network, Traces | Splines) or (
@@ -127,7 +132,15 @@ def _evaluate(piece: Piece, points: np.ndarray, columns: Columns, delayed: dict[
     dtype = torch.float64 if is_fine else torch.float32
     inputs = piece.frame.inputs(points, dtype)
     jets = piece.network.jets(inputs, piece.weights.to(dtype), columns.orders)
-    rows = columns.rows(jets, columns.conversion(piece.frame), inputs, piece.frame, delayed=delayed)
+    frame, measured = piece.frame, len(columns.names.fields) - 1
+    if hidden or len(jets) == measured:
+        frame = replace(frame, shift=np.r_[frame.shift[:measured], 0], spread=np.r_[frame.spread[:measured], 1])
+        last = torch.zeros_like(jets[:1])
+        if hidden:
+            last = hidden.network.jets(hidden.frame.inputs(points, torch.float64), hidden.weights, columns.orders)  # type: ignore[union-attr]
+            last *= torch.from_numpy(np.prod((frame.half / hidden.frame.half) ** np.array(columns.orders), 1))[:, None]
+        jets = torch.cat([jets[:measured], last.to(jets)])
+    rows = columns.rows(jets, columns.conversion(frame), inputs, frame, delayed=delayed)
     return ops.terms(rows, columns.factors).numpy()
 
 

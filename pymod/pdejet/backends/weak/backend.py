@@ -64,7 +64,8 @@ def fit(task: Task) -> Attempt:
     problem = task.problem
     if isinstance(problem, Stated) and problem.is_eliminable:
         attempt = fit(replace(task, problem=problem.eliminated()))
-        return replace(attempt, problem=problem, terms=None)
+        residual = dict.fromkeys(problem.lhs, max(attempt.result.residual.values()))
+        return replace(attempt, result=replace(attempt.result, residual=residual), terms=None)
     if problem.orders and sum(problem.counts) * len(problem.names.fields) < TUNING.longest_series:
         raise DeclinedError("Splines do better on a record of this length.")
     lattices = task.readings.lattices
