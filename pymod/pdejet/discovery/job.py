@@ -6,6 +6,7 @@ import math
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -21,13 +22,15 @@ from pdejet.discovery.plan import BACKENDS, Plan
 from pdejet.errors.noise import Noise, checked, require_suited
 from pdejet.inference.budget import Budget
 from pdejet.inference.report import Attempt
-from pdejet.inference.task import Readings, Task
+from pdejet.inference.task import Feature, Readings, Task
 from pdejet.problem.drawing import SEARCH_SAMPLES
 from pdejet.problem.problem import Problem, experiments
 from pdejet.progress import Progress
 from pdejet.ranks import Ranks
+from pdejet.results.recovery import with_hidden
 from pdejet.results.result import Interrupted, Result
 from pdejet.results.storage import shared
+from pdejet.results.surface import Deferred
 from pdejet.tuning import TUNING
 
 
@@ -101,6 +104,9 @@ class Job:
             spreads = dict(zip(problem.names.fields, problem.scale.spread.tolist(), strict=True))
             count = sum(problem.statistics[name].count for name in result.misfit)
             result.statistics = {"samples": count, "rms": {f: share * spreads[f] for f, share in result.misfit.items()}}
+        if result.misfit and Feature.PRESSURE in plan.task.features:
+            bare = result.surfaces.bare if isinstance(result.surfaces, Deferred) else list(result.surfaces)
+            result.surfaces = Deferred(bare, partial(with_hidden, result, result.surfaces))
         if is_interrupted:
             raise Interrupted(result) from None
         return result if result.path == "weak" else shared(result, self.ranks, surrogate)

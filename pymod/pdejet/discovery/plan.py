@@ -25,7 +25,6 @@ from pdejet.inference.verdict import Finding, Reason, verdict
 from pdejet.problem import drawing
 from pdejet.problem.columns import Frame
 from pdejet.quadratic import DivergenceError
-from pdejet.results.recovery import with_hidden
 from pdejet.results.surface import Deferred, Surface
 
 BACKENDS: tuple[Any, ...] = (weak, splines, networks, shooting)  # the cheapest first
@@ -112,11 +111,7 @@ class Plan:
             state = ", and this is the best equation so far" if draft else " before any equation was fitted"
             finding = Finding(Reason.UNFINISHED, f"{cause}{state}. {remedy} for a verdict.")
             attempt = draft.adding([finding]) if draft else empty(self.task.problem, finding)
-        attempt = self._with_surfaces(attempt) if attempt.result.path == weak.NAME else attempt
-        if Feature.PRESSURE in self.task.features and attempt.result.model and (surfaces := attempt.result.surfaces):
-            bare = surfaces.bare if isinstance(surfaces, Deferred) else list(surfaces)
-            attempt.result.surfaces = Deferred(bare, partial(with_hidden, attempt.result, surfaces))
-        return attempt, is_interrupted
+        return (self._with_surfaces(attempt) if attempt.result.path == weak.NAME else attempt), is_interrupted
 
     def _draft(self) -> Attempt | None:
         for draft in [] if self.best else reversed(self.task.drafts):

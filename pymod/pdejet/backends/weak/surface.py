@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import pairwise, product
@@ -9,6 +10,7 @@ from itertools import pairwise, product
 import numpy as np
 import torch
 from scipy.linalg import eigh
+from scipy.sparse.linalg import LinearOperator, cg
 from torch import Tensor
 
 from pdejet import ops
@@ -33,24 +35,49 @@ def pieces(lattice: Lattice, scale: Frame) -> list[Piece]:
     whole = whole_of(lattice, scale)
     visible, shape = whole.spectrum.visible + ROUGHNESS_ORDER, np.array(lattice.shape)
     factors = (shape // (TUNING.oversampling * TUNING.finer * visible)).clip(1).astype(int)
-    lattice = replace(lattice, values=whole.values, weights=None, offsets=None).binned(factors.tolist())
+    tables = whole.values, np.zeros_like(whole.values) + (0 if whole.holes is None else whole.holes)
+    lattice, empty = (replace(lattice, values=v, weights=None, offsets=None).binned(factors.tolist()) for v in tables)
+    holes = empty.values > 0
     tiles, modes, found = -(-visible // MOST_MODES), cache(_modes), []
     counts = np.ceil(TUNING.finer * visible / tiles).astype(int).tolist()
     cuts = [pairwise(np.linspace(0, size - 1, n + 1).astype(int)) for size, n in zip(lattice.shape, tiles, strict=True)]
     for box in product(*cuts):
-        part = lattice[tuple(slice(low, high + 1) for low, high in box)]
+        part = lattice[at := tuple(slice(low, high + 1) for low, high in box)]
         low, high = (np.array([x[end] for x in part.axes]) for end in (0, -1))
         frame = Frame(low / 2 + high / 2, high / 2 - low / 2, np.zeros_like(scale.shift), scale.spread)
         places = zip(part.axes, part.blur, frame.centre, frame.half, strict=True)
         keys = [np.round([(x - centre) / half, blur / half**2], DECIMALS).tobytes() for x, blur, centre, half in places]
         axes, analyses, syntheses = zip(*map(modes, keys, counts), strict=True)
         mean = part.values.mean(tuple(range(1, part.values.ndim)), keepdims=True)
-        amplitudes = along(analyses, torch.from_numpy(part.values - mean)).numpy()
-        amplitudes *= passed(np.square(amplitudes), whole.spectrum.variances / factors.prod())
+        amplitudes = _filtered(part.values - mean, holes[:, *at], analyses, whole.spectrum.variances / factors.prod())
         coefficients = along(syntheses, torch.from_numpy(amplitudes)) + torch.from_numpy(mean)
         spline = Splines([axis.knots for axis in axes], [axis.degree for axis in axes])
         found.append(Piece(frame, spline, coefficients.movedim(0, -1).contiguous()))
     return found
+
+
+def _filtered(values: np.ndarray, holes: np.ndarray, analyses: Sequence[Tensor], noise: np.ndarray) -> np.ndarray:
+    """The amplitudes of the modes, without their noise. A hole is bridged by the values that are likeliest under the
+    spectrum, which is then estimated anew: a rough filling would raise it everywhere."""
+
+    def analysed(table: np.ndarray) -> np.ndarray:
+        return along(analyses, torch.from_numpy(table)).numpy()
+
+    def unexplained(table: np.ndarray) -> np.ndarray:
+        return (table - along([matrix.T for matrix in analyses], torch.from_numpy(shares * analysed(table))).numpy())[
+            holes
+        ]
+
+    def placed(inside: np.ndarray) -> np.ndarray:
+        table = np.zeros_like(values)
+        table[holes] = inside
+        return table
+
+    for _ in range(TUNING.few_rounds if holes.any() else 0):
+        shares = passed(np.square(analysed(values)), noise)
+        system = LinearOperator((holes.sum(),) * 2, lambda inside: unexplained(placed(inside)), dtype=float)
+        values = values - placed(cg(system, unexplained(values), rtol=TUNING.slight, maxiter=TUNING.most_steps)[0])
+    return analysed(values) * passed(np.square(analysed(values)), noise)
 
 
 def _modes(key: bytes, pieces: int) -> tuple[Axis, Tensor, Tensor]:
