@@ -60,7 +60,7 @@ def differential(inner: Parts, along: tuple[tuple[str, ...], ...], symbols: Symb
     for axis, (step, size) in () if along else lengths.items():  # The divergence of the gradient.
         flux = times(derived(inner, axis), product([*volume, *((f, -2 * p) for f, p in step)]), size**-2)
         parts += times(derived(flux, axis), product((f, -p) for f, p in volume))
-    return Differential(Sum(inner), along, merged(parts))
+    return Differential(Sum(inner), along, merged(parts), () if along else (*lengths.items(), volume))
 
 
 def differentiate(parts: Parts, by: str | Unknown, symbols: Symbols) -> Parts:

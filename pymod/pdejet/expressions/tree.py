@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, TypeVar
 
 # `step` is 1 above 0, and else 0. `max` is the larger of its argument and 0; a `max` or `min` of two is reduced to it.
@@ -89,6 +90,7 @@ class Differential:
     inner: Sum
     along: tuple[tuple[str, ...], ...]
     parts: Parts = field(compare=False, repr=False)
+    geometry: tuple[Any, ...] = ()  # what tells one curved geometry from another
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,7 @@ Factor = Unknown | Run | Applied | Coordinate | Derivative | Call | Custom | Pow
 Term = frozenset[tuple[Factor, float]]  # factors and their powers; empty for the term 1
 Parts = tuple[tuple[Term, float], ...]  # terms and their weights; empty for 0
 ONE: Term = frozenset()
+REMEMBERED = 1 << 14  # terms whose analyses are kept: the modes of a function are asked about again and again
 
 
 def called(module: Any, function: str, argument: Any) -> Any:
@@ -210,9 +213,10 @@ def length(parts: Parts) -> int:
     return total(parts)
 
 
-def leaves(term: Term) -> Iterator[Factor]:
+@lru_cache(REMEMBERED)
+def leaves(term: Term) -> tuple[Factor, ...]:
     """The factors that a term is computed from and that have values of their own, at every depth."""
-    return (factor for factor in factors_in(((term, 1),)) if not isinstance(factor, Sum | Differential | Call | Power))
+    return tuple(f for f in factors_in(((term, 1),)) if not isinstance(f, Sum | Differential | Call | Power))
 
 
 def unknowns_in(term: Term) -> list[str]:

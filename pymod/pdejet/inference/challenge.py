@@ -20,6 +20,7 @@ from pdejet.inference.unknowns.smoothness import ridged
 from pdejet.problem.probes import Probes, probes_of
 from pdejet.problem.problem import Problem
 from pdejet.quadratic import DivergenceError, Subspace
+from pdejet.tuning import TUNING
 
 DISTINCT = 1e-8  # of a probe's curvature: where the equation's own terms leave less of it, the rest is rounding
 MOST_DROPPED = 3  # terms that one probe is tried in place of, besides all of an equation's
@@ -103,7 +104,9 @@ class Scores:
         if not len(tested := np.flatnonzero(hessian.diagonal() > DISTINCT * self.hessian.diagonal() + 1e-200)):
             return None
         sizes = np.sqrt(hessian.diagonal()[tested])
-        gains = (descent[tested] / sizes) ** 2
+        # An unknown function can imitate nearly all of a probe, and the rest is then lost in the fit's own error.
+        imitated = TUNING.variance_error**2 * self.hessian.diagonal()[tested] if precision.any() else 0
+        gains = descent[tested] ** 2 / (sizes**2 + imitated)
         # Among probes that gain about as much, the simplest is the likeliest.
         best = tested[np.argmax(gains - self._charges(outcome)[tested])]
         change = -basis @ giving[:, best]

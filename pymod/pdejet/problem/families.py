@@ -165,8 +165,8 @@ class Families:
         def along(name: str, *axes: str) -> str:
             return self.names.spell_factor(Derivative(name, axes))
 
-        space = () if self.names.is_curved else self.names.space
-        for name in self.fields if self.names.is_curved and self.names.space else ():
+        space = self.names.space if self.names.time and not self.names.is_curved else ()
+        for name in self.fields if self.names.time and self.names.space and not space else ():
             yield from (f"lap({name}^{power})" for power in (2, 3))
         for one, other in permutations(self.fields, 2) if space else ():
             yield " + ".join(f"d({one}*{along(other, axis)}, {axis})" for axis in space)

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from itertools import product as combinations
 
 from pdejet.expressions.calculus import SLOPES
 from pdejet.expressions.tree import (
+    REMEMBERED,
     Call,
     Coordinate,
     Derivative,
@@ -31,6 +33,7 @@ Flux = tuple[float, tuple[int, ...], Term]
 MOST_PARTS = 64  # A product of sums that has more is not multiplied out.
 
 
+@lru_cache(REMEMBERED)
 def fluxes(term: Term, names: Names) -> list[Flux]:
     """The term as a sum of weight * d^order(inner), in raw units, with as many derivatives outside as is exact.
 

@@ -72,10 +72,7 @@ class Library:
         """Every term once, simplest first. `rates` are the derivatives in time below those on the left `side`."""
         listed = [*(self.terms or ()), *self.extra, *self.functions, *self.keep, *self.known]
         terms = [*self._polynomial(names), *rates] if self.terms is None else []
-        if not names.time:  # Terms that hold the left side's own derivative could add up to it.
-            jets = [leaf for leaf in leaves(side) if isinstance(leaf, Derivative)]
-            top = min(jets, key=lambda jet: (-len(jet.axes), jet.axes, jet.field), default=None)
-            terms = [term for term in terms if top not in set(leaves(term))]
+        terms = [term for term in terms if not repeats(term, side, names)]
         terms = list(dict.fromkeys(terms + [names.parse(text) for text in listed]))
         if not terms:
             raise ValueError("The library has no terms. List some in terms, or give degree and order.")
@@ -104,6 +101,12 @@ class Library:
         monomials = [m for d in range(degree + 1) for m in combinations_with_replacement(map(Derivative, fields), d)]
         terms = (product([*((f, 1) for f in monomial), *slope]) for slope in [ONE, *slopes] for monomial in monomials)
         return [term if is_plain(term) else names.parse(names.spell(term)) for term in terms]
+
+
+def repeats(term: Term, side: Term, names: Names) -> bool:
+    """Whether it holds the highest derivative of a steady equation's left side. Such terms could add up to that."""
+    jets = [] if names.time else [leaf for leaf in leaves(side) if isinstance(leaf, Derivative)]
+    return bool(jets) and min(jets, key=lambda jet: (-len(jet.axes), jet.axes, jet.field)) in leaves(term)
 
 
 def _slopes(names: Names, order: int) -> Iterator[Term]:

@@ -15,6 +15,7 @@ from torch import Tensor
 from pdejet.expressions.tree import ONE, Coordinate, Derivative, Run, Sum, Term, alone, leaves, product, unknowns_in
 from pdejet.problem.columns import Columns
 from pdejet.problem.families import Families
+from pdejet.problem.library import repeats
 from pdejet.problem.problem import Problem, complexity
 from pdejet.tuning import TUNING
 
@@ -61,7 +62,8 @@ def probes_of(problem: Problem, mask: Tensor, most: int) -> Probes:
         usual = [term for term in wide if shapes[term][1] == TUNING.wide_charge]
         ranked = chain(_plainest(problem, involved), usual, _simple(problem, shown, involved), wide, _products(problem))
         ranked = chain(ranked, library)
-        candidates = dict.fromkeys(term for term in ranked if term != old.terms[problem.targets[e]])
+        lead = old.terms[problem.targets[e]]
+        candidates = dict.fromkeys(term for term in ranked if term != lead and not repeats(term, lead, old.names))
         rows.append({*terms, *islice((term for term in candidates if _is_within(term, old.names.axes, orders)), room)})
         libraries.append(set(library) if not problem.is_stated else set())
     first = [old.terms[k] for k in used.tolist()]

@@ -375,7 +375,10 @@ def _rates(sides: Sequence[Term], time: str | None) -> list[Derivative]:
 
 def _left_sides(names: Names, lhs: Sequence[str] | None) -> list[Term]:
     if lhs is None and not names.time:
-        return [names.parse(f"lap({field})") for field in names.fields]
+        return [
+            names.parse(f"lap({f})" if names.is_curved else f"d({f}, {names.axes[0]}, {names.axes[0]})")
+            for f in names.fields
+        ]
     if lhs is None:
         return [product([(Derivative(field, names.axes[:1]), 1)]) for field in names.fields]
     sides = list(dict.fromkeys(map(names.parse, [lhs] if isinstance(lhs, str) else lhs)))

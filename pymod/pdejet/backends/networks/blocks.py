@@ -17,6 +17,7 @@ from torch import Tensor
 from pdejet import ops
 from pdejet.backends.networks.patches import Patch, Region, Setup, threaded
 from pdejet.problem.columns import Columns, Frame, pulled_back
+from pdejet.problem.poles import volumes
 from pdejet.surrogates.batch import Points
 
 
@@ -75,14 +76,14 @@ class Quadrature:
     @staticmethod
     def pooled(regions: Sequence[Region], setup: Setup) -> Quadrature:
         pools = zip(regions, threaded(lambda region: region.pool, regions), strict=True)
-        return Quadrature(
-            [(r, inputs, np.full(len(inputs), _pool_weight(r, setup))) for r, (inputs, _) in pools], setup
-        )
+        return Quadrature([(r, inputs, _pool_weights(r, setup)) for r, (inputs, _) in pools], setup)
 
     @staticmethod
     def drawn(patches: Sequence[Patch], setup: Setup) -> Quadrature:
         parts = [(p.region, *p.collocation[:2]) for p in patches if p.collocation]
-        return Quadrature([(r, r.pool[0][chosen], _pool_weight(r, setup) / odds) for r, chosen, odds in parts], setup)
+        return Quadrature(
+            [(r, r.pool[0][chosen], _pool_weights(r, setup)[chosen] / odds) for r, chosen, odds in parts], setup
+        )
 
     def _at_points(self, columns: Sequence[np.ndarray], rows: int) -> Tensor:
         """Spread a (rows, 1) array for each patch over its points. That of a lone patch is left to broadcast."""
@@ -108,9 +109,10 @@ class Quadrature:
         )
 
 
-def _pool_weight(region: Region, setup: Setup) -> float:
-    points, filled = region.pool
-    return filled * float(np.prod(region.frame.half / setup.columns.scale.half)) / setup.experiments / len(points)
+def _pool_weights(region: Region, setup: Setup) -> np.ndarray:
+    (points, filled), frame = region.pool, region.frame
+    each = filled * float(np.prod(frame.half / setup.columns.scale.half)) / setup.experiments / len(points)
+    return each * volumes(setup.columns, frame.centre + frame.half * points)
 
 
 @dataclass(frozen=True, eq=False)

@@ -29,6 +29,7 @@ from pdejet.inference.task import DeclinedError, Feature, Task
 from pdejet.inference.unknowns.search import search_of
 from pdejet.inference.unknowns.starts import started
 from pdejet.inference.verdict import Reason, remark
+from pdejet.problem.poles import cleared
 from pdejet.problem.problem import Problem
 from pdejet.problem.stated import Stated
 from pdejet.quadratic import squares
@@ -133,7 +134,7 @@ def _is_sharp(estimate: Estimate, base: Tensor) -> bool:
 
 def _source(kind: type[Form], task: Task, problem: Problem, needs: Needs) -> tuple[Problem, Form]:
     """And the problem at the values that its unknowns start from."""
-    lattices = task.readings.lattices
+    lattices = [cleared(problem.columns, lattice) for lattice in task.readings.lattices]
     tiled = [windows(lattice, needs, max(TUNING.most_parts // len(lattices), 1)) for lattice in lattices]
     if not all(tiled):
         raise DeclinedError("Some axis has too few samples for integrals.")
@@ -170,6 +171,9 @@ def _reported(task: Task, searched: Searched) -> tuple[Attempt, Estimate]:
         attempt = attempt.adding(
             [remark(f"This rests on {used:.0%} of the samples; crop the data to test another part.")]
         )
+    misfits = attempt.result.misfit.values()
+    if not (problem.names.time or estimate.evidence.size) and min(misfits) > TUNING.hopeless:
+        attempt = attempt.adding([checks.no_signal(problem, problem.lhs_fields)])
     for f in () if task.noise else task.readings.barred:
         bars = np.concatenate([run.inverse_sigma[:, f] for run in task.readings.drawn])
         name, bars = problem.names.fields[f], 1 / bars[bars > 0]

@@ -106,7 +106,8 @@ class WeakForm:
     def lack_of_fit(self, evidence: Evidence) -> float:
         if not evidence.fit.factors:
             return self.residual_count / len(evidence.mask)
-        return _beyond_chance(evidence.cost - evidence.extra, max(self.residual_count - evidence.size, 0))
+        fitted = 0 if evidence.solution else evidence.size  # A function's many columns take up few residuals.
+        return _beyond_chance(evidence.cost - evidence.extra, max(self.residual_count - fitted, 0))
 
     def estimate(self, winner: Evidence) -> Estimate:
         winner = self.matured(winner)
