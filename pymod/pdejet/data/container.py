@@ -104,6 +104,11 @@ class Data:
         return f"Data(coords={list(self.coords)}, fields={list(self.fields)}, shape={self.shape})"
 
     @property
+    def widths(self) -> np.ndarray:
+        """Of the window along each coordinate, and 0 where there is none."""
+        return np.array([self.window.get(name, 0.0) for name in self.coords])
+
+    @property
     def reader(self) -> Reader:
         """The arrays by blocks. It drops sentinels once `statistics` or `summary` has found them."""
         return Reader(self.coords, self.fields, self.sigma, self.shape, self._screens, self._for_zeros)

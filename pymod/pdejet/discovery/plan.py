@@ -138,11 +138,7 @@ class Plan:
             wanted = "; ".join(
                 feature.value[0].lower() + feature.value[1:] for feature in features if feature is not Feature.PLAIN
             ).replace("`", "")
-            raise ValueError(
-                f"No back end takes all of this: {wanted}. ({' '.join(reasons)}) Leave one of them out. A delay needs "
-                "data in time alone. Conditions, a hidden field and noise='log' need at most one coordinate in space. "
-                "All need one equation for each field, and no module."
-            )
+            raise ValueError(f"No back end takes all of this: {wanted}. ({' '.join(reasons)}) Leave one of them out.")
         return found
 
     def _stage(self, backend: Any, task: Task, label: str) -> Attempt:
@@ -158,7 +154,7 @@ class Plan:
         drawn = [lattice.samples(KEPT_SAMPLES, readings.seed) for lattice in readings.lattices]
         kept = list(map(_with_frames, drawn, readings.lattices))
         bare = [Surface((), samples, frame) for samples, frame in zip(kept, problem.frames, strict=True)]
-        fit = partial(_with_splines, bare, readings.lattices, problem.columns.scale)
+        fit = partial(_with_splines, bare, readings.lattices, problem.columns.scale, readings.data[0].widths)
         return replace(attempt, result=replace(attempt.result, surfaces=Deferred(bare, fit)))
 
 
@@ -166,8 +162,9 @@ def terms_of(attempt: Attempt) -> dict[str, set[str]]:
     return {side: set(terms) for side, terms in attempt.result.coefficients.items()}
 
 
-def _with_splines(bare: list[Surface], lattices: list[Lattice], scale: Frame) -> list[Surface]:
-    return [replace(surface, pieces=pieces(lattice, scale)) for surface, lattice in zip(bare, lattices, strict=True)]
+def _with_splines(bare: list[Surface], lattices: list[Lattice], scale: Frame, widths: np.ndarray) -> list[Surface]:
+    pairs = zip(bare, lattices, strict=True)
+    return [replace(surface, pieces=pieces(lattice, scale, widths)) for surface, lattice in pairs]
 
 
 def _with_frames(drawn: Samples, lattice: Lattice) -> Samples:

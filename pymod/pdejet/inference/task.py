@@ -21,6 +21,7 @@ from pdejet.inference import checks
 from pdejet.inference.budget import Budget
 from pdejet.inference.report import Attempt
 from pdejet.problem import drawing
+from pdejet.problem.blur import UNIT_VARIANCE, seen
 from pdejet.problem.columns import raw_columns
 from pdejet.problem.posed import Posed
 from pdejet.problem.problem import Problem
@@ -42,7 +43,8 @@ class Feature(Enum):
     HIDDEN = "A hidden field, in time alone"
     PRESSURE = "One hidden field in space, whose terms are numbers times its derivatives"
     HIDDEN_IN_SPACE = "Any other hidden fields in space, with no conditions"
-    WINDOW = "A `window`"
+    WINDOW = "A `window`, with a coordinate in space"
+    EXPOSURE = "A `window`, in time alone"
     MODULE = "A `surrogate`, `constraint`, `estimator` or `training`"
     SUBSET = "`samples` that leave some out"
     GIVEN = '`noise="given"`'
@@ -84,8 +86,9 @@ class Readings:
     def condensed(self, experiment: int) -> Condensed:
         """Its samples; or, if they are too many to have been drawn, their means over the cells of a lattice."""
         drawn, count = self.drawn[experiment], self.data[experiment].summary(self.ranks)[min(self.data[0].coords)].count
+        window = UNIT_VARIANCE * self.data[experiment].widths ** 2
         if min(count, self.most or count) <= drawing.SEARCH_SAMPLES:
-            return Condensed(drawn, np.zeros_like(drawn.points))
+            return Condensed(drawn, np.zeros_like(drawn.points) + window)
         lattice = self.lattices[experiment]
         factors = np.ones(len(lattice.shape), int)
         while len(factors) > 1 and np.prod(lattice.shape // factors) > drawing.SEARCH_SAMPLES:
@@ -99,7 +102,8 @@ class Readings:
         )
         # A lattice's weights are relative, and the drawn samples give their sum.
         weights, at = weights * (count * np.square(drawn.inverse_sigma).mean(0) / weights.sum(0)), weights.any(1)
-        return Condensed(Samples(points, values, np.where(weights > 0, weights, 1) ** -0.5)[at], blur[at].clip(0))
+        means = Samples(points, values, np.where(weights > 0, weights, 1) ** -0.5)
+        return Condensed(means[at], blur[at].clip(0) + window)
 
     @property
     def barred(self) -> list[int]:
@@ -133,7 +137,7 @@ class Task:
             yield Feature[self.noise.upper()]
         yield from [Feature.PLANE] if len(problem.names.axes) > 2 else []
         if readings.data[0].window:
-            yield Feature.WINDOW
+            yield Feature.WINDOW if len(problem.names.axes) > 1 else Feature.EXPOSURE
         if isinstance(problem, Posed):
             yield Feature.POSED
             return
@@ -156,7 +160,8 @@ class Task:
         surfaces = list(map(Surface, pieces, kept, self.problem.frames))
         measured = list(self.readings.data[0].fields)
         fields = raw_columns(measured, self.problem.names, {})
-        errors = np.concatenate([s.samples.values - s.evaluate(s.samples.points, fields).T for s in surfaces])
+        widths = self.readings.data[0].widths
+        errors = np.concatenate([s.samples.values - seen(s, s.samples.points, fields, widths).T for s in surfaces])
         misfit = np.sqrt(np.nanmean((errors / self.problem.scale.spread[: len(measured)]) ** 2, axis=0))
         for f in self.readings.barred if self.noise in (None, "given") else ():
             ratios = errors[:, f] * np.concatenate([samples.inverse_sigma[:, f] for samples in kept])

@@ -20,7 +20,8 @@ SIZES: dict[str, Callable[[np.ndarray], np.ndarray]] = {"lat": lambda lat: np.co
 
 def _clearances(columns: Columns) -> dict[int, Callable[[np.ndarray], np.ndarray]]:
     """By the number of each axis that ends so: the size of the circles round that end, beside the data's largest."""
-    names, scale, found = columns.names, columns.scale, {}
+    names, scale = columns.names, columns.scale
+    found: dict[int, Callable[[np.ndarray], np.ndarray]] = {}
     for axis in limits(names.geometry, names.space):
         k, size = names.axes.index(axis), SIZES.get(axis, np.abs)
         largest = size(scale.centre[k] + scale.half[k] * np.linspace(-1, 1)).max()

@@ -16,6 +16,7 @@ from torch import Tensor
 
 from pdejet import ops
 from pdejet.backends.networks.patches import Patch, Region, Setup, threaded
+from pdejet.problem import blur
 from pdejet.problem.columns import Columns, Frame, pulled_back
 from pdejet.problem.poles import volumes
 from pdejet.surrogates.batch import Points
@@ -26,36 +27,49 @@ def _joined(parts: Sequence[np.ndarray], rows: int, setup: Setup, dtype: type = 
 
 
 class Measurements:
-    """The residuals (û − values) / σ, as (fields, samples)."""
+    """The residuals (û − values) / σ, as (fields, samples). Under a window, û is a mean over the `nodes` of each."""
 
     def __init__(self, patches: Sequence[Patch], setup: Setup) -> None:
         self.patches, self.setup, self.fields = patches, setup, len(setup.columns.names.fields)
-        self.points = Points.joined([p.region.inputs for p in patches], setup.columns.orders[:1], setup.device)
-        self.values = _joined([p.region.values for p in patches], self.fields, setup)
+        regions, orders = [patch.region for patch in patches], setup.columns.orders[:1]
+        self.points = self.nodes = Points.joined([region.inputs for region in regions], orders, setup.device)
+        self._widths = setup.widths + np.zeros(len(orders[0]))
+        offsets, shares = blur.nodes(self._widths)
+        self._shares = setup.sent(torch.from_numpy(shares).float())
+        if len(shares) > 1:
+            spread = [r.inputs[:, None] + (offsets / r.frame.half).astype(np.float32) for r in regions]
+            self.nodes = Points.joined([part.reshape(-1, len(orders[0])) for part in spread], orders, setup.device)
+        self.values = _joined([region.values for region in regions], self.fields, setup)
         self.inverse_sigma = _joined([p.inverse_sigma for p in patches], self.fields, setup)
         self._subsets: dict[int, tuple[Points, Tensor]] = {}
 
     def residuals(self, jets: Tensor) -> Tensor:
-        return (jets[:, 0] - self.values).mul_(self.inverse_sigma)
+        """From the jets at the nodes."""
+        means = jets[:, 0] if self.nodes is self.points else jets.view(*self.values.shape, -1) @ self._shares
+        return (means - self.values).mul_(self.inverse_sigma)
 
     def cotangent(self, residuals: Tensor) -> Tensor:
-        """Half the derivative of the residuals' squares by the jets."""
-        return (residuals * self.inverse_sigma)[:, None]
+        """Half the derivative of the residuals' squares by those jets."""
+        return ((residuals * self.inverse_sigma)[..., None] * self._shares).flatten(1)[:, None]
 
     def subset(self, most: int) -> tuple[Points, Tensor]:
         """At most so many samples of each field in each patch, and their slopes, weighted to stand for all.
 
-        That estimates the curvature well enough, as long as the gradient is exact.
+        That estimates the curvature well enough, as long as the gradient is exact. So does a short series for a window.
         """
         if most not in self._subsets:
-            inputs, slopes = [], []
+            even, factors = blur.series(blur.UNIT_VARIANCE * self._widths**2, 2)
+            orders = tuple(sorted({tuple(row) for row in np.r_[even // 2, even].tolist()}, key=sum))
+            channels, inputs, slopes = [orders.index(tuple(row)) for row in even], [], []
             for patch in self.patches:
                 chosen = [np.flatnonzero(row)[:most] for row in patch.inverse_sigma]
                 inputs.append(patch.region.inputs[np.concatenate(chosen)])
+                mean = np.bincount(channels, factors / np.prod(patch.region.frame.half**even, axis=1))
                 for unit, row, at in zip(np.eye(self.fields), patch.inverse_sigma, chosen, strict=True):
-                    slopes.append(np.outer(unit, row[at] * (np.count_nonzero(row) / max(len(at), 1)) ** 0.5))
-            points = Points.joined(inputs, self.points.orders, self.setup.device)
-            self._subsets[most] = points, _joined(slopes, self.fields, self.setup)[None, :, None]
+                    slopes.append(np.outer(np.outer(unit, mean), row[at] * (np.count_nonzero(row) / max(len(at), 1)) ** 0.5))
+            points = Points.joined(inputs, orders, self.setup.device)
+            joined = _joined(slopes, self.fields * len(orders), self.setup)
+            self._subsets[most] = points, joined.view(1, self.fields, len(orders), len(points.inputs))
         return self._subsets[most]
 
 

@@ -42,7 +42,7 @@ def posterior(state: State) -> tuple[Tensor, Tensor]:
         return objective.setup.sent(torch.randn(like.shape, generator=generator))
 
     def by_noise() -> Tensor:
-        gradient = objective.batch.backward(samples.points, state.weights, samples.cotangent(draw(samples.values)))
+        gradient = objective.batch.backward(samples.nodes, state.weights, samples.cotangent(draw(samples.values)))
         return normal.whiten(normal.linear.taken(gradient))
 
     draws = range(TUNING.error_draws)

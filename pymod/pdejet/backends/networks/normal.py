@@ -67,7 +67,7 @@ class Linearisation:
         """Jᵀ times the residuals at other weights. At the state's own, it is half the gradient of the cost."""
         objective, weights = self.state.objective, self.state.weights
         samples, total = objective.measurements, objective.prior.gradient(values.weights)
-        total += objective.batch.backward(samples.points, weights, samples.cotangent(values.errors), active)
+        total += objective.batch.backward(samples.nodes, weights, samples.cotangent(values.errors), active)
         if roughness := objective.roughness:
             total += objective.batch.backward(roughness.points, weights, roughness.slopes * values.ripples, active)
         if residuals is not None:

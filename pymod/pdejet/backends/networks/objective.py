@@ -63,7 +63,7 @@ class Objective:
         return Terms(self.quadrature, (self.equation.mask | (self.equation.base != 0)).any(0))
 
     def values(self, weights: Tensor, active: Tensor | None = None) -> Values:
-        errors = self.measurements.residuals(self.batch.jets(self.measurements.points, weights, active))
+        errors = self.measurements.residuals(self.batch.jets(self.measurements.nodes, weights, active))
         roughness = self.roughness
         ripples = roughness.residuals(self.batch.jets(roughness.points, weights, active)) if roughness else errors[:0]
         if self.equation is None:

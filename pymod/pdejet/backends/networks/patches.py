@@ -48,6 +48,7 @@ class Setup:
     sigmas: np.ndarray | None = None  # (experiments, fields): the typical one that was given, or else 1
     barred: frozenset[int] = frozenset()  # those whose sigmas are error bars
     hidden: int = 0  # how many of the fields, which come last, were not measured
+    widths: np.ndarray | float = 0.0  # of the window that each sample is a mean over
     counter: Counter = field(default_factory=Counter)  # of the solver's steps, which seeds the draws in each
 
     @property

@@ -32,6 +32,8 @@ from pdejet.tuning import TUNING
 
 NAME = "shooting"
 REFUSES = {
+    Feature.WINDOW: "It reads the solution at points.",
+    Feature.EXPOSURE: "It reads the solution at points.",
     Feature.PLAIN: "It needs a model to integrate, and takes plain equations only if it is named.",
     Feature.PLANE: "Its matrices would no longer have a narrow band.",
     Feature.MODULE: "Modules act on networks.",

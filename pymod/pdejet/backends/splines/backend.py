@@ -14,6 +14,7 @@ REFUSES = {
     Feature.PRESSURE: "They set out from a fit of each field's samples.",
     Feature.HIDDEN_IN_SPACE: "They set out from a fit of each field's samples.",
     Feature.POSED: "They set out from a fit of each field's samples, and leave the start and the edges free.",
+    Feature.EXPOSURE: "In time alone, each reading lies within one piece.",
     Feature.MODULE: "Modules act on networks.",
 }
 

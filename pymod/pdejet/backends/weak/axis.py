@@ -6,13 +6,16 @@ import math
 from collections.abc import Sequence
 from copy import copy
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.interpolate import BSpline
 from torch import Tensor
 
 from pdejet import ops
 from pdejet.ops import splines
+from pdejet.problem.blur import of_modes
 from pdejet.tuning import TUNING
 
 END_PIECES = 1.5  # The first and last piece are wider than so many others, or the points could not fix their shape.
@@ -39,6 +42,14 @@ def b_splines(edges: np.ndarray, degree: int, x: np.ndarray, most: int) -> np.nd
     out = np.zeros((most + 1, len(edges) - 1 + degree, len(x)))
     out[:, firsts[:, None] + np.arange(degree + 1), np.arange(len(x))[:, None]] = values.swapaxes(0, 1)
     return out
+
+
+class Blurring(NamedTuple):
+    """What an instrument's window does along an axis."""
+
+    analysis: Tensor  # from a spline's coefficients to the amplitudes of its modes
+    sharpening: Tensor  # from those to the coefficients of the spline whose means they are
+    mean: Tensor  # from a spline's coefficients to those of its means
 
 
 class Axis:
@@ -99,6 +110,7 @@ class Axis:
         exact = tests(points) @ sent(b_splines(knots, degree, points, 0)[0] * weights).T
         self.integrals = exact * sent((-1.0) ** np.arange(order + 1))[:, None, None] @ self.refit
         self.scatter, self.modes, self.smoothing = cache(self._scatter), cache(self._modes), cache(self._smoothing)
+        self._spline, self.blurring = (np.pad(knots, degree, "edge"), degree, x), cache(self._blurring)
 
     def moved_to(self, first: float) -> Axis:
         """A copy with its first sample at `first`. It shares the tables that are computed on demand."""
@@ -113,13 +125,18 @@ class Axis:
         return ops.cholesky(covariances, RIDGE * covariances.diagonal(dim1=1, dim2=2) + 1e-200).permute(1, 2, 0)
 
     def _modes(self) -> tuple[Tensor, Tensor]:
-        """Splines (Q, functions) that are orthonormal over the samples, and how many half waves each has."""
+        """Splines (functions, modes) that are orthonormal over the samples, and how many half waves each has."""
         basis = torch.linalg.solve_triangular(self._root, self.fit, upper=True)
         steps = basis.diff(dim=1)
         values, vectors = torch.linalg.eigh(steps @ steps.T)
-        return self.splines[0] @ self._root @ vectors, (values.clamp(0, 4).sqrt() / 2).asin() * 2 * basis.shape[
-            1
-        ] / math.pi
+        return self._root @ vectors, (values.clamp(0, 4).sqrt() / 2).asin() * 2 * basis.shape[1] / math.pi
+
+    def _blurring(self, width: float) -> Blurring:
+        modes = self.modes()[0]
+        (knots, degree, x), analysis = self._spline, torch.linalg.inv(modes)
+        both = of_modes(BSpline(knots, modes.cpu().numpy(), degree), x, width) if width else [np.eye(len(modes))] * 2
+        mean, inverse = (modes @ torch.from_numpy(matrix).to(modes) for matrix in both)
+        return Blurring(analysis, inverse, mean @ analysis)
 
     def _smoothing(self, mode: float) -> Tensor:
         """(tests, tests): takes integrals to modes, slowest first, and damps those that are faster than `mode` so

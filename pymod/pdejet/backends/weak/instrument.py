@@ -110,7 +110,7 @@ class CorrelatedWindow(Window):
 
     @property
     def _modes(self) -> list[Tensor]:
-        return [axis.modes()[0] for axis in self.axes]
+        return [axis.splines[0] @ axis.modes()[0] for axis in self.axes]
 
     def spectrum(self, component: Component) -> Tensor:
         """The variance of each mode at level 1."""

@@ -9,6 +9,7 @@ from itertools import pairwise, product
 
 import numpy as np
 import torch
+from scipy.interpolate import BSpline
 from scipy.linalg import eigh
 from scipy.sparse.linalg import LinearOperator, cg
 from torch import Tensor
@@ -20,6 +21,7 @@ from pdejet.backends.weak.filling import passed
 from pdejet.backends.weak.resolution import MOST_MODES
 from pdejet.backends.weak.tiling import whole_of
 from pdejet.data.lattice import Lattice
+from pdejet.problem.blur import of_modes
 from pdejet.problem.columns import Frame
 from pdejet.results.surface import Piece, Splines
 from pdejet.tuning import TUNING
@@ -30,7 +32,7 @@ DECIMALS = 9  # to which the places on two axes, from −1 to 1, must agree for 
 
 @torch.inference_mode(False)
 @ops.sharing_cores()
-def pieces(lattice: Lattice, scale: Frame) -> list[Piece]:
+def pieces(lattice: Lattice, scale: Frame, widths: np.ndarray) -> list[Piece]:
     """One for each box of a size that its dense modes allow. Neighbours share the samples on their edges."""
     whole = whole_of(lattice, scale)
     visible, shape = whole.spectrum.visible + ROUGHNESS_ORDER, np.array(lattice.shape)
@@ -47,7 +49,7 @@ def pieces(lattice: Lattice, scale: Frame) -> list[Piece]:
         frame = Frame(low / 2 + high / 2, high / 2 - low / 2, np.zeros_like(scale.shift), scale.spread)
         places = zip(part.axes, part.blur, frame.centre, frame.half, strict=True)
         keys = [np.round([(x - centre) / half, blur / half**2], DECIMALS).tobytes() for x, blur, centre, half in places]
-        axes, analyses, syntheses = zip(*map(modes, keys, counts), strict=True)
+        axes, analyses, syntheses = zip(*map(modes, keys, counts, widths / frame.half), strict=True)
         mean = part.values.mean(tuple(range(1, part.values.ndim)), keepdims=True)
         amplitudes = _filtered(part.values - mean, holes[:, *at], analyses, whole.spectrum.variances / factors.prod())
         coefficients = along(syntheses, torch.from_numpy(amplitudes)) + torch.from_numpy(mean)
@@ -80,9 +82,9 @@ def _filtered(values: np.ndarray, holes: np.ndarray, analyses: Sequence[Tensor],
     return analysed(values) * passed(np.square(analysed(values)), noise)
 
 
-def _modes(key: bytes, pieces: int) -> tuple[Axis, Tensor, Tensor]:
+def _modes(key: bytes, pieces: int, width: float) -> tuple[Axis, Tensor, Tensor]:
     """For an axis' places and blur: the splines that are orthonormal over them, the smoothest first. Returns what takes
-    samples to the amplitudes of those, and amplitudes to the coefficients of B-splines."""
+    samples to the amplitudes of those, and amplitudes to the coefficients of B-splines, without a window's blur."""
     x, blur = np.frombuffer(key).reshape(2, -1)
     degree = min(TUNING.least_degree, len(x) - 1)
     shares = np.linspace(0, len(x) - 1, min(pieces, len(x) - degree) + 1)
@@ -93,4 +95,5 @@ def _modes(key: bytes, pieces: int) -> tuple[Axis, Tensor, Tensor]:
     np.put_along_axis(differences, np.arange(len(rows))[:, None] + np.arange(rows.shape[1]), rows, 1)
     roughness = differences.T @ differences
     vectors = eigh(roughness, design @ design.T + RIDGE * roughness)[1]
-    return axis, torch.from_numpy(vectors.T @ design), torch.from_numpy(np.ascontiguousarray(vectors))
+    sharp = vectors @ of_modes(BSpline(axis.knots, vectors, degree), x, width)[1] if width else vectors
+    return axis, torch.from_numpy(vectors.T @ design), torch.from_numpy(np.ascontiguousarray(sharp))

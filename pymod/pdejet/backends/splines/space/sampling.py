@@ -15,10 +15,10 @@ from pdejet.backends.splines.space.mesh import Mesh
 from pdejet.errors.noise import Noise
 from pdejet.inference.task import Condensed
 from pdejet.ops.splines import Tiles
+from pdejet.problem.blur import series
 from pdejet.problem.columns import Frame
 from pdejet.tuning import TUNING
 
-BLURRED = np.array([[0, 0], [2, 0], [0, 2]])  # the derivatives that give a mean over a cell
 
 
 class Normal(NamedTuple):
@@ -36,12 +36,12 @@ class Scan(NamedTuple):
     places: np.ndarray  # (2, count), in the problem's scaled units
     values: np.ndarray
     weights: np.ndarray
-    blur: np.ndarray | None = None  # like places: if each is a mean over a cell, its samples' variance along each axis
+    blur: np.ndarray | None = None  # like places: if each is a mean over a box, the box's variance along each axis
 
     def normal(self, mesh: Mesh) -> Normal:
-        slopes = self.weights * (1 if self.blur is None else np.vstack([np.ones(len(self.weights)), self.blur / 2]))
-        slopes, targets = slopes.reshape(1, 1, -1, len(self.weights)), self.values * self.weights
-        tiles = mesh.at(self.places, 0 if self.blur is None else 2).tiles(slopes, BLURRED[: slopes.shape[2]])
+        orders, factors = series(np.zeros((2, 1)) if self.blur is None else self.blur, TUNING.highest_order)
+        tiles = mesh.at(self.places, int(orders.max())).tiles((factors * self.weights)[None, None], orders)
+        targets = self.values * self.weights
         return Normal(tiles, tiles.square(), tiles.times(targets[:, None], transposed=True), targets)
 
 
