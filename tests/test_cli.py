@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from scipy.io import savemat
 
@@ -49,6 +50,24 @@ def test_errors_have_codes_and_no_traceback(file, capsys):
     assert "no coordinate 'q'" in err
     with pytest.raises(SystemExit, match="2"):
         main(["discover", file, "--range", "x=1"])
+
+
+def test_inspect_gives_the_domain(tmp_path, capsys):
+    lat, lon = np.linspace(-60, 60, 5), np.arange(0.0, 360, 30)
+    for name in ("map1.npz", "map2.npz"):
+        np.savez(tmp_path / name, lat=lat, lon=lon, u=lat[:, None] + lon)
+    first, second = map(str, sorted(tmp_path.iterdir()))
+    assert main(["inspect", first, "--radius", "3390", "--window", "lon=30", "--json"]) == 0
+    out, err = capsys.readouterr()
+    expected = {"steady": True, "geometry": "spherical", "radius": 3390, "window": {"lon": 30}}
+    assert expected.items() <= json.loads(out).items()
+    assert "steady, spherical geometry, radius 3390, a window of 30 along lon" in err
+    assert main(["inspect", first, second]) == 3
+    assert "--stack t if they are frames" in capsys.readouterr().err
+    assert main(["inspect", first, second, "--steady", "--geometry", "flat"]) == 0
+    assert "steady, flat geometry\n" in capsys.readouterr().out
+    assert main(["inspect", first, "--scale", "lat=2"]) == 3
+    assert "In the shell: --geometry flat" in capsys.readouterr().err
 
 
 def test_inspect_and_help_do_not_import_torch(file):

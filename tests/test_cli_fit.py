@@ -53,6 +53,12 @@ def test_fit_searches_the_terms_that_it_is_given(files, capsys):
     assert found == pytest.approx({"1": 0.5, "level": -0.5}, rel=0.01)
 
 
+def test_fit_is_told_of_hidden_fields(files, monkeypatch):
+    monkeypatch.setattr("pdejet.fit", fit := Mock(side_effect=ValueError))
+    assert main(["fit", files[0], "level_t = p - q", "--hidden", "p,q"]) == 3
+    assert fit.call_args.kwargs["hidden"] == ["p", "q"]
+
+
 def test_fit_refuses_a_wrong_command(files, capsys):
     for arguments in (files, ["u_t = u"], [*files, "u_t = u", "--guess", "k=fast"], [*files, "u_t = u", "--degree=2"]):
         with pytest.raises(SystemExit, match="2"):

@@ -11,14 +11,15 @@ from pdejet.data.lazy import Lazy
 T, X, Y = np.arange(8.0) * 3, np.arange(6.0) / 2, np.arange(5.0) + 10.5
 U = T[:, None] + 10 * X
 FILM = U[..., None] + 100 * Y
-WEIGHTS = {"t": 1, "x": 10, "r": 10, "y": 100, "z": 100}
+WEIGHTS = {"t": 1, "x": 10, "r": 10, "y": 100, "z": 100, "lon": 10, "lat": 100}
+GLOBE = ["t", "lat", "lon"]
 FILL = 9.969209968386869e36
 
 
 def assert_is(data, coords, fields, count, offset=0.0):
     """Every field is t + 10 x + 100 y at its own points."""
     samples = data.sample()
-    assert ("".join(data.coords), list(data.fields), len(samples)) == (coords, fields, count)
+    assert (list(data.coords), list(data.fields), len(samples)) == (list(coords), fields, count)
     for values in samples.values.T:
         known = ~np.isnan(values)
         np.testing.assert_allclose(values[known], samples.points[known] @ [WEIGHTS[c] for c in coords] + offset, 1e-6)
@@ -85,8 +86,8 @@ def test_climate_file_with_bounds_and_a_level(saved):
     }
     time = ("time", T, {"units": "days since 2000-01-01", "bounds": "spans"})
     data = load(saved(xr.Dataset(content, {"time": time, "plev": [850.0], "lat": Y, "lon": X, "height": 2.0})))
-    assert_is(data, "txy", ["tas"], 240)
-    assert "taken as flat" in " ".join(data.notes)
+    assert_is(data, GLOBE, ["tas"], 240)
+    assert (data.geometry, data.radius) == ("spherical", 6371)
 
 
 def test_axis_attributes_beat_names_and_equal_lengths(saved):
@@ -154,7 +155,7 @@ def test_curvilinear_ocean_model(saved):
         dims = (f"eta_{point}", f"xi_{point}")
         content = content.assign_coords({f"lon_{point}": (dims, lon), f"lat_{point}": (dims, lat)})
         content[name] = ("ocean_time", *dims), T[:, None, None] + 10 * lon + 100 * lat
-    assert_is(load(saved(content.assign_coords(xi_rho=np.arange(6)))), "txy", ["ubar", "zeta"], 8 * 55)
+    assert_is(load(saved(content.assign_coords(xi_rho=np.arange(6)))), GLOBE, ["ubar", "zeta"], 8 * 55)
 
 
 def test_weather_model(saved):
@@ -169,9 +170,9 @@ def test_weather_model(saved):
             "T": (dims, T[:, None, None] + 10 * lon + 100 * lat),
         }
     )
-    assert_is(load(content.drop_vars("XTIME")), "txy", ["T"], 240)
+    assert_is(load(content.drop_vars("XTIME")), GLOBE, ["T"], 240)
     content.encoding["unlimited_dims"] = {"Time"}
-    assert_is(load(saved(content)), "txy", ["T"], 240)
+    assert_is(load(saved(content)), GLOBE, ["T"], 240)
 
 
 def test_meshes_without_named_dimensions():
@@ -181,7 +182,7 @@ def test_meshes_without_named_dimensions():
 
 def test_longitude_runs_on_across_the_date_line():
     data = load(xr.DataArray(U, {"time": T, "lon": [177, 178, 179, -180, -179, -178]}))
-    assert data.coords["x"].tolist() == list(range(177, 183))
+    assert data.coords["lon"].tolist() == list(range(177, 183))
 
 
 def assert_are_runs(runs, coords="tx", fields=("u",), count=48):
@@ -255,10 +256,11 @@ def test_large_arrays_stay_on_disk(tmp_path, monkeypatch, name):
 
 @pytest.fixture
 def comsol(tmp_path):
-    def write(space, headings, values, gap="   ", nodes=None):
+    def write(space, headings, values, gap="   ", nodes=None, **options):
         nodes = np.stack(np.meshgrid(X, Y, indexing="ij"), -1).reshape(-1, 2) if nodes is None else nodes
         colon = "" if gap == "," else ":"
-        header = f"% Model{gap}plate.mph\n% Length unit{colon}{gap}mm\n% " + gap.join([*space, *headings])
+        header = f"% Model{gap}plate.mph\n% Dimension{colon}{gap}2\n% Length unit{colon}{gap}mm\n% "
+        header += gap.join([*space, *headings])
         np.savetxt(
             tmp_path / "run.txt",
             np.c_[nodes, values.reshape(len(headings), -1).T],
@@ -267,7 +269,7 @@ def comsol(tmp_path):
             header=header,
             comments="",
         )
-        return load(tmp_path / "run.txt")
+        return load(tmp_path / "run.txt", **options)
 
     return write
 
@@ -278,7 +280,26 @@ def test_comsol(comsol, gap, space, coords):
     values = np.where(T[:, None, None] == T[-1], np.nan, FILM)
     data = comsol(space, [f"ht.k (W/(m*K)) @ t={t:g}" for t in T], values, gap)
     assert_is(data, coords, ["ht_k"], 210)
+    assert data.geometry == ("polar" if "r" in coords else "flat")
     assert data.units == {"ht_k": "W/(m*K)", **dict.fromkeys(coords[1:], "mm")}
+
+
+@pytest.mark.parametrize("gap", ["   ", " ", ",", "\t", ";"])
+@pytest.mark.parametrize(("space", "coords", "geometry"), [("XY", "xy", "flat"), ("rz", "rz", "polar")])
+def test_stationary_comsol(comsol, gap, space, coords, geometry):
+    data = comsol(space, ["T (degF)", "ht.k (W/(m*K))"], FILM[[0, 0]], gap)
+    assert_is(data, coords, ["T", "ht_k"], 30)
+    assert (data.is_steady, data.geometry) == (True, geometry)
+    assert data.units == {"T": "degF", "ht_k": "W/(m*K)", **dict.fromkeys(coords, "mm")}
+
+
+def test_a_comsol_sweep_with_no_time_is_asked_about(comsol):
+    headings, values = [f"T (K) @ tau={start} s" for start in range(3)], three(FILM[0])
+    with pytest.raises(ValueError, match=r"could count frames.*--steady"):
+        comsol("XY", headings, values)
+    assert_are_runs(comsol("XY", headings, values, steady=True), "xy", ["T"], 30)
+    assert_is(comsol("XY", headings, values, coords={"t": "tau"}), "txy", ["T"], 90)
+    assert_is(comsol("XY", headings[:1], values[0]), "xy", ["T"], 30)
 
 
 def test_comsol_sweep_cut_line_and_other_formats(comsol, tmp_path):

@@ -186,8 +186,14 @@ def _add_reading(command: argparse.ArgumentParser) -> None:
         ("--scale", factor, "x=0.001", "multiply a coordinate or field by a number, or by one named in the file"),
         ("--unit", pair, "x=mm", "the unit after any scale; a time in another unit is converted"),
         ("--crop", bounds, "t=2:10", "keep this part of a coordinate, or of 'run'; either end may be left out"),
+        ("--window", step, "x=0.5", "the width that each reading is a mean over, as of a pixel or an exposure"),
     ):
         group.add_argument(option, type=kind, action="append", default=[], metavar=metavar, help=summary)
+    group.add_argument("--steady", action="store_true", help="the data have no time")
+    group.add_argument(
+        "--geometry", choices=("flat", "polar", "spherical"), help="default: by the file, or the coordinates' names"
+    )
+    group.add_argument("--radius", type=float, metavar="R", help="of the sphere or ring (default for the globe: 6371)")
     group.add_argument("--axes", type=listed, metavar="x,t", help="each dimension's coordinate, 'run' or 'component'")
     group.add_argument("--stack", metavar="x", help="the files are one experiment, and differ in this coordinate")
     for option, metavar, summary in (
@@ -225,6 +231,7 @@ def _add_unknowns(command: argparse.ArgumentParser) -> None:
     group = command.add_argument_group("unknowns", "Every name that the data lack is one. Repeat an option as needed.")
     for option, kind, action, metavar, summary in (
         ("--each", listed, "extend", "D", "an unknown that has a value of its own in each experiment"),
+        ("--hidden", listed, "extend", "p", "a field that was not measured and has no equation, such as a pressure"),
         ("--bound", bounds, "append", "k=0:0.5", "the range of an unknown; either end may be left out"),
         ("--given", given, "append", "dose=100,200", "a known value, or for each experiment a value or an unknown"),
         ("--guess", guess, "append", "k=0.2", "a value to try first, or one for each experiment: D=1,3"),

@@ -13,14 +13,19 @@ EXAMPLES = {
     "inputs": "--input FIELD=EXPRESSION",
     "boundary": "--boundary zero-flux, or by edge, --boundary x-=0",
     "box": "--box x=0:5",
+    "geometry": "--geometry flat, or --unit theta=deg for an angle in degrees",
+    "hidden": "--hidden p",
 }
 
 
-def in_the_shell(message: str) -> str:
-    """To add to an error whose remedy is in Python's words."""
-    return "".join(
-        f" In the shell: {example}." for keyword, example in EXAMPLES.items() if re.search(rf"\b{keyword}=", message)
-    )
+def in_the_shell(message: str, options: Namespace) -> str:
+    """To add to an error whose remedy is only in Python's words, if the command has the option."""
+    added = ""
+    for keyword, example in EXAMPLES.items():
+        option = example.split()[0]
+        if re.search(rf"\b{keyword}=", message) and option not in message and option.lstrip("-") in options:
+            added += f" In the shell: {example}."
+    return added
 
 
 def conditions(options: Namespace, result: Any) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         say("pdejet: interrupted")
         return 130
     except tuple(kind for kind, _ in FAILURES) as error:
-        say(f"pdejet: {error}{in_the_shell(str(error)) if options.command in ('simulate', 'validate') else ''}")
+        say(f"pdejet: {error}{in_the_shell(str(error), options)}")
         return next(code for kind, code in FAILURES if isinstance(error, kind))
     return 0
 
@@ -53,7 +53,12 @@ def discover(options: Namespace) -> None:
 
 def fit(options: Namespace) -> None:
     folder, data, chosen = _prepared(options)
-    chosen |= {"each": options.each, "bounds": dict(options.bound), "guess": dict(options.guess)}
+    chosen |= {
+        "each": options.each,
+        "hidden": options.hidden,
+        "bounds": dict(options.bound),
+        "guess": dict(options.guess),
+    }
     chosen |= {"given": dict(options.given)} if options.given else {}
     chosen |= {"library": pdejet.Library(terms=options.terms)} if options.terms else {}
     model = [Path(text[1:]).read_text("utf-8-sig") if text.startswith("@") else text for text in options.model]

@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from functools import reduce
 from operator import add
+from pathlib import Path
 from typing import Any
 
 import pdejet
@@ -14,7 +15,8 @@ from pdejet.ranks import launched
 
 # From `load`'s keywords to the options that are given as NAME=VALUE.
 PAIRS = {"coords": "coord", "fields": "field", "sigma": "sigma", "ranges": "range", "steps": "step"}
-PAIRS |= {"scale": "scale", "units": "unit", "crop": "crop"}
+PAIRS |= {"scale": "scale", "units": "unit", "crop": "crop", "window": "window"}
+PLAIN = ("axes", "stack", "run", "dates", "steady", "geometry", "radius", "allow_pickle")
 
 
 def experiments(options: Namespace) -> list[Any]:
@@ -38,6 +40,10 @@ def inspect(options: Namespace) -> tuple[dict[str, Any], str]:
         "coords": {name: summaries[name] for data in found for name in data.coords},
         "fields": {name: summaries[name] for data in found for name in data.fields},
         "units": _units(found),
+        "steady": found[0].is_steady,
+        "geometry": found[0].geometry,
+        "radius": _radius(found[0]),
+        "window": found[0].window,
     }
     if options.json:
         print(text, file=sys.stderr)
@@ -49,11 +55,13 @@ def _read(options: Namespace) -> Iterator[tuple[str, list[Any]]]:
     from pdejet.data.times import ratio
 
     chosen = {keyword: dict(getattr(options, option)) for keyword, option in PAIRS.items()}
-    chosen |= {name: getattr(options, name) for name in ("axes", "stack", "run", "dates", "allow_pickle")}
+    chosen |= {name: getattr(options, name) for name in PLAIN}
     shared = None
     for files in [options.files] if options.stack else [[file] for file in options.files]:
         found = _listed(pdejet.load(files, **chosen))
-        time = found[0].time or ""
+        if found[0].is_steady and not (options.steady or options.stack):
+            _refuse_frames(options.files)
+        time = "" if found[0].is_steady else found[0].time
         for unit in {data.units[time] for data in found if time in data.units}:
             if (factor := ratio(unit, shared := shared or unit)) is None:
                 raise ValueError(f"{files[0]} counts time in {unit}, but an earlier file in {shared}. Save them alike.")
@@ -63,6 +71,16 @@ def _read(options: Namespace) -> Iterator[tuple[str, list[Any]]]:
             for data in found:
                 data.name = f"{files[0]}: {data.name}" if len(found) > 1 else data.name or files[0]
         yield f"{files[0]} and {len(files) - 1} more" if len(files) > 1 else files[0], found
+
+
+def _refuse_frames(files: list[str]) -> None:
+    from pdejet.data.numbering import numbers
+
+    if numbers(list(map(Path, files))) is not None:
+        raise ValueError(
+            f"{files[0]} has no time, and is one of {len(files)} numbered files. Pass --stack t if they are frames, or "
+            "--steady if each is a steady experiment."
+        )
 
 
 def _listed(data: Any) -> list[Any]:
@@ -78,10 +96,30 @@ def _units(found: list[Any]) -> dict[str, str]:
     return {name: unit for data in reversed(found) for name, unit in data.units.items()}
 
 
+def _radius(data: Any) -> float | None:
+    """None where it has no bearing."""
+    from pdejet.expressions.geometry import radial
+
+    return data.radius if data.geometry in ("polar", "spherical") and not radial(data.coords) else None
+
+
+def _domain(data: Any) -> list[str]:
+    """A line on what sets the data apart from a flat film, if anything does."""
+    parts = ["steady"] if data.is_steady else []
+    if data.geometry is None:
+        parts.append("geometry not stated; --geometry says what the radius is of")
+    elif data.geometry != "flat" or not set(data.coords) <= {data.time, *"xyz"}:
+        parts.append(f"{data.geometry} geometry")
+    if radius := _radius(data):
+        parts.append(f"radius {radius:.7g}")
+    parts += [f"a window of {width:g} along {axis}" for axis, width in data.window.items()]
+    return [", ".join(parts)] if parts else []
+
+
 def _description(name: str, found: list[Any]) -> str:
     from pdejet.data.source import listed
 
-    notes = dict.fromkeys(note for data in found for note in data.notes)
+    notes = [*_domain(found[0]), *dict.fromkeys(note for data in found for note in data.notes)]
     if launched()[1] > 1:  # No rank reads all of the data.
         return "\n  ".join([name, *notes])
     units = {quantity: f" {unit}" for quantity, unit in _units(found).items()}

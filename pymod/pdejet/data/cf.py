@@ -62,10 +62,27 @@ def described(source: DataSource, attrs: Mapping[str, Attributes], coordinates: 
                 source.faults[label] = f"{label!r} cannot be unpacked: {error}. Correct the attribute."
         if isinstance(unit := stated.get("units", stated.get("unit")), str) and unit.strip():
             source.units[label] = unit.strip()
+        elif str(stated.get("standard_name")).endswith(("latitude", "longitude")):
+            source.units[label] = "degrees"
         is_coordinate = label in coordinates or source.dims.get(label) == (label.rpartition("/")[2],)
         if (role := _role(stated, is_coordinate, len(array.shape))) or label in coordinates:
             source.roles.setdefault(label, role)
+    for label, stated in attrs.items():
+        _read_mapping(source, label, stated)
     return source
+
+
+def _read_mapping(source: DataSource, label: str, attrs: Attributes) -> None:
+    """A grid mapping gives the globe's size in metres. An ellipsoid is taken as the sphere of its mean radius."""
+    sphere, major, minor, inverse = (
+        next(iter(_numbers(attrs.get(key))), 0)
+        for key in ("earth_radius", "semi_major_axis", "semi_minor_axis", "inverse_flattening")
+    )
+    minor = minor or (major * (1 - 1 / inverse) if inverse else major)
+    if (radius := sphere or (major and (2 * major + minor) / 3)) > 0:
+        source.domain["radius"] = float(radius) / 1000
+    if not (mapping := str(attrs.get("grid_mapping_name", "latitude_longitude"))).endswith("latitude_longitude"):
+        source.notes.append(f"{label!r} states the projection {mapping}, whose x and y are those of a flat map")
 
 
 def _role(attrs: Attributes, is_coordinate: bool, rank: int) -> str:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pdejet.data import naming
 from pdejet.data.layout import AxisValues
 from pdejet.data.stamps import NUMBERS, SPELLINGS
+from pdejet.expressions.geometry import Geometry
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,10 @@ class LoadChoices:
     run: list[str]
     dates: list[str]
     exact: list[str]  # the fields whose sigma is the number 0
+    steady: bool
+    geometry: Geometry | None
+    radius: float | None
+    window: Mapping[str, float]
 
     def __post_init__(self) -> None:
         if unknown := [order for order in self.dates if order not in (*SPELLINGS, NUMBERS)]:
@@ -37,6 +43,10 @@ class LoadChoices:
             for name, number in numbers.items():
                 if not (option == "scale" and isinstance(number, str)) and not (number and math.isfinite(number)):  # type: ignore[arg-type]
                     raise ValueError(f"The {option} of {name!r} is {number}, but must be finite and not 0.")
+
+    def has_time(self, coords: Iterable[str]) -> bool:
+        """Whether a time is among these coordinates, or among those that the file lacks."""
+        return "t" in map(naming.coordinate, (*coords, *self.even, self.stack or "x"))
 
     @property
     def even(self) -> dict[str, AxisValues]:

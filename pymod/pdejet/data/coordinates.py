@@ -11,34 +11,57 @@ import numpy as np
 from pdejet.data import lazy, naming
 from pdejet.data.choices import LoadChoices
 from pdejet.data.source import PEEK, DataSource, listed
+from pdejet.data.units import same_unit
+from pdejet.expressions.geometry import radial
 
 SMOOTH = 0.5  # A path's steps have less than this share of its spread; unrelated positions have 1.4.
+GLOBE = {"x": "lon", "y": "lat"}
 
 
 class Coordinates:
-    """`given` holds the labels that the user named as coordinates, and `fields` those named as anything else."""
+    """`given` holds the labels that the user named as coordinates, and `fields` those named as anything else.
+
+    `has_temperature` says that an array named T is no time.
+    """
 
     def __init__(
-        self, source: DataSource, choices: LoadChoices, given: Mapping[str, str], fields: Collection[str]
+        self,
+        source: DataSource,
+        choices: LoadChoices,
+        given: Mapping[str, str],
+        fields: Collection[str],
+        has_temperature: bool,
     ) -> None:
         self.source, self.choices, self.given, self.fields = source, choices, given, fields
+        self.has_temperature = has_temperature or choices.steady or source.is_steady
         self.stated = {label for label in source.arrays if label in source.roles or self._is_dimension(label)}
         free = [label for label in source.arrays if label not in {*given.values(), *fields} | source.aside]
         self.roles = {label: role for label in free if (role := self.role(label)) is not None}
         self.vectors = {label: naming.staggered(label) for label in free if len(source.arrays[label].shape) == 1}
         self.taken = {naming.coordinate(name) or name for name in (*given, *choices.even)}
+        self.times = [label for label, role in self.roles.items() if role == "t"]
+        self.may_be_steady = choices.steady or not (self.times or choices.has_time(given))
         self._is_state = cache(self._follows_a_path)
 
     def role(self, label: str) -> str | None:
         """The axis that an array could give; "" for a coordinate that goes by its own name."""
         if label in self.stated or label in self.source.roles:
             return self.source.roles.get(label) or naming.axis(label) or ""
+        is_warmth = any(same_unit(self.source.units.get(label, ""), unit) for unit in ("K", "°C"))
+        if naming.plain(label) == "T" and (self.has_temperature or is_warmth):
+            return None
         values = self.source.arrays[label] if label in self.source.arrays else self.source.scalars[label]
         return naming.coordinate(label) or ("t" if values.dtype.kind == "M" else "" if naming.is_polar(label) else None)
 
     def is_geographic(self, label: str) -> bool:
         unit = self.source.units.get(label, "").lower()
         return bool(naming.geographic(label)) or (unit.startswith("degree") and self.role(label) in ("x", "y"))
+
+    @property
+    def could_have_temperature(self) -> bool:
+        """Whether the only time is one that is named T."""
+        are_bare = all(naming.plain(label) == "T" and label not in self.stated for label in self.times)
+        return bool(self.times) and are_bare and not self.choices.has_time(self.given)
 
     def of(self, field: str) -> dict[str, str]:
         """From each coordinate's name to its label."""
@@ -56,7 +79,7 @@ class Coordinates:
                     raise ValueError(
                         f"{listed(rivals)} could each be {axis}. Choose with --coord {axis}={rivals[0]}.{faults}"
                     )
-                found[axis] = rivals[0]
+                found[GLOBE.get(axis, axis) if self.is_geographic(rivals[0]) else axis] = rivals[0]
         time = next((label for name, label in found.items() if naming.coordinate(name) == "t"), None)
         if time and len(shape) == 1:
             found = {
@@ -64,10 +87,23 @@ class Coordinates:
                 for n, column in found.items()
                 if n in self.given or column == time or not self._is_state(column, time)
             }
+        polar = self._polar(pool, field, found, time)
         for label in sorted(pool, key=self._rank):
-            if not self.roles[label] and self._is_lacking(label, field, found):
+            if not self.roles[label] and (label in polar or self._is_lacking(label, field, found)):
                 found[naming.plain(label)] = label
         return found
+
+    def _polar(self, pool: list[str], field: str, found: Mapping[str, str], time: str | None) -> list[str]:
+        """The arrays such as r and theta that place each sample. Beside x or y, or on a path, they were measured."""
+        arrays = self.source.arrays
+        named = [label for label in pool if naming.is_polar(label) and arrays[label].shape == arrays[field].shape]
+        named = [label for label in named if naming.plain(label) not in self.taken]
+        if self.choices.geometry in ("polar", "spherical"):
+            return named
+        space = [*map(naming.plain, named), *(name for name in found if naming.is_polar(name))]
+        is_on_path = time and any(self._is_state(label, time) for label in named)
+        is_enough = len(space) > 1 or (radial(space) and not time)
+        return named if is_enough and not is_on_path and not {"x", "y"} & set(map(naming.coordinate, found)) else []
 
     def _is_dimension(self, label: str) -> bool:
         return self.source.dims.get(label) == (label.rpartition("/")[2],)
@@ -129,7 +165,7 @@ class Coordinates:
             label not in self.stated and label_shape == shape
         ):  # In a table, it takes the same few values again and again.
             times = [name for name in found if naming.coordinate(name) == "t"]
-            return all(_repeats(arrays[column]) for column in (label, *map(found.__getitem__, times)))
+            return bool(times) and all(_repeats(arrays[column]) for column in (label, *map(found.__getitem__, times)))
         keys = (lambda a: dims.get(a, ())) if label in dims and field in dims else (lambda a: arrays[a].shape)
         bare = Counter(keys(field)) - Counter(key for other in found.values() for key in keys(other))
         bare = Counter(key for key in bare.elements() if not naming.counted(str(key)))

@@ -9,17 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from pdejet.data import lazy, naming, times
+from pdejet.data import angles, lazy, naming, times
 from pdejet.data.choices import LoadChoices
-from pdejet.data.container import Data
+from pdejet.data.container import OVERSHOOT, Data
 from pdejet.data.source import listed
+from pdejet.expressions.geometry import Geometry, implied, periods
 
 SLACK = 1e-3  # of the mean spacing: a point this near an end of a crop was meant, and differs only by rounding
 
 
 @dataclass
 class RawExperiment:
-    """All arrays have as many dimensions, and broadcast. `rows` numbers the first, and `scalars` are the file's."""
+    """All arrays have as many dimensions, and broadcast. `rows` numbers the first, and `scalars` are the file's.
+
+    `domain` holds the geometry, the radius and the window, as `Data` takes them.
+    """
 
     coords: dict[str, Any]
     fields: dict[str, Any]
@@ -29,6 +33,22 @@ class RawExperiment:
     rows: np.ndarray | None = None
     scalars: Mapping[str, Any] = field(default_factory=dict)
     name: str | None = None
+    domain: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def time(self) -> str | None:
+        return next((name for name in self.coords if naming.coordinate(name) == "t"), None)
+
+    @property
+    def geometry(self) -> Geometry | None:
+        return self.domain.get("geometry") or implied(self.coords)
+
+    @property
+    def turns(self) -> dict[str, float]:
+        """The period of each angle that goes all the way round and is in memory, in its present unit."""
+        found = periods(self.geometry, self.coords)
+        names = [name for name in found if type(self.coords[name]) is np.ndarray]
+        return {name: found[name] / (angles.ratio(name, self.units.get(name)) or 1) for name in names}
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -69,13 +89,20 @@ class RawExperiment:
 
     def adjusted(self, choices: LoadChoices) -> RawExperiment:
         experiment = self.without_blanks()
+        given = {"geometry": choices.geometry, "radius": choices.radius, "window": choices.window}
+        experiment.domain = {**self.domain, **{key: value for key, value in given.items() if value is not None}}
         experiment._count_times()
         experiment._scale(choices.scale, choices.units)
+        for name, turn in experiment.turns.items():
+            is_angle = angles.ratio(name, experiment.units.get(name)) or (name == "lon" and name not in choices.scale)
+            experiment = experiment._wrapped(name, turn, bool(is_angle), choices.crop.get(name, (None, None)))
         crop = {name: ends for name, ends in choices.crop.items() if name != naming.RUN}
         _check_names("crop", crop, experiment.coords)
         for name, (low, high) in crop.items():
             experiment = experiment._cropped(name, -np.inf if low is None else low, np.inf if high is None else high)
-        return experiment
+        if experiment.geometry != "flat":
+            experiment._convert_angles()
+        return experiment._timeless(experiment.time) if choices.steady and experiment.time else experiment
 
     def data(self, exact: Collection[str], in_memory: bool) -> Data:
         experiment = self.each(
@@ -85,14 +112,14 @@ class RawExperiment:
         for name, array in experiment.coords.items():
             first = next((d for d, length in enumerate(array.shape) if length > 1), 0)
             coords[name] = lazy.arranged(array, range(first, len(array.shape)))
-        time = next(name for name in coords if naming.coordinate(name) == "t")
         data = Data(
             coords,
             experiment.fields,
             experiment.sigma | dict.fromkeys(exact, 0),
-            time,
+            self.time,
             experiment.units,
             experiment.name,
+            **self.domain,
         )
         data.notes[:0] = experiment.notes
         return data
@@ -108,6 +135,57 @@ class RawExperiment:
             where = f"row {listed(self.rows[blank], str)}"
         filled.notes.append(f"{name} is blank in {where}: dropped")
         return filled
+
+    def _without_coordinate(self, name: str, axis: int | None) -> RawExperiment:
+        """`axis` goes with it if it has length 1."""
+        part = self.each(lambda array: array)
+        del part.coords[name]
+        part.units.pop(name, None)
+        return part.picked({axis: 0}) if axis is not None and part.shape[axis] == 1 and len(part.shape) > 1 else part
+
+    def _timeless(self, time: str) -> RawExperiment:
+        """Samples that were taken at different times stay, but the frames of a film do not."""
+        shapes = [array.shape for name, array in self.coords.items() if name != time]
+        if not shapes or np.broadcast_shapes(*shapes) != self.shape:
+            raise ValueError(
+                f"It is said to be steady, but has several values of {time} at each point. Take one with --crop "
+                f"{time}=VALUE:VALUE, give the coordinate another name with --coord, or leave --steady out."
+            )
+        steady = self._without_coordinate(time, self.shape.index(1) if 1 in self.shape else None)
+        steady.notes.append(f"{time} is left out, since the data are said to be steady")
+        return steady
+
+    def _wrapped(
+        self, name: str, turn: float, is_angle: bool, crop: tuple[float | None, float | None]
+    ) -> RawExperiment:
+        """Within one turn, which holds the crop. `Data` refuses what spans more and is in no known unit."""
+        values = self.coords[name]
+        if not is_angle and np.ptp(values) > turn * (1 + OVERSHOOT):
+            return self
+        low, high = crop
+        start = np.nanmin(values) if low is None or high is None or np.isinf(high - low) else (low + high - turn) / 2
+        wrapped = self.each(lambda array: array)
+        wrapped.coords[name] = angles.within_turn(values, turn, start)
+        if wrapped.coords[name] is not values:
+            wrapped.notes.append(f"{name} is brought within one turn from {start:g}")
+        axis = self.axis(name)
+        if axis is not None and len(self.shape) > 1 and sum(a.shape[axis] > 1 for a in self.coords.values()) == 1:
+            kept = angles.distinct(wrapped.coords[name], turn)
+            if len(kept) < values.size:
+                wrapped = wrapped.taken(axis, kept)
+                wrapped.notes.append(f"{name} repeats {values.size - len(kept)} of its values at the seam: dropped")
+        return wrapped
+
+    def _convert_angles(self) -> None:
+        for name in self.coords:
+            if (ratio := angles.ratio(name, self.units.get(name))) not in (None, 1):
+                self.multiply(name, ratio)
+                self.notes.append(f"{name} is converted from {self.units[name]} to {angles.UNITS[name]}")
+                self.units[name] = angles.UNITS[name]
+                window = {
+                    axis: width * ratio if axis == name else width for axis, width in self.domain["window"].items()
+                }
+                self.domain = {**self.domain, "window": window}
 
     def _count_times(self) -> None:
         for arrays in (self.coords, self.fields):
@@ -156,9 +234,7 @@ class RawExperiment:
         cropped = self.taken(axis, kept)
         if np.ptp(cropped.coords[name]) == 0 and naming.coordinate(name) != "t":
             note += ", and is no longer a coordinate"
-            del cropped.coords[name]
-            cropped.units.pop(name, None)
-            cropped = cropped.picked({axis: 0}) if len(kept) == 1 and len(cropped.shape) > 1 else cropped
+            cropped = cropped._without_coordinate(name, axis)
         cropped.notes.append(note)
         return cropped
 

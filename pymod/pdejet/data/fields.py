@@ -4,32 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from pdejet.data import lazy, naming
+from pdejet.data import lazy, naming, steady
 from pdejet.data.coordinates import Coordinates
-from pdejet.data.layout import AxisValues, FieldLayout, FieldShape, layout, layouts
+from pdejet.data.layout import AxisValues, FieldGrid, FieldShape, layout, layouts
 from pdejet.data.naming import COMPONENT, RUN
 from pdejet.data.source import PEEK
 
 MOST_UNNAMED_FIELDS = 6
 CORNER = 16  # values along each dimension that are looked at to tell a meshgrid from a field
-
-
-@dataclass
-class FieldGrid:
-    """One set of points: the field whose dimensions it has, its coordinates' labels, and all fields on it."""
-
-    field: FieldShape
-    coords: dict[str, str]
-    layout: FieldLayout
-    fields: dict[str, str]
-
-    def along(self, kind: str) -> list[int]:
-        return [d for d, counted in sorted(self.layout.counted.items()) if counted == kind]
 
 
 class Finder:
@@ -45,17 +31,13 @@ class Finder:
         }
         return found | self.choices.even
 
-    def _has_time(self, coords: Mapping[str, str]) -> bool:
-        return "t" in map(naming.coordinate, (*coords, *self.choices.even, self.choices.stack or "x"))
-
     def grid(self, label: str) -> FieldGrid:
         coords, field = self.coordinates.of(label), self.shaped(label)
-        if not self._has_time(coords):
-            raise ValueError(
-                f"Nothing that {label!r} varies along is named like time. Name it with --coord t=NAME, give it with "
-                "--range t=START:STOP or --step t=STEP, or join files of one frame each with --stack t (in Python, "
-                f"coords=, ranges=, steps= or stack=). {self.source.contents()}"
-            )
+        if not (self.choices.has_time(coords) or self.choices.steady):
+            if not self.coordinates.may_be_steady:
+                raise steady.no_time(self.source, label, "the file does have a time")
+            if not layouts(self.axes(coords), field, self.choices.axes):
+                raise steady.no_time(self.source, label, f"its coordinates {list(coords)} do not fill its shape")
         grid = FieldGrid(field, coords, layout(self.axes(coords), field, self.choices.axes), {})
         guessed = [(field.shape[d],) for d in grid.along(COMPONENT) if not (field.dims or self.choices.axes)]
         for other, array in self.source.arrays.items():
@@ -72,7 +54,8 @@ class Finder:
         for label in labels:
             with suppress(ValueError):  # It is raised again if nothing better is found.
                 coords, field = self.coordinates.of(label), self.shaped(label)
-                if self._has_time(coords) and (ways := layouts(self.axes(coords), field, self.choices.axes)):
+                is_allowed = self.coordinates.may_be_steady or self.choices.has_time(coords)
+                if is_allowed and (ways := layouts(self.axes(coords), field, self.choices.axes)):
                     found[label] = FieldGrid(field, coords, ways[0], {})
         return found
 
@@ -103,7 +86,12 @@ class Finder:
         def rank(label: str) -> tuple[int, bool, int, list[str]]:
             grid = fitting[label]
             core = len(grid.field.shape) - len(grid.layout.counted)
-            return core, bool(grid.along(RUN)), len(set(grid.coords) & set("xyz")), sorted(grid.coords)
+            return (
+                core,
+                bool(grid.along(RUN)),
+                len(set(map(naming.coordinate, grid.coords)) & set("xyz")),
+                sorted(grid.coords),
+            )
 
         found = sorted(labels, key=lambda label: (label not in self.coordinates.roles, size[label]))[-1:]  # Its error.
         if fitting:

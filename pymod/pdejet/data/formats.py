@@ -22,6 +22,7 @@ _READERS = {
     ".xlsx .xlsm": ("tables.read_spreadsheet", "openpyxl"),
     ".tif .tiff": ("images.read_image", "tifffile imagecodecs"),
     ".png .jpg .jpeg .bmp .pgm": ("images.read_image", "pillow imagecodecs"),
+    ".vtk .vtu .vtp .vti .vtr .vts .vtm .pvtu .pvd .series .xdmf .xmf": ("meshes.read_mesh", "pyvista h5py"),
 }
 READERS = {suffix: entry for suffixes, entry in _READERS.items() for suffix in suffixes.split()}
 

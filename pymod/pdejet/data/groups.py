@@ -15,9 +15,9 @@ GROUPS, ONE = "groups", "none"  # In place of a column of runs: each group is on
 Group = dict[str, str]  # from an array's label within the group to its whole label
 
 
-def as_runs(source: DataSource, run: Sequence[str], named: str) -> list[DataSource]:
+def as_runs(source: DataSource, run: Sequence[str], named: str, is_steady: bool) -> list[DataSource]:
     """A source for each group, if they are runs. `named` holds the labels that the user gave."""
-    groups = next(filter(_are_alike, _levels(source)), {})
+    groups = next(filter(_are_alike, _levels(source, is_steady)), {})
     if not groups and run == [GROUPS]:
         raise ValueError(f"It has no groups that hold the same arrays, each with a time. {source.contents()}")
     if not groups or run == [ONE] or any(f"{group}/" in named for group in groups):
@@ -64,14 +64,20 @@ def name_signals(source: DataSource, merging: bool) -> None:
     source.aside.update(source.signals)
 
 
-def _levels(source: DataSource) -> list[dict[str, Group]]:
-    """For each depth of nesting, from the top, the groups that have a time."""
+def _levels(source: DataSource, is_steady: bool = False) -> list[dict[str, Group]]:
+    """For each depth of nesting, from the top, the groups that have a time, or in steady data any coordinate."""
     levels: dict[int, dict[str, Group]] = defaultdict(lambda: defaultdict(dict))
     for label in source.columns:
         parts = re.split(r"/(?![^(\[]*[)\]])", label)
         for depth in range(1, len(parts)):
             levels[depth]["/".join(parts[:depth])]["/".join(parts[depth:])] = label
-    return [{name: group for name, group in level.items() if _has_time(source, group)} for level in levels.values()]
+
+    def is_placed(group: Group) -> bool:
+        if is_steady:
+            return any(naming.coordinate(inner) or naming.is_polar(inner) for inner in group)
+        return _has_time(source, group)
+
+    return [{name: group for name, group in level.items() if is_placed(group)} for level in levels.values()]
 
 
 def _has_time(source: DataSource, group: Group, depth: float = np.inf) -> bool:

@@ -3,29 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from pdejet.data import arrays, lazy, naming, times
+from pdejet.data import angles, arrays, lazy, naming, steady, times
 from pdejet.data.choices import LoadChoices
-from pdejet.data.coordinates import Coordinates
+from pdejet.data.coordinates import GLOBE, Coordinates
 from pdejet.data.experiment import RawExperiment
-from pdejet.data.fields import FieldGrid, Finder
+from pdejet.data.fields import Finder
 from pdejet.data.groups import ONE
 from pdejet.data.joining import joined
+from pdejet.data.layout import FieldGrid
 from pdejet.data.naming import COMPONENT, RUN
 from pdejet.data.repeats import refuse_hidden_runs
 from pdejet.data.runs import chosen_runs
 from pdejet.data.source import DataSource, listed
 from pdejet.data.stamps import read_stamps
 
-REGIONAL = 0.9  # Longitudes that span less than this share when cut elsewhere are a region, and not the globe.
+
+def identified(source: DataSource, choices: LoadChoices) -> list[RawExperiment]:
+    """A T with no better time beside it is a temperature if the data are then plainly steady, and else the time."""
+    identifier = Identifier(source, choices)
+    if identifier.coordinates.could_have_temperature:
+        with suppress(ValueError):
+            return Identifier(source, choices, has_temperature=True).experiments()
+    return identifier.experiments()
 
 
 class Identifier:
-    def __init__(self, source: DataSource, choices: LoadChoices) -> None:
+    def __init__(self, source: DataSource, choices: LoadChoices, has_temperature: bool = False) -> None:
         vectors = {name: values for name, values in choices.coords.items() if not isinstance(values, str)}
         vectors_read = arrays.nested(vectors, choices.dates)
         source.adopt(vectors_read, {label: label for label in vectors_read.columns})
@@ -46,7 +55,8 @@ class Identifier:
         self.notes += times.join_date_and_clock(self.source)
         self.known = {*self.fields.values(), *self.sigma.values()}
         self.fields = self.fields or {n: label for n, label in self.source.named.items() if label not in self.known}
-        self.coordinates = Coordinates(self.source, choices, given, [*self.fields.values(), *self.sigma.values()])
+        measured = [*self.fields.values(), *self.sigma.values()]
+        self.coordinates = Coordinates(self.source, choices, given, measured, has_temperature)
         self.finder = Finder(self.coordinates)
 
     def experiments(self) -> list[RawExperiment]:
@@ -54,6 +64,15 @@ class Identifier:
             self.fields, sigma = self.finder.fields()
             self.sigma = {name: label for name, label in sigma.items() if name not in self.choices.exact} | self.sigma
         grids = self._grids()
+        if not (self.choices.steady or self.choices.has_time(grids[0].coords)):
+            for cause in steady.doubts(self.source, self.choices, grids[0], list(self.fields.values()), self.known):
+                raise steady.no_time(self.source, grids[0].field.label, cause)
+            if self.source.is_steady:
+                self.notes.append("it holds one solution, so the data are steady; --stack t joins frames")
+            else:
+                self.notes.append("nothing is named like time, so the data are steady; --coord t=NAME names one")
+        if self.choices.geometry is None:
+            self._refuse_flattening(grids[0])
         used = {
             *self.fields.values(),
             *self.sigma.values(),
@@ -71,6 +90,16 @@ class Identifier:
         for experiment in found:
             experiment.notes = list(dict.fromkeys(self.notes))
         return found
+
+    def _refuse_flattening(self, grid: FieldGrid) -> None:
+        flat = "pass --geometry flat (in Python, geometry='flat')"
+        if self.source.curvature:
+            raise ValueError(f"{self.source.curvature}. Save it in coordinates along its surface, or {flat}.")
+        for name, label in (grid.coords | {name: name for name in self.choices.even}).items():
+            if name not in GLOBE.values() and self.coordinates.is_geographic(label):
+                raise ValueError(
+                    f"{label!r} is an angle on the globe, but is named {name}. Name it lat or lon, or {flat}."
+                )
 
     def _refuse_hidden_runs(self, grid: FieldGrid) -> None:
         """For a field with a row for each time, and perhaps a column for each sensor."""
@@ -143,10 +172,9 @@ class Identifier:
             found[name] = values if stays else lazy.loaded(values)
             along = f", along dimension {' and '.join(map(str, place))}" if len(place) < len(shape) else ""
             self.notes.append(f"coordinate {name}: {repr(label) if label else 'evenly spaced, as given'}{along}")
-            if label and self.coordinates.is_geographic(label):
-                self.notes.append("latitude and longitude are taken as flat coordinates, in degrees")
-                if self.coordinates.role(label) == "x" and isinstance(found[name], np.ndarray):
-                    found[name] = _unbroken(found[name])
+            is_longitude = label and self.coordinates.is_geographic(label) and self.coordinates.role(label) == "x"
+            if is_longitude and isinstance(found[name], np.ndarray):
+                found[name] = angles.unbroken(found[name])
         for name, label in grid.coords.items():
             if label in self.source.clocks:
                 found[name] = times.past_midnight(found[name], [other for n, other in found.items() if n != name])
@@ -158,10 +186,13 @@ class Identifier:
         whole = RawExperiment(
             self._coords(grid), {}, {}, rows=self.source.rows, scalars=self.source.scalars, name=self.source.name
         )
+        is_globe = bool(set(GLOBE.values()) & set(whole.coords))  # A map may state the globe's radius too.
+        whole.domain = {key: value for key, value in self.source.domain.items() if key != "radius" or is_globe}
         labels = dict(grid.coords)
         stack = self.choices.stack
         if stack and stack not in whole.coords:  # A frame or a sensor may state its own time or place.
-            for label in [label for label in self.source.scalars if self.coordinates.role(label) == stack][:1]:
+            role = naming.geographic(stack) or stack
+            for label in [label for label in self.source.scalars if self.coordinates.role(label) == role][:1]:
                 whole.coords[stack], labels[stack] = self.source.scalars[label].reshape([1] * len(shape)), label
         for name, label in grid.fields.items():
             values = self._on(grid, f"field {name}", label)
@@ -198,10 +229,3 @@ def _component(array: Any, at: dict[int, int]) -> Any:
     for axis, index in at.items():
         array = lazy.taken(array, axis, range(index, index + 1)) if array.shape[axis] > 1 else array
     return array
-
-
-def _unbroken(longitude: np.ndarray) -> np.ndarray:
-    """Longitudes that do not jump by 360 degrees inside the region."""
-    forms = (longitude, longitude % 360.0, (longitude + 180.0) % 360 - 180)
-    spans = [np.nanmax(form) - np.nanmin(form) for form in forms]
-    return forms[int(np.argmin(spans))] if min(spans) < REGIONAL * spans[0] else longitude

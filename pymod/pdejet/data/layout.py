@@ -41,7 +41,9 @@ class AxisValues:
         else:
             rank = 1 if self.values is None else len(self.values.shape)
             ways = [tuple(range(d, d + rank)) for d in range(len(shape) - rank + 1)]
-            named: list[Place] = [(d,) for d, dim in enumerate(dims) if name in (dim, naming.axis(dim))]
+            named: list[Place] = [
+                (d,) for d, dim in enumerate(dims) if {name, naming.geographic(name) or name} & {dim, naming.axis(dim)}
+            ]
             ways = named if named and rank == 1 else ways
         return [way for way in ways if self.values is None or tuple(shape[d] for d in way) == self.values.shape]
 
@@ -68,6 +70,19 @@ class FieldLayout:
         for name, place in sorted(self.places.items(), key=lambda item: len(item[1])):
             names.setdefault(next((d for d in place if d not in names), place[0]), name)
         return [names[d] for d in sorted(names)]
+
+
+@dataclass
+class FieldGrid:
+    """One set of points: the field whose dimensions it has, its coordinates' labels, and all fields on it."""
+
+    field: FieldShape
+    coords: dict[str, str]
+    layout: FieldLayout
+    fields: dict[str, str]
+
+    def along(self, kind: str) -> list[int]:
+        return [d for d, counted in sorted(self.layout.counted.items()) if counted == kind]
 
 
 def layouts(axes: Mapping[str, AxisValues], field: FieldShape, order: Sequence[str] | None) -> list[FieldLayout]:

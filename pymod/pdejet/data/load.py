@@ -11,13 +11,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from pdejet.data import formats, frames, lazy, stacks
+from pdejet.data import formats, frames, lazy, meshes, stacks
 from pdejet.data.choices import LoadChoices
 from pdejet.data.container import Data
 from pdejet.data.experiment import RawExperiment
-from pdejet.data.identify import Identifier
+from pdejet.data.identify import identified
 from pdejet.data.runs import runs
 from pdejet.data.source import DataSource
+from pdejet.expressions.geometry import Geometry
 from pdejet.ranks import launched
 
 
@@ -36,6 +37,10 @@ def load(
     crop: Mapping[str, tuple[float | None, float | None]] | None = None,
     run: str | Sequence[str] | None = None,
     dates: str | Sequence[str] | None = None,
+    steady: bool = False,
+    geometry: Geometry | None = None,
+    radius: float | None = None,
+    window: Mapping[str, float] | None = None,
     allow_pickle: bool = False,
 ) -> Data | list[Data]:
     """Read measurements from a file, a folder, a DataFrame, an xarray object, an array or a dict of arrays or tensors.
@@ -57,13 +62,18 @@ def load(
         "none" says that all is one run.
     dates: the order of a date's parts: "ymd", "dmy", "mdy", "ym", "yw" (week) or "yd" (day of the year); of a clock's:
         "hms", "hm" or "ms"; or a list with one of each. "none" says that numbers such as 20240108 are no dates.
+    steady: the data have no time. It need not be said if all coordinates have names of space, and nothing else could
+        be a time.
+    geometry, radius, window: as for `Data`, and in place of what the file states. Angles in a known unit are converted,
+        unless the geometry is "flat". A window is in the same unit as a crop.
     allow_pickle: open pickled .npy and .npz files. Those can run any code.
     """
     exact = [name for name, bars in (sigma or {}).items() if isinstance(bars, Real | str) and bars in (0, "0")]
     sigma = {name: bars for name, bars in (sigma or {}).items() if name not in exact}
     options: list[Any] = [dict(given or {}) for given in (coords, fields, sigma, ranges, steps, scale, units, crop)]
     run, dates = ([words] if isinstance(words, str) else list(map(str, words or ())) for words in (run, dates))
-    choices = LoadChoices(*options, axes=axes, stack=stack, run=run, dates=dates, exact=exact)  # type: ignore[misc]
+    options += [axes, stack, run, dates, exact, steady, geometry, radius, {} if window is None else window]
+    choices = LoadChoices(*options)
     listed = list(source) if isinstance(source, list | tuple) else [source]
     paths = [Path(item) for item in listed if isinstance(item, str | PathLike)]
     if not paths:
@@ -79,23 +89,24 @@ def load(
 
 
 def _identified(content: DataSource, choices: LoadChoices) -> list[RawExperiment]:
-    return [experiment for run in runs(content, choices) for experiment in Identifier(run, choices).experiments()]
+    return [experiment for run in runs(content, choices) for experiment in identified(run, choices)]
 
 
 def _stacked(files: list[Path], choices: LoadChoices, allow_pickle: bool, name: str) -> RawExperiment:
     with formats.reading(files[0]) as reader:
-        are_images = reader.startswith("images")
+        are_images, are_meshes = reader.startswith("images"), reader.startswith("meshes")
     is_film = are_images and frames.is_frame(files[0])
-    if not (along := choices.stack or ("t" if is_film else "")):
+    if not (along := choices.stack or ("t" if is_film or (are_meshes and not choices.steady) else "")):
         raise ValueError(
             f"{name}to read {len(files)} files as one experiment, say what differs between them: --stack x for sensors "
             "or --stack t for frames (in Python, stack=). Otherwise give them one by one."
         )
     with _naming(name):
         files, per_file = stacks.ordered(files, along, choices), stacks.without(along, choices)
-    if is_film and along == "t":
+    if (is_film or are_meshes) and along == "t":
+        read = meshes.read_series if are_meshes else frames.read_frames
         with _naming(name):
-            return _identified(frames.read_frames(files, choices), per_file)[0]
+            return _identified(read(files, choices), per_file)[0]
     pieces = []
     for file in files:
         content = formats.read(file, allow_pickle, choices.dates)

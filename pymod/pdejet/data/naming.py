@@ -14,7 +14,7 @@ _COORDS = {
     "y": "y yy yvec ypos ycoord ycoordinate",
     "z": "z zz zvec zpos zcoord zcoordinate depth",
 }
-_GEOGRAPHIC = {"x": r"(nav_|x|geo)?(lon|long|longitude)", "y": r"(nav_|x|geo)?(lat|latitude)"}
+_GEOGRAPHIC = {"x": r"(nav_|x|geo|grid_)?(r?lon|long|longitude)", "y": r"(nav_|x|geo|grid_)?(r?lat|latitude)"}
 _POINT = r"(_?([cguvtfhqwlm]|p1|rho|psi|stag|(face|edge|center|centre|node)s?))?"  # of a staggered grid's cell
 _DIMENSIONS = {
     "t": r"(\w+_)?time(_\w+|\d)?|nt",

@@ -21,7 +21,7 @@ def runs(source: DataSource, choices: LoadChoices) -> list[DataSource]:
     """A source for each experiment. A dimension of experiments is found later, with the field's layout."""
     named = str([*choices.fields.values(), *(text for text in choices.coords.values() if isinstance(text, str))])
     found = []
-    for group in as_runs(source, choices.run, named) or [source]:
+    for group in as_runs(source, choices.run, named, choices.steady) or [source]:
         name_signals(group, merging=choices.run == [ONE])
         found += _by_column(group, choices, named)
     return [source] if found[0] is source else chosen_runs(found, choices)

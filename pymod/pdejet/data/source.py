@@ -47,6 +47,9 @@ class DataSource:
     scopes: for arrays that lie on the coordinates of their group alone, that group.
     on_disk: for a large table's columns, whether they stay there when they are coordinates.
     name: the run's, if it is one of several.
+    is_steady: whether the format would show a time if there were one, as a solver's results do.
+    domain: what the file states of `Data`'s geometry and radius.
+    curvature: what shows that the points lie on something curved, which their coordinates do not describe.
     """
 
     arrays: dict[str, Any]
@@ -65,6 +68,9 @@ class DataSource:
     scopes: dict[str, str] = field(default_factory=dict)
     on_disk: dict[str, bool] = field(default_factory=dict)
     name: str | None = None
+    is_steady: bool = False
+    domain: dict[str, Any] = field(default_factory=dict)
+    curvature: str = ""
 
     @property
     def columns(self) -> list[str]:
@@ -107,6 +113,7 @@ class DataSource:
 
     def adopt(self, other: DataSource, labels: Mapping[str, str]) -> None:
         """Take another's arrays, and all that is said of them. `labels` are from the new to the old."""
+        self.domain |= other.domain
         for new, old in labels.items():
             for key in ("arrays", "dims", "faults", "units", "roles", "labels", "signals"):
                 if old in getattr(other, key):

@@ -16,14 +16,15 @@ from pdejet.data.joining import joined
 from pdejet.data.source import listed
 
 NAMES = "names"  # as a coordinate's source: the numbers in the files' names
+INDEXES = (".pvd", ".series", ".xdmf", ".xmf")
 
 
 def in_folder(folder: Path, suffixes: Collection[str]) -> list[Path]:
-    """The readable files of the commonest kind, in natural order."""
+    """The readable files of the commonest kind, in natural order. Those that list a mesh's files come before them."""
     paths = [path for path in folder.iterdir() if path.suffix.lower() in suffixes and not path.name.startswith(".")]
     if not paths:
         raise ValueError(f"{folder} holds no file that can be read. Those end in {' '.join(suffixes)}.")
-    paths.sort()
+    paths = sorted([path for path in paths if path.suffix.lower() in INDEXES] or paths)
     ((suffix, _),) = Counter(path.suffix.lower() for path in paths).most_common(1)
     return numbering.in_order([path for path in paths if path.suffix.lower() == suffix])
 

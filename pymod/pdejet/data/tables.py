@@ -67,7 +67,7 @@ def read_text(path: Path, dates: Sequence[str]) -> DataSource:
     _refuse_cut_off(path, separator, rows[first:], body)
     if first and comsol.is_header(lines[first - 1]):
         return comsol.read(lines[:first], body, decimal)
-    return _source(rows, first, body, decimal, dates)
+    return comsol.described(_source(rows, first, body, decimal, dates), lines[:first])
 
 
 def read_spreadsheet(path: Path, dates: Sequence[str]) -> DataSource:
