@@ -148,7 +148,12 @@ class Data:
                 cause = f"NaN or {self._screens[name]}" if name in self._screens else "NaN"
                 raise ValueError(f"Field {name!r} has no measured values: all are {cause}. Leave it out.")
         for name in self.coords:
-            if totals[name].min == totals[name].max:
+            if 0 < (span := totals[name].max - totals[name].min) <= self.window.get(name, 0):
+                raise ValueError(
+                    f"The window of {name} is {self.window[name]:g} wide, but the samples span only {span:g}. Give it "
+                    f"in the unit of {name}, and not in pixels."
+                )
+            if not span:
                 raise ValueError(
                     f"Coordinate {name!r} is {totals[name].min:g} in all {totals[name].count} samples, so nothing "
                     "can be differentiated along it. Leave it out, or add samples at other values."

@@ -289,6 +289,16 @@ def outside_bars(field: str, chi_square: float, dof: float) -> Iterator[Finding]
         )
 
 
+def wide_window(chi_square: float) -> Iterator[Finding]:
+    """`chi_square` is that of the error in the means over a window. Taylor's series for them errs six times as much."""
+    if chi_square > TUNING.refit_gain:
+        yield Finding(
+            Reason.DOUBTFUL,
+            "The window is wider than the field's sharpest features, so these values may be off. Measure with a "
+            "narrower one, or on a full grid.",
+        )
+
+
 def no_signal(problem: Problem, silent: Sequence[int]) -> Finding:
     names = " and ".join(problem.names.fields[f] for f in silent)
     return Finding(

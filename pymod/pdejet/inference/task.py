@@ -168,5 +168,11 @@ class Task:
             # One wild reading is no evidence against the equation.
             squares = np.square(ratios[np.isfinite(ratios)]).clip(max=OUTLIER**2)
             attempt = attempt.adding(checks.outside_bars(measured[f], squares.sum(), max(spare * len(squares), 1)))
+        if widths.any():  # A finer rule shows what the fit's own has missed.
+            finer = np.concatenate(
+                [s.samples.values - seen(s, s.samples.points, fields, widths, 5).T for s in surfaces]
+            )
+            chi_square = np.nansum(np.square(finer - errors) / np.nanmean(errors**2, axis=0))
+            attempt = attempt.adding(checks.wide_window(chi_square))
         shares = dict(zip(measured, misfit.tolist(), strict=True))
         return replace(attempt, result=replace(attempt.result, surfaces=surfaces, misfit=shares, path=path))

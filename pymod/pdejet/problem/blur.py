@@ -6,7 +6,7 @@ import math
 from itertools import product
 
 import numpy as np
-from scipy.interpolate import BSpline
+from scipy.interpolate import BSpline, make_interp_spline
 
 from pdejet.problem.columns import Columns
 from pdejet.results.surface import Surface
@@ -15,17 +15,17 @@ from pdejet.tuning import TUNING
 UNIT_VARIANCE = 1 / 12  # of a box of width 1
 
 
-def nodes(widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets (nodes, axes) and the weights of Gauss's rule for the mean, which is exact for quintics."""
-    places, weights = np.polynomial.legendre.leggauss(3)
+def nodes(widths: np.ndarray, count: int = 3) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets (nodes, axes) and the weights of Gauss's rule for the mean. Three are exact for quintics."""
+    places, weights = np.polynomial.legendre.leggauss(count)
     rules = [list(zip(places * width / 2, weights / 2, strict=True)) if width else [(0, 1)] for width in widths]
     table = np.array(list(product(*rules)), float)
     return table[..., 0], table[..., 1].prod(1)
 
 
-def seen(surface: Surface, points: np.ndarray, columns: Columns, widths: np.ndarray) -> np.ndarray:
+def seen(surface: Surface, points: np.ndarray, columns: Columns, widths: np.ndarray, count: int = 3) -> np.ndarray:
     """(columns, points): what the instrument would read of the surface."""
-    parts = zip(*nodes(widths), strict=True)
+    parts = zip(*nodes(widths, count), strict=True)
     return np.sum([weight * surface.evaluate(points + offset, columns) for offset, weight in parts], axis=0)
 
 
@@ -37,7 +37,9 @@ def series(variances: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     along = [range(0, most + 1, 2) if np.any(variance) else [0] for variance in variances]
     orders = np.array(sorted((order for order in product(*along) if sum(order) <= most), key=sum))
     halves = np.sqrt(variances / UNIT_VARIANCE) / 2
-    factors = [math.prod(half**n / math.factorial(n + 1) for half, n in zip(halves, row, strict=True)) for row in orders]
+    factors = [
+        math.prod(half**n / math.factorial(n + 1) for half, n in zip(halves, row, strict=True)) for row in orders
+    ]
     return orders, np.array(factors)
 
 
@@ -47,12 +49,12 @@ def of_modes(modes: BSpline, x: np.ndarray, width: float) -> tuple[np.ndarray, n
     A window all but removes some waves. Those are left faint, since to restore them would blow up their noise.
     """
     inside = modes.antiderivative()
-
-    def integral(ends: np.ndarray) -> np.ndarray:
-        """Past the samples, it is the cubic through four places as far apart. The last piece would swing wildly."""
-        edges = ends.clip(x[0], x[-1])
-        return np.sum([factor * inside(edges + n * (edges - ends)) for n, factor in enumerate((4, -6, 4, -1))], axis=0)
-
-    mean = modes(x).T @ (integral(x + width / 2) - integral(x - width / 2)) / width
+    lower, upper = inside(x - width / 2), inside(x + width / 2)
+    # Past the samples, the last piece would swing wildly. A polynomial over a stretch three times as long does not.
+    span = min(3 * width / 2, np.ptp(x)) * (1 + np.polynomial.chebyshev.chebpts2(modes.k + 1)) / 2
+    for integrals, ends, known in ((lower, x - width / 2, x[0] + span), (upper, x + width / 2, x[-1] - span)):
+        is_past = (ends < x[0]) | (ends > x[-1])
+        integrals[is_past] = make_interp_spline(np.sort(known), inside(np.sort(known)), modes.k)(ends[is_past])
+    mean = modes(x).T @ (upper - lower) / width
     left, passed, right = np.linalg.svd(mean)
     return mean, (right.T * passed / passed.clip(TUNING.slight) ** 2) @ left.T

@@ -50,7 +50,9 @@ def fit(task: Task) -> Attempt:
     problem, modules, readings = task.problem, task.modules or Modules(), task.readings
     watch = Watch(problem, task.budget)
     setup = Setup(problem.columns, len(readings.data), readings.seed, task.device, readings.ranks, modules.surrogate)
-    setup = replace(setup, hidden=len(problem.names.fields) - len(readings.data[0].fields), widths=readings.data[0].widths)
+    setup = replace(
+        setup, hidden=len(problem.names.fields) - len(readings.data[0].fields), widths=readings.data[0].widths
+    )
     solver = Solver(watch, task.journal)
     setup, surveyed = _survey(task, setup, solver)
     silent = [f for f in silent_fields(surveyed, setup.measured, setup.ranks) if f in problem.lhs_fields]

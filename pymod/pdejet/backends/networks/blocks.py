@@ -66,7 +66,9 @@ class Measurements:
                 inputs.append(patch.region.inputs[np.concatenate(chosen)])
                 mean = np.bincount(channels, factors / np.prod(patch.region.frame.half**even, axis=1))
                 for unit, row, at in zip(np.eye(self.fields), patch.inverse_sigma, chosen, strict=True):
-                    slopes.append(np.outer(np.outer(unit, mean), row[at] * (np.count_nonzero(row) / max(len(at), 1)) ** 0.5))
+                    slopes.append(
+                        np.outer(np.outer(unit, mean), row[at] * (np.count_nonzero(row) / max(len(at), 1)) ** 0.5)
+                    )
             points = Points.joined(inputs, orders, self.setup.device)
             joined = _joined(slopes, self.fields * len(orders), self.setup)
             self._subsets[most] = points, joined.view(1, self.fields, len(orders), len(points.inputs))

@@ -6,7 +6,6 @@ import math
 from collections.abc import Sequence
 from copy import copy
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -42,14 +41,6 @@ def b_splines(edges: np.ndarray, degree: int, x: np.ndarray, most: int) -> np.nd
     out = np.zeros((most + 1, len(edges) - 1 + degree, len(x)))
     out[:, firsts[:, None] + np.arange(degree + 1), np.arange(len(x))[:, None]] = values.swapaxes(0, 1)
     return out
-
-
-class Blurring(NamedTuple):
-    """What an instrument's window does along an axis."""
-
-    analysis: Tensor  # from a spline's coefficients to the amplitudes of its modes
-    sharpening: Tensor  # from those to the coefficients of the spline whose means they are
-    mean: Tensor  # from a spline's coefficients to those of its means
 
 
 class Axis:
@@ -131,12 +122,14 @@ class Axis:
         values, vectors = torch.linalg.eigh(steps @ steps.T)
         return self._root @ vectors, (values.clamp(0, 4).sqrt() / 2).asin() * 2 * basis.shape[1] / math.pi
 
-    def _blurring(self, width: float) -> Blurring:
+    def _blurring(self, width: float) -> tuple[Tensor, Tensor, Tensor]:
+        """Under a window: the maps from a spline's coefficients to the amplitudes of its modes; from those to the
+        coefficients of the spline whose means they are; and from a spline's coefficients to those of its means."""
         modes = self.modes()[0]
         (knots, degree, x), analysis = self._spline, torch.linalg.inv(modes)
         both = of_modes(BSpline(knots, modes.cpu().numpy(), degree), x, width) if width else [np.eye(len(modes))] * 2
         mean, inverse = (modes @ torch.from_numpy(matrix).to(modes) for matrix in both)
-        return Blurring(analysis, inverse, mean @ analysis)
+        return analysis, inverse, mean @ analysis
 
     def _smoothing(self, mode: float) -> Tensor:
         """(tests, tests): takes integrals to modes, slowest first, and damps those that are faster than `mode` so

@@ -140,7 +140,9 @@ def _source(kind: type[Form], task: Task, problem: Problem, needs: Needs) -> tup
         raise DeclinedError("Some axis has too few samples for integrals.")
     for number, tiles in enumerate(tiled):
         for window in tiles:
-            window.experiment, window.widths = number, task.readings.data[0].widths / needs.scale.half
+            window.experiment = number
+            if (widths := task.readings.data[number].widths).any():
+                window.take_as_means(widths / needs.scale.half)
     integrands, middles = Integrands(problem.columns, needs.device), [tiles[len(tiles) // 2] for tiles in tiled]
     problem = started(problem, partial(products, middles, integrands), task.readings.seed)
     every, count = [window for tiles in tiled for window in tiles], sum(lattice.count for lattice in lattices)

@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdejet.backends.weak.axis import Axis, Blurring, along
+from pdejet.backends.weak.axis import Axis, along
+from pdejet.backends.weak.blur import Blur
 from pdejet.backends.weak.covariance import Adjoint, Factor, Order, ResidualLayout
-from pdejet.backends.weak.filling import passed
 from pdejet.backends.weak.integrands import Integrands, unbiased, values
 from pdejet.backends.weak.variances import Noise
 from pdejet.errors.variance import CHI_SQUARE_MEDIAN
@@ -33,7 +33,8 @@ class Window:
         self.sample_noise = noise.density * noise.variances.flatten(1).mean(1).cpu().numpy()
         self.is_clean = bool(noise.variances.flatten(1).median(1).values.max() < TUNING.noise_floor**2)
         self.smoothing = [axis.smoothing(mode) for axis, mode in zip(axes, modes, strict=True)]
-        self.experiment, self.widths = 0, np.zeros(len(axes))  # Those of the instrument's window, in scaled units.
+        self.experiment = 0
+        self.blur: Blur | None = None
 
     @cached_property
     def seen(self) -> Tensor:
@@ -83,29 +84,21 @@ class Window:
             )
             smooth = along([axis.fit for axis in self.axes], plain.view(-1, *self.samples.shape[1:]))
             fluxes[integrands.plain] = self._evaluated(smooth, orders[0]).flatten(1)
-        return self._integrated(fluxes + self._subgrid(integrands) if self.widths.any() else fluxes, integrands)
+        return self._integrated(fluxes + self._subgrid(self.blur, integrands) if self.blur else fluxes, integrands)
 
-    @cached_property
-    def _sharp(self) -> Tensor:
-        """The field whose means were read, with its noise filtered out first."""
-        analyses, sharpenings, _ = zip(*self._blurrings, strict=True)
-        amplitudes, noise = along(analyses, self.measured), self.noise.variances.flatten(1).mean(1)
-        shares = passed(amplitudes.square().cpu().numpy(), noise.cpu().numpy())
-        return along(sharpenings, amplitudes * torch.from_numpy(shares).to(amplitudes))
+    def take_as_means(self, widths: np.ndarray) -> None:
+        """Take each sample as a mean over a box. What is in doubt of the sharp field then counts as noise."""
+        self.blur = Blur(self.axes, widths, self.measured, self.noise.variances.flatten(1).mean(1))
+        self.doubt = self.doubt + self.blur.doubt
 
-    @property
-    def _blurrings(self) -> list[Blurring]:
-        return [axis.blurring(width) for axis, width in zip(self.axes, self.widths, strict=True)]
-
-    def _subgrid(self, integrands: Integrands) -> Tensor:
+    def _subgrid(self, blur: Blur, integrands: Integrands) -> Tensor:
         """The mean of each flux, less the flux of the mean field. It is 0 for a flux that is linear."""
-        means = [blurring.mean for blurring in self._blurrings]
         sharp, blurred = (
             values(integrands.fluxes, self.jets(field, integrands), self._points).view(-1, *self.shape)
-            for field in (self._sharp, along(means, self._sharp))
+            for field in (blur.sharp, along(blur.means, blur.sharp))
         )
-        fitted = along(means, self._refitted(sharp.nan_to_num(0.0, 0.0, 0.0)))
-        return (self._evaluated(fitted, (0,) * len(means)) - blurred).flatten(1).nan_to_num(0.0, 0.0, 0.0)
+        fitted = along(blur.means, self._refitted(sharp.nan_to_num(0.0, 0.0, 0.0)))
+        return (self._evaluated(fitted, (0,) * len(self.axes)) - blurred).flatten(1).nan_to_num(0.0, 0.0, 0.0)
 
     def errors(self, field: Tensor) -> np.ndarray:
         """For each field, the variance of a sample's error: the white noise, or what this fit leaves if more."""

@@ -20,7 +20,6 @@ from pdejet.problem.columns import Frame
 from pdejet.tuning import TUNING
 
 
-
 class Normal(NamedTuple):
     """One field's misfit on a mesh, as c · stencil · c − 2 pull · c + |targets|²."""
 
