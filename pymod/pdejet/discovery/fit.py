@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from pdejet import ops
 from pdejet.data.container import Data
 from pdejet.discovery.job import Job
 from pdejet.discovery.models import plain_equations
+from pdejet.discovery.resolution import resolved
 from pdejet.errors.noise import Noise
 from pdejet.problem.library import Library
 from pdejet.problem.posed import Posed, checked_given
@@ -83,16 +85,19 @@ def fit(
     equations = None if is_shot else plain_equations(texts, names, values)
     job = Job(runs, noise, time_limit, samples, seed, device, progress, backend, is_lenient=equations is None)
     options = job.summaries, each, bounds or {}, guess or {}
-    if equations is None:
-        problem: Stated = Posed(runs, texts, *options, values, library, hidden)
-    else:
-        problem = Stated(runs, equations, *options, hidden)
+
+    def refined(refinements: int) -> Stated:
+        if equations is None:
+            return Posed(runs, texts, *options, values, library, hidden, refinements)
+        return Stated(runs, equations, *options, hidden, refinements)
+
+    problem = refined(0)
     if library and not (isinstance(problem, Posed) and any(item.is_open for item in problem.formulation.statements)):
         raise ValueError(
             "A library is searched only for an equation that ends with '+ ...'. Add that, or leave it out."
         )
     plan = job.plan(problem)
-    return job.result(plan, plan.answer, job.settings(problem, {}))
+    return job.result(plan, partial(resolved, plan, refined), job.settings(problem, {}))
 
 
 def _listed(option: str, names: Sequence[str], wanted: str) -> list[str]:

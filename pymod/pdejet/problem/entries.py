@@ -17,8 +17,11 @@ from pdejet.tuning import TUNING
 Starts = Mapping[str, tuple[float, float, float]]  # each unknown's guess and bounds
 
 
-def basis_for(uses: Sequence[Sequence[str]], ranges: Mapping[str, Span]) -> Basis:
-    """The basis of a function that is applied to each of these lists of coordinates and fields."""
+def basis_for(uses: Sequence[Sequence[str]], ranges: Mapping[str, Span], refinements: int = 0) -> Basis:
+    """The basis of a function that is applied to each of these lists of coordinates and fields.
+
+    Each refinement gives it about four times the modes.
+    """
     if len(uses[0]) > len(TUNING.curve_modes) or any(len(set(arguments)) < len(arguments) for arguments in uses):
         raise ValueError(
             f"A function of {', '.join(uses[0])} cannot be fitted. Give it up to three different arguments."
@@ -27,7 +30,8 @@ def basis_for(uses: Sequence[Sequence[str]], ranges: Mapping[str, Span]) -> Basi
         raise ValueError(f"A function of {flat[0]!r} cannot be fitted, since the data have no range of it.")
     ends = np.array([[ranges[name] for name in arguments] for arguments in uses])
     low, high = tuple(ends[..., 0].min(0).tolist()), tuple(ends[..., 1].max(0).tolist())
-    return Basis(tuple(uses[0]), low, high, TUNING.curve_modes[len(low) - 1])
+    highest = TUNING.curve_modes[len(low) - 1] * TUNING.backoff ** (refinements / len(low))
+    return Basis(tuple(uses[0]), low, high, round(highest))
 
 
 def entries_of(

@@ -68,8 +68,9 @@ class Posed(Stated):
         given: Given,
         library: Library | None = None,
         hidden: Sequence[str] = (),
+        refinements: int = 0,
     ) -> None:
-        measured = Names.of(data[0])
+        measured, self.refinements = Names.of(data[0]), refinements
         self.formulation = formulation = Formulated(texts, measured, {*each, *bounds, *guess, *given}, hidden)
         self.given, self.offered, names = given, library or Library(), formulation.names
         if strange := [name for name in given if name not in names.unknowns]:

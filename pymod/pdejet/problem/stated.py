@@ -69,9 +69,10 @@ class Stated(Problem):
         bounds: Mapping[str, Any],
         guess: Mapping[str, Any],
         hidden: Sequence[str] = (),
+        refinements: int = 0,
     ) -> None:
         given = Names.of(data[0])
-        self.texts = list(texts)
+        self.texts, self.refinements = list(texts), refinements
         self.names, sides = read(texts, given.bare([*given.fields, *hidden]), {*each, *bounds, *guess})
         if (count := len(self.names.curves)) > MOST_FUNCTIONS:
             raise ValueError(
@@ -188,7 +189,7 @@ class Stated(Problem):
         return found
 
     def _basis(self, uses: Sequence[Sequence[str]]) -> Basis:
-        return basis_for(uses, self.ranges)
+        return basis_for(uses, self.ranges, self.refinements)
 
     def quickened(self, speed: float) -> dict[str, float]:
         """The factor on each unknown's likely size, if the fields change so many times faster than was assumed."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import combinations, cycle, islice
 from operator import itemgetter
 
@@ -88,6 +88,8 @@ def started(problem: Problem, products: Callable[[Columns], Tensor], seed: int) 
     if isinstance(problem, Stated) and parameters.unknowns.has_hidden:
         start, *others = _for_hidden(problem, products(parameters.bound(first(problem).values)), seed)
         return problem.at(start._replace(others=tuple((0.0, other) for other in others)), mask)
+    if not parameters.is_nonlinear.any():  # The columns are then the same at any values.
+        products = partial(lambda once, _: once(), cache(partial(products, problem.columns)))
     frozen, origin = Frozen(products, problem), Evidence(mask, problem.base, 0)
     nonlinear = len({_stem(name) for name in np.array(parameters.names)[parameters.is_nonlinear]})
     if not problem.is_stated and (not nonlinear or parameters.unknowns.guess):
