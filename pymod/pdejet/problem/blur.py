@@ -43,10 +43,12 @@ def series(variances: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:
     return orders, np.array(factors)
 
 
-def of_modes(modes: BSpline, x: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
+def of_modes(
+    modes: BSpline, x: np.ndarray, width: float, faintest: float = TUNING.slight
+) -> tuple[np.ndarray, np.ndarray]:
     """For splines that are orthonormal over `x`: what the window does to their amplitudes, and what undoes that.
 
-    A window all but removes some waves. Those are left faint, since to restore them would blow up their noise.
+    Waves of which the window passes less than `faintest` are left faint: to restore them would blow up their noise.
     """
     inside = modes.antiderivative()
     lower, upper = inside(x - width / 2), inside(x + width / 2)
@@ -57,4 +59,4 @@ def of_modes(modes: BSpline, x: np.ndarray, width: float) -> tuple[np.ndarray, n
         integrals[is_past] = make_interp_spline(np.sort(known), inside(np.sort(known)), modes.k)(ends[is_past])
     mean = modes(x).T @ (upper - lower) / width
     left, passed, right = np.linalg.svd(mean)
-    return mean, (right.T * passed / passed.clip(TUNING.slight) ** 2) @ left.T
+    return mean, (right.T * passed / passed.clip(faintest) ** 2) @ left.T

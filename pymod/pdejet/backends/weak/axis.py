@@ -122,12 +122,13 @@ class Axis:
         values, vectors = torch.linalg.eigh(steps @ steps.T)
         return self._root @ vectors, (values.clamp(0, 4).sqrt() / 2).asin() * 2 * basis.shape[1] / math.pi
 
-    def _blurring(self, width: float) -> tuple[Tensor, Tensor, Tensor]:
+    def _blurring(self, width: float, faintest: float) -> tuple[Tensor, Tensor, Tensor]:
         """Under a window: the maps from a spline's coefficients to the amplitudes of its modes; from those to the
         coefficients of the spline whose means they are; and from a spline's coefficients to those of its means."""
         modes = self.modes()[0]
         (knots, degree, x), analysis = self._spline, torch.linalg.inv(modes)
-        both = of_modes(BSpline(knots, modes.cpu().numpy(), degree), x, width) if width else [np.eye(len(modes))] * 2
+        curves = BSpline(knots, modes.cpu().numpy(), degree)
+        both = of_modes(curves, x, width, faintest) if width else [np.eye(len(modes))] * 2
         mean, inverse = (modes @ torch.from_numpy(matrix).to(modes) for matrix in both)
         return analysis, inverse, mean @ analysis
 

@@ -6,7 +6,7 @@ one, since their mean is not the flux of the mean.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -24,16 +24,19 @@ class Blur:
     """
 
     def __init__(self, axes: Sequence[Axis], widths: np.ndarray, measured: Tensor, variances: Tensor) -> None:
-        analyses, sharpenings, self.means = zip(
-            *(axis.blurring(width) for axis, width in zip(axes, widths, strict=True)), strict=True
-        )
+        def maps(faintest: float) -> Iterator[Sequence[Tensor]]:
+            return zip(*(axis.blurring(width, faintest) for axis, width in zip(axes, widths, strict=True)), strict=True)
+
+        (analyses, sharpenings, self.means), (_, cautious, _) = maps(TUNING.slight), maps(TUNING.least_share)
         amplitudes = along(analyses, measured)
-        shares = passed(amplitudes.square().cpu().numpy(), variances.cpu().numpy())
-        self.sharp = along(sharpenings, amplitudes * torch.from_numpy(shares).to(amplitudes))
-        change = along([axis.splines[0] for axis in axes], self.sharp - along(self.means, self.sharp))
+        amplitudes *= torch.from_numpy(passed(amplitudes.square().cpu().numpy(), variances.cpu().numpy())).to(measured)
+        self.sharp, values = along(sharpenings, amplitudes), [axis.splines[0] for axis in axes]
+        change = along(values, self.sharp - along(self.means, self.sharp))
+        # The waves that the window has erased are taken to be as large as those that it has left faint.
+        erased = along(values, self.sharp - along(cautious, amplitudes))
         is_outer, volume = change.new_zeros((), dtype=torch.bool), change.new_ones(())
         for axis, width in zip(axes, widths, strict=True):
             inset = (axis.points - axis.samples[0]).minimum(axis.samples[-1] - axis.points)
             is_outer, volume = is_outer[..., None] | (inset < width / 2), volume[..., None] * axis.spacing.clamp(width)
         # The windows near an edge reach past it, where the field is only guessed.
-        self.doubt = (change * torch.where(is_outer, TUNING.bias_error, TUNING.slight)).square() * volume
+        self.doubt = (erased.square() + (TUNING.bias_error * change * is_outer).square()) * volume
