@@ -125,7 +125,10 @@ def _errors(result: Result, source: Result, experiment: int, fields: Sequence[st
         fitted = result.predict(coords, fields, experiment=experiment, extrapolate=True)
         left = {field: (fitted[field] - data[field])[seen[field]] for field in fields}
     else:
-        check = result.validate(Data(coords, data, **source.names.domain), experiment=experiment)
+        try:
+            check = result.validate(Data(coords, data, **result.names.domain), experiment=experiment)
+        except ValueError as error:
+            raise ValueError(f"A model whose fit does not obey it must be solved to be scored. {error}") from error
         points, left = check.points, check.residuals
     return [FieldErrors(points[field], left[field] / (np.nanstd(data[field]) or 1)) for field in fields]
 

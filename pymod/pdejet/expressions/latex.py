@@ -57,6 +57,8 @@ def latex_term(term: Term, symbols: Symbols, *, follows: bool = False) -> str:
 
 
 def _name(name: str) -> str:
+    if name in GREEK.values():
+        return f"{{\\{name}}}"
     return name if re.fullmatch("[A-Za-z0-9]", name) else latex_text(name)
 
 
@@ -64,7 +66,7 @@ def latex_unknown(name: str) -> str:
     """`k1` and `D_eff` get a subscript, and `alpha` its letter."""
     head = re.split(r"(?<=.)(?:_.+|\d+)$", name)[0]
     tail = name[len(head) :].removeprefix("_")
-    return ("{\\" + head + "}" if head in GREEK.values() else _name(head)) + (f"_{{{_name(tail)}}}" if tail else "")
+    return _name(head) + (f"_{{{_name(tail)}}}" if tail else "")
 
 
 def latex_call(name: str, arguments: Iterable[str]) -> str:

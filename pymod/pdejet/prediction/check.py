@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pdejet.prediction.grid import NodeGrid
+from pdejet.problem.terms import Names
 
 
 class Course(NamedTuple):
@@ -33,7 +34,7 @@ class Check:
     """
 
     errors: dict[str, float]
-    axes: tuple[str, ...]
+    names: Names = field(repr=False)
     residuals: dict[str, np.ndarray] = field(repr=False)
     points: dict[str, np.ndarray] = field(repr=False)
     measured: dict[str, np.ndarray] = field(repr=False)
@@ -42,6 +43,10 @@ class Check:
     horizons: list[float] = field(default_factory=list)
     errors_by_horizon: dict[str, list[float]] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        return self.names.axes
 
     def __str__(self) -> str:
         lines = ["Prediction error, noise included: " + ", ".join(f"{e:.2%} of {f}" for f, e in self.errors.items())]

@@ -20,6 +20,7 @@ from pdejet.problem.formulation import Edge, Equality, Formulation
 CELLS_A_PIECE = 3  # of the grid: the collocation then errs about as much as differences on that would
 # By the kind of edge, the derivatives that its signal sets, and then those that are 0. A field takes the first few.
 HELD = {"data": ([0, 1], []), "value": ([0], [2]), "slope": ([1], [3]), "zero-flux": ([], [1, 3])}
+HELD["pole"] = HELD["zero-flux"]
 
 
 def takes(system: Dynamics, setting: Conditions) -> bool:

@@ -10,8 +10,10 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from pdejet.data.samples import Samples
+from pdejet.expressions.geometry import limits
 from pdejet.expressions.tree import Derivative
-from pdejet.prediction.grid import even, mesh
+from pdejet.prediction.curved import crossings, poles, require_real, seam
+from pdejet.prediction.grid import NodeGrid, Poles, even, mesh
 from pdejet.prediction.holes import gaps, holes
 from pdejet.prediction.signals import KnownSignal, given
 from pdejet.prediction.system import Dynamics
@@ -36,7 +38,7 @@ class ConditionSource(Protocol):
 
 
 class Edge(NamedTuple):
-    kind: str  # "periodic", "zero-flux", "open", "slope", "value" or "data"
+    kind: str  # "periodic", "zero-flux", "open", "pole", "slope", "value" or "data"
     signal: KnownSignal | None = None
 
 
@@ -55,12 +57,16 @@ class Conditions:
     inputs: dict[str, KnownSignal] = field(default_factory=dict)
     hole: Hole | None = None
     rims: dict[str, KnownSignal] = field(default_factory=dict)
+    poles: Poles = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
     @property
     def periodic(self) -> list[bool]:
         wrapped = {axis for (_, axis, _), edge in self.edges.items() if edge.kind == "periodic"}
         return [axis in wrapped for axis in range(self.box.shape[1] - 1)]
+
+    def grid(self, cells: int) -> NodeGrid:
+        return NodeGrid(self.box[:, 1:], cells, self.periodic, self.poles)
 
     def started(self, moments: Any, places: np.ndarray) -> np.ndarray:
         """The state by the start's signals, as (moments, parts, places)."""
@@ -81,8 +87,18 @@ def conditions(
     axes, boxed = system.names.axes, _mapping("box", box, system.names.axes[1:])
     ends = [checked_ends(axis, boxed[axis]) if axis in boxed else run.box[:, k + 1] for k, axis in enumerate(axes[1:])]
     found = Conditions(np.array([span, *ends], dtype=float).T)
+    require_real(system.names, found.box)
+    if (axes[0], 0) in poles(system.names, found.box):  # A steady line sets out from beside its singular centre.
+        found.box[0, 0] += SLACK * np.ptp(span)
+    seams = _seams(found, system, run, boxed)
+    found.poles = crossings(system.names, found.box, seams)
+    if not system.is_steady and any(len(turned) > 1 for turned in found.poles.values()):
+        raise ValueError(
+            "The cells round the centre of a whole ball are too narrow to be followed in time. Leave the centre out "
+            "of the data, or pass a box= whose radius starts above 0."
+        )
     _set_start(found, system, run, initial)
-    _set_edges(found, system, run, boundary)
+    _set_edges(found, system, run, boundary, seams)
     _set_inputs(found, system, run, inputs)
     if len(axes) > 1 and not boxed:
         found.hole = holes(run.samples.points[:, 1:], run.box[:, 1:])
@@ -90,13 +106,47 @@ def conditions(
         remedy = "Pass box= to simulate a box with no holes"
         found.rims = {f: _held(found, run, f, "rim", "the rims of the data's holes", remedy) for f in system.fields}
         found.notes.append("The data have holes. Their rims follow the data, and inside them the fields are NaN.")
-    for axis in np.flatnonzero(found.periodic).tolist():
-        if axes[axis + 1] not in boxed and (cell := _missing_cell(run, system.fields[0], axis)):
-            seam = found.box[:, axis + 1].copy()
-            found.start = {part: (signal.joined(axis + 1, seam, cell), n) for part, (signal, n) in found.start.items()}
-            found.inputs = {name: signal.joined(axis + 1, seam, cell) for name, signal in found.inputs.items()}
-            found.box[1, axis + 1] += cell
+    elif system.is_steady:
+        _require_fixed(found, system)
+    for k, axis in enumerate(axes[1:]):
+        if found.periodic[k] and axis not in boxed:
+            _join(found, k + 1, seams[axis] if axis in seams else _missing_cell(run, system.fields[0], k))
     return found
+
+
+def _seams(found: Conditions, system: Dynamics, run: ConditionSource, boxed: Collection[str]) -> dict[str, float]:
+    """For each angle that goes all the way round, how much the box lacks of a whole turn."""
+    seams = {}
+    for axis, period in system.names.periods.items():
+        k = system.names.axes.index(axis)
+        if axis not in boxed:
+            seams[axis] = seam(np.r_[run.samples.points[:, k], found.box[:, k]], period)
+        elif (turns := np.ptp(found.box[:, k]) / period) > 1 + SLACK:
+            raise ValueError(f"box[{axis!r}] spans more than a whole turn, which is {period:.6g}. Shorten it.")
+        elif turns > 1 - SLACK:
+            seams[axis] = 0.0
+    return {axis: gap for axis, gap in seams.items() if gap is not None}
+
+
+def _join(found: Conditions, axis: int, cell: float) -> None:
+    """Lengthen a periodic axis by the cell that the data leave out, and continue each signal across that."""
+    if not cell:
+        return
+    ends = axis, found.box[:, axis].copy(), cell
+    found.start = {part: (signal.joined(*ends), n) for part, (signal, n) in found.start.items()}
+    found.edges = {key: Edge(kind, signal and signal.joined(*ends)) for key, (kind, signal) in found.edges.items()}
+    found.inputs = {name: signal.joined(*ends) for name, signal in found.inputs.items()}
+    found.box[1, axis] += cell
+
+
+def _require_fixed(found: Conditions, system: Dynamics) -> None:
+    """A steady field that enters only by its derivatives needs its value at some edge."""
+    held = {name for (name, *_), edge in found.edges.items() if edge.kind in ("value", "data")}
+    if loose := [name for name in system.fields if name not in held and Derivative(name) not in system.jets]:
+        raise ValueError(
+            f"No edge sets the value of {loose[0]}, so the equation fixes it only up to a constant. Give its value at "
+            "an edge by boundary=, within a box= that has one."
+        )
 
 
 def _set_start(found: Conditions, system: Dynamics, run: ConditionSource, initial: Any) -> None:
@@ -112,7 +162,8 @@ def _set_start(found: Conditions, system: Dynamics, run: ConditionSource, initia
                 found.notes.append(f"{spell(part)} starts at 0, since initial does not give it.")
         else:
             first_frame = np.c_[found.box[[0, 0], 0], found.box[:, 1:]]
-            _require_inside(first_frame, run, f"the start of {spell(part)}", f"initial={{{spell(part)!r}: ...}}")
+            if not system.is_steady:  # The start of a steady field is only a first guess.
+                _require_inside(first_frame, run, f"the start of {spell(part)}", f"initial={{{spell(part)!r}: ...}}")
             found.start[part] = run.signal(part.field, "start"), len(part.axes)
     if system.lags and not signals:
         found.lead = max(system.lags.values())
@@ -121,11 +172,11 @@ def _set_start(found: Conditions, system: Dynamics, run: ConditionSource, initia
 def _set_inputs(found: Conditions, system: Dynamics, run: ConditionSource, inputs: Any) -> None:
     axes, fields = system.names.axes, system.names.fields
     allowed = [name for name in fields if name not in system.fields]
-    signals = _signals("inputs", inputs, allowed, {axis: k for k, axis in enumerate(axes)}, found.box)
+    signals = _signals("inputs", inputs, allowed, system.takes, found.box)
     for name in system.inputs:
         if name not in signals:
-            remedy = f"inputs={{{name!r}: lambda {', '.join(axes)}: ...}}"
-            _require_inside(found.box, run, f"the input {name}", remedy)
+            remedy = f"inputs={{{name!r}: lambda {', '.join(system.takes)}: ...}}"
+            _require_inside(found.box[:, system.is_steady :], run, f"the input {name}", remedy)
             logged = run.samples.points[~np.isnan(run.samples.values[:, fields.index(name)]), 0]
             for first, last in gaps(logged):
                 if found.box[0, 0] < last and first < found.box[1, 0]:
@@ -136,8 +187,12 @@ def _set_inputs(found: Conditions, system: Dynamics, run: ConditionSource, input
         found.inputs[name] = signals.get(name) or run.signal(name, "input")
 
 
-def _set_edges(found: Conditions, system: Dynamics, run: ConditionSource, boundary: Any) -> None:
+def _set_edges(
+    found: Conditions, system: Dynamics, run: ConditionSource, boundary: Any, seams: Collection[str]
+) -> None:
     axes = system.names.axes
+    natural = {(axes[axis + 1], side): "pole" for axis, side in found.poles}
+    natural |= {(name, side): "periodic" for name in seams for side in (0, 1)}
     if len(axes) == 1 and boundary is not None:
         raise ValueError("This equation has no space, and so no boundary. Leave boundary out.")
     by_edge = boundary if isinstance(boundary, Mapping) else dict.fromkeys(axes[1:], boundary)
@@ -146,10 +201,21 @@ def _set_edges(found: Conditions, system: Dynamics, run: ConditionSource, bounda
         for side, label in enumerate((f"{name}-", f"{name}+")):
             stated = by_edge.get(label, by_edge.get(name))
             stated = stated[side] if isinstance(stated, tuple | list) and len(stated) == 2 else stated
+            is_closed = (name, 0) in natural and (name, 1) in natural
+            is_named = label in by_edge or (is_closed and by_edge is boundary)
             by_field = isinstance(stated, Mapping) and stated and set(stated) <= set(system.fields)
             for f in system.fields:
-                edge = _edge(f"The boundary at {label}", stated.get(f) if by_field else stated, f, axes, found.box)
-                if edge.kind == "data" and not system.highest(axis + 1, f):
+                edge = _edge(f"The boundary at {label}", stated.get(f) if by_field else stated, f, system, found.box)
+                if edge.kind == "periodic" and name in limits(system.names.geometry, axes[1:]):
+                    raise ValueError(f"{name} cannot be periodic. Give boundary= by axis, or leave it out.")
+                if (name, side) in natural:
+                    if edge.signal and is_named:
+                        raise ValueError(
+                            f"{label} is no edge, but a centre, a pole or the seam of a whole turn. Leave it out of "
+                            "boundary=, or pass a box= that ends before it."
+                        )
+                    edge = Edge(natural[name, side])
+                elif edge.kind == "data" and not system.highest(axis + 1, f):
                     edge = Edge("zero-flux")  # Nothing reads it.
                 elif edge.kind == "zero-flux" and system.highest(axis + 1, f) == 1:
                     edge = Edge("open")  # A first derivative cannot be held at 0 where the flow leaves.
@@ -163,7 +229,7 @@ def _set_edges(found: Conditions, system: Dynamics, run: ConditionSource, bounda
             raise ValueError(f"{name} must be periodic at both ends and for all fields, or not at all.")
 
 
-def _edge(label: str, stated: Any, name: str, axes: tuple[str, ...], box: np.ndarray) -> Edge:
+def _edge(label: str, stated: Any, name: str, system: Dynamics, box: np.ndarray) -> Edge:
     if stated is None or (isinstance(stated, str) and stated in ("data", "periodic", "zero-flux")):
         return Edge(stated or "data")
     kind, value = next(iter(stated.items())) if isinstance(stated, Mapping) and len(stated) == 1 else ("value", stated)
@@ -172,7 +238,7 @@ def _edge(label: str, stated: Any, name: str, axes: tuple[str, ...], box: np.nda
             f'{label} must be "periodic", "zero-flux", "data", a value, {{"slope": value}} or a dict of those by '
             f"field, not {stated!r}."
         )
-    return Edge(kind, given(label, value, {axis: k for k, axis in enumerate(axes)}, box, _complex(name)[1]))
+    return Edge(kind, given(label, value, system.takes, box, _complex(name)[1]))
 
 
 def _held(

@@ -16,6 +16,7 @@ from pdejet.prediction import compiled
 from pdejet.prediction.conditions import Conditions
 from pdejet.prediction.grid import NodeGrid
 from pdejet.prediction.rates import NUDGE, Lines, factorable
+from pdejet.prediction.steady import balanced
 from pdejet.prediction.system import Dynamics
 
 STIFF = {1: 300, 2: 3e4, 3: 1e6}  # by dimension, the fastest rate times the span at which factoring a matrix pays
@@ -54,7 +55,9 @@ class Trajectory:
 
 def solve(system: Dynamics, setting: Conditions, level: Level, moments: np.ndarray, sizes: np.ndarray) -> Trajectory:
     """`sizes` has a rough size for each part of the state."""
-    grid = NodeGrid(setting.box[:, 1:], level.cells, setting.periodic)
+    grid = setting.grid(level.cells)
+    if time.monotonic() > DEADLINE.get():
+        raise TimeoutError
     if compiled.takes(system, setting):
         found = _compiled(system, setting, grid, level, moments, sizes)
         # Its steps can hide the growth of an ill-posed equation, and its mesh fails at a front that it cannot resolve.
@@ -63,6 +66,12 @@ def solve(system: Dynamics, setting: Conditions, level: Level, moments: np.ndarr
     lines, (first, last) = Lines(system, setting, grid, sizes), setting.box[:, 0]
     begin = min(first + setting.lead, last)
     vector = setting.started(begin, grid.places).take(lines.free)
+    if system.is_steady:
+        with np.errstate(all="ignore"):
+            state, count = balanced(lines, vector, level.tolerance)
+        work = count * FACTORING[len(grid.axes)] * (len(vector) + CALL)
+        held = np.reshape([] if state is None else [state] * len(moments), (-1, lines.count, len(grid.places)))
+        return Trajectory(grid, level, held, sizes, work, first if state is None else None)
     early = np.count_nonzero(moments <= begin)
     states = list(setting.started(moments[:early], grid.places)) if early else []
     work, end, scale = 0.0, None, sizes.repeat(len(grid.places))[lines.free]
@@ -92,8 +101,6 @@ def solve(system: Dynamics, setting: Conditions, level: Level, moments: np.ndarr
 def _compiled(
     system: Dynamics, setting: Conditions, grid: NodeGrid, level: Level, moments: np.ndarray, sizes: np.ndarray
 ) -> Trajectory:
-    if time.monotonic() > DEADLINE.get():
-        raise TimeoutError
     watched = np.union1d(moments, np.linspace(setting.box[0, 0], moments[-1], 0 if grid.axes else WATCHED))
     states, work = compiled.solved(system, setting, grid, level.tolerance, watched, sizes)
     is_sound = np.logical_and.accumulate(np.isfinite(states).all((1, 2)))
@@ -133,7 +140,9 @@ def _solver(
     fastest = _fastest(lines, begin, vector, scale)
     if odd := [axis for axis in range(len(grid.axes)) if system.highest(axis + 1) % 2]:
         lines.damping = DAMPING * fastest / len(odd) * sum(map(grid.damping, odd))
-    if fastest * span < STIFF[len(grid.axes)] or not lines.is_local:
+    # The narrow cells round a pole make a diffusion stiff at once, and on a surface the factors are still cheap.
+    stiff = STIFF[1 if grid.poles and len(grid.axes) == 2 else len(grid.axes)]
+    if fastest * span < stiff or not lines.is_local:
         return RK45(lines.rate, begin, vector, last, **options)
     solver = Radau(lines.rate, begin, vector, last, jac=lines.jacobian, **options)
     factor = solver.lu  # Radau hands its matrices to SuperLU unchecked.

@@ -94,7 +94,7 @@ class Measured:
         sizes = np.array(
             [spreads[p.field] / span ** len(p.axes) or abs(v) or 1 for p, v in zip(system.state, start, strict=True)]
         )
-        chosen, short = [system.state.index(part) for part in free], np.array([[self.box[0, 0]], [moments[-1]]])
+        chosen, short = [system.state.index(part) for part in free], np.array([setting.box[0], moments[-1:]])
 
         def starts(shifts: np.ndarray) -> dict[Derivative, tuple[KnownSignal, int]]:
             values = start[chosen] + shifts * sizes[chosen]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
+from pdejet.prediction.chart import Chart
 from pdejet.prediction.grid import distinct, mesh
 from pdejet.prediction.labels import plain
 
@@ -18,7 +20,7 @@ SLICES = 30  # of time, for scattered samples and the error's course
 
 def overlay(check: Any) -> Figure:
     """A row for each field: the overlay, or in two and three dimensions a pair of maps, and then the error."""
-    columns = 2 + (len(check.axes) > 2)
+    columns = 2 + (len(check.names.space) > 1)
     figure = Figure(figsize=(11, 3.4 * len(check.errors)), layout="constrained")
     ratios = [2, 1] if columns == 2 else None
     rows = figure.subplots(len(check.errors), columns, squeeze=False, width_ratios=ratios)
@@ -31,7 +33,7 @@ def overlay(check: Any) -> Figure:
         both = np.c_[data, np.where(np.isfinite(residuals), data + residuals, np.nan)]
         labels = [*map(label, check.axes), label(name)]
         if columns == 3:
-            _maps(row, points, both, labels)
+            _maps(row, Chart.of(check.names), points, both, label, name)
         else:
             _curves(row[0], points, data, check.courses[name], labels)
         if check.horizons:
@@ -77,16 +79,21 @@ def _curves(axes: Any, points: np.ndarray, data: np.ndarray, courses: list[Any],
         axes.legend(fontsize="small")
 
 
-def _maps(row: Any, points: np.ndarray, both: np.ndarray, labels: list[str]) -> None:
-    """At the last time, and in three dimensions near the middle of the last axis."""
-    shown = _slices(points[:, 0])[-1]
-    if points.shape[1] > 3:
-        distances = np.abs(points[shown, 3] - np.sort(points[shown, 3])[len(shown) // 2])
+def _maps(row: Any, chart: Chart, points: np.ndarray, both: np.ndarray, label: Callable[[str], str], name: str) -> None:
+    """At the last time, if there is one, and in three dimensions near the middle of the axis that is left out."""
+    shown, when = np.arange(len(points)), ""
+    if time := chart.names.time:
+        shown = _slices(points[:, 0])[-1]
+        when = f" at {label(time)} = {points[shown, 0].mean():.3g}"
+    for axis in chart.others[bool(time) :]:
+        distances = np.abs(points[shown, axis] - np.sort(points[shown, axis])[len(shown) // 2])
         shown = shown[distances <= np.quantile(distances, 1 / SLICES)]
     style = {"s": min(200, 60_000 / len(shown)), "marker": "s", "linewidths": 0}
     limits = {"vmin": np.nanmin(both[shown]), "vmax": np.nanmax(both[shown])}
+    (across, up), (below, beside) = chart.placed(*points[shown].T[chart.axes]), chart.labels(label)
     for axes, values, title in zip(row, both[shown].T, ("Data", "Prediction"), strict=False):
-        dots = axes.scatter(points[shown, 1], points[shown, 2], c=values, **style, **limits)
-        axes.set(xlabel=labels[1], ylabel=labels[2], title=f"{title} at {labels[0]} = {points[shown, 0].mean():.3g}")
-        axes.set_aspect("equal" if 0.2 < np.ptp(points[:, 1]) / np.ptp(points[:, 2]) < 5 else "auto")
-    row[1].figure.colorbar(dots, ax=row[1], label=labels[-1])
+        dots = axes.scatter(across, up, c=values, **style, **limits)
+        axes.set(xlabel=below, ylabel=beside, title=title + when)
+        axes.set_aspect("equal" if 0.2 * np.ptp(up) < np.ptp(across) < 5 * np.ptp(up) else "auto")
+        chart.turn_north_up(axes)
+    row[1].figure.colorbar(dots, ax=row[1], label=label(name))

@@ -119,7 +119,14 @@ class Lines:
                 if part.field == name:
                     self.is_free[row, nodes] = False
                     if row < self.count or part in spread:
-                        self.pins.append((row, nodes, signal.follow(grid.places[nodes], system.orders(part))))
+                        self.pins.append((row, nodes, self._follow(signal, grid.places[nodes], part)))
+
+    def _follow(self, signal: KnownSignal, places: np.ndarray, jet: Derivative) -> Callable[[float], Any]:
+        """That derivative of the signal, as a function of time."""
+        if not self.system.is_steady:
+            return signal.follow(places, self.system.orders(jet))
+        values = signal.on(self.setting.box[0, 0], places, self.system.orders(jet))[0]
+        return lambda _: values
 
     def _reader(self, number: int, leaf: Factor) -> Reader:
         system, grid = self.system, self.grid
@@ -130,7 +137,7 @@ class Lines:
         assert isinstance(jet, Derivative)
         orders = system.orders(jet)
         if jet.field in system.inputs:
-            follow = self.setting.inputs[jet.field].follow(grid.places, orders)
+            follow = self._follow(self.setting.inputs[jet.field], grid.places, jet)
             return lambda time, _: follow(time - lag)
         row = self.parts.index(system.in_time(jet))
         if lag:
@@ -141,9 +148,8 @@ class Lines:
         edges = {key[1:]: edge for key, edge in self.setting.edges.items() if key[0] == jet.field}
         kinds = [(edges[axis, 0].kind, edges[axis, 1].kind) for axis in range(len(grid.axes))]
         self.matrices[number] = row, (matrix := grid.derivative(orders[1:], kinds))
-        in_time = system.orders(self.parts[row])
         slopes = [
-            (grid.derivative(orders[1:], kinds, key), signal.follow(grid.places[grid.layer(*key)], in_time))
+            (grid.derivative(orders[1:], kinds, key), self._follow(signal, grid.places[grid.layer(*key)], self.parts[row]))
             for key, (kind, signal) in edges.items()
             if kind == "slope" and signal and orders[key[0] + 1]
         ]

@@ -16,7 +16,7 @@ from pdejet.prediction.rates import PUSHES, Lines
 from pdejet.prediction.system import Dynamics
 
 SETTLED = 3e-3  # of a field's spread, at the worst time: the finer of two such answers is good to about 0.1%
-CELLS = {0: (0,) * 5, 1: (64, 128, 256, 512, 1024, 2048), 2: (24, 36, 54, 80, 120, 180), 3: (12, 18, 27, 40)}
+CELLS = {0: (0,) * 5, 1: (64, 128, 256, 512, 1024, 2048), 2: (24, 36, 54, 80, 120, 180), 3: (12, 18, 28, 40)}
 FIRST = Level(0, 1e-4, 16, 1e-2)  # coarse enough to be cheap, and fine enough to be within reach of `SETTLED`
 FIRST_IN_TIME = Level(0, 1e-6, 128, 1e-3)  # with no grid, steps are cheap and errors add up over many cycles
 TIGHTER = 4  # each level's tolerance and width, over the next one's; in time alone, the tolerance goes by its square
@@ -65,6 +65,11 @@ def refine(
         if changes.max() < enough or (is_costly and np.isfinite(changes).all()):
             break
         sizes = np.where((seen := _sizes(solution.states)) > 0, seen, sizes)
+    if solution.end is not None and system.is_steady:
+        raise FloatingPointError(
+            "Newton's method found no steady solution. The equation may have none with these edges, or many, or be "
+            "undefined at the first guess. Check its signs, or pass another guess as initial=."
+        )
     if solution.end == setting.box[0, 0] and not system.is_solved:
         raise FloatingPointError(
             f"At the start, the equations cannot be solved for {', '.join(map(system.names.spell_factor, system.tops))}"
@@ -82,6 +87,11 @@ def refine(
         f"refinement changed it by up to {changes.max():.2%} of a field's spread. It may be chaotic, or have a shock, "
         "or a start that does not meet its edges."
     )
+    if system.is_steady:
+        doubt = (
+            f"The steady solution has not settled: the last refinement changed it by {changes.max():.2%} of a field's "
+            "spread. The equation may not be elliptic, or be near a resonance, or its edges may jump."
+        )
     return Refined(solution, float(changes.max()), doubt if changes.max() >= enough else "")
 
 
@@ -126,8 +136,7 @@ def _survey(system: Dynamics, setting: Conditions) -> tuple[np.ndarray, int]:
 
 def _driven(system: Dynamics, setting: Conditions) -> np.ndarray:
     """How far the rate at the start would take each part of the state. That sizes one which starts from nothing."""
-    box, begin = setting.box[:, 1:], setting.box[0, 0]
-    grid = NodeGrid(box, CELLS[len(box.T)][0], setting.periodic)
+    begin, grid = setting.box[0, 0], setting.grid(CELLS[len(setting.periodic)][0])
     lines = Lines(system, setting, grid, np.ones(len(system.state)))
     with np.errstate(all="ignore"):
         pushes = lines.pushes(setting.started(begin, grid.places).take(lines.free))

@@ -149,7 +149,7 @@ def simulate(
     values, halves = (table.reshape(len(names), *grid[0].shape) for table in (solved.values, solved.halves))
     coords = dict(zip(axes, np.meshgrid(times, *centres, indexing="ij", sparse=True), strict=True))
     units = {name: unit for name, unit in result.units.items() if name in (*axes, *names)}
-    found = Simulation(coords, dict(zip(names, values, strict=True)), time=axes[0], units=units)
+    found = Simulation(coords, dict(zip(names, values, strict=True)), units=units, **result.names.domain)
     found.change = solved.change
     found.band = {name: (v - h, v + h) for name, v, h in zip(names, values, halves, strict=True) if band}
     if not solved.change < SETTLED:
@@ -187,7 +187,7 @@ def validated(result: Any, other: Data, samples: Samples, experiment: int, optio
             name: float(np.sqrt(np.mean(residuals[name] ** 2)) / spread)
             for name, spread in zip(names, spreads, strict=True)
         },
-        axes,
+        result.names,
         residuals,
         {name: samples.points[used[name]] for name in names},
         {name: data[name][used[name]] for name in names},

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,7 @@ from pdejet.prediction.logged import Logged
 from pdejet.prediction.refinement import refine
 from pdejet.prediction.restated import Z_95
 from pdejet.prediction.signals import KnownSignal, Orders
+from pdejet.prediction.steady import SPAN, timed
 from pdejet.prediction.system import Dynamics
 from pdejet.problem.columns import raw_columns
 
@@ -42,7 +43,7 @@ class Simulation(Data):
 
 @dataclass
 class FittedRun:
-    """The run that a result was fitted to."""
+    """The run that a result was fitted to. A steady one is given a time."""
 
     result: Any
     experiment: int
@@ -53,13 +54,14 @@ class FittedRun:
         bare = getattr(self.result.surfaces, "bare", None)
         return bare[self.experiment] if bare else self.result.surface(self.experiment)
 
-    @property
+    @cached_property
     def samples(self) -> Samples:
-        return self._surface.samples
+        kept = self._surface.samples
+        return kept if self.result.names.time else replace(kept, points=timed(kept.points))
 
     @cached_property
     def box(self) -> np.ndarray:
-        return self._surface.box
+        return self._surface.box if self.result.names.time else timed(self._surface.box, SPAN)
 
     def signal(self, field: str, part: str | tuple[int, int]) -> KnownSignal:
         names, surface = self.result.names, self.result.surface(self.experiment)
@@ -71,22 +73,30 @@ class FittedRun:
             return Logged.along(curve, self.samples.points[:, 0])
 
         def values(points: np.ndarray, orders: Orders) -> np.ndarray:
+            points, orders = points.clip(*self.box)[:, -len(names.axes) :], orders[-len(names.axes) :]
             jet = Derivative(field).along(*(axis for axis, n in zip(names.axes, orders, strict=True) for _ in range(n)))
-            return surface.evaluate(points.clip(*self.box), raw_columns([alone(jet)], names, {}))[0]
+            return surface.evaluate(points, raw_columns([alone(jet)], names, {}))[0]
 
         return KnownSignal(values, self.box[0, 0], self.box[1, 0])
 
 
 def system_of(result: Any, experiment: int) -> Dynamics:
-    return Dynamics(result.numeric_equations(experiment), result.names, result.functions)
+    hidden = result.settings.get("hidden", ()) if result.names.space else ()
+    return Dynamics(result.numeric_equations(experiment), result.names, result.functions, hidden)
 
 
 def simulate(
     result: Any, times: Any, points: int | None, experiment: int, band: bool, initial: Any, **others: Any
 ) -> Simulation:
-    system, run, axes = system_of(result, experiment), FittedRun(result, experiment), result.names.axes
-    times = even(run.box, TIMES)[0] if times is None else checked_times(times)
-    begin = times[0] if initial and len(times) > 1 else run.box[0, 0]
+    system, run = system_of(result, experiment), FittedRun(result, experiment)
+    axes = system.names.axes
+    if system.is_steady:
+        if times is not None:
+            raise ValueError("This equation is steady, and has no time. Leave times out.")
+        begin, times = SPAN[0], np.array(SPAN[1:])
+    else:
+        times = even(run.box, TIMES)[0] if times is None else checked_times(times)
+        begin = times[0] if initial and len(times) > 1 else run.box[0, 0]
     if times[0] < begin - SLACK * abs(times[-1] - begin):
         raise ValueError(f"times begin before the data, at {axes[0]} = {begin:g}. Start there, or pass initial=.")
     moments, cells = np.maximum(times, begin), checked_points(points, len(times), len(axes) - 1)
@@ -94,8 +104,11 @@ def simulate(
     setting = conditions(system, run, (begin, end), initial, **others)
     solution, change, doubt = refine(system, setting, moments)
     centres = [low + (high - low) * (np.arange(cells) + 0.5) / cells for low, high in setting.box.T[1:]]
+    lines = centres if system.is_steady else [times, *centres]
 
     def fields(solved: Trajectory) -> dict[str, np.ndarray]:
+        if solved.end is not None and system.is_steady:
+            raise FloatingPointError("Within the values' uncertainty, there is no steady solution. Leave out band.")
         if solved.end is not None:
             raise FloatingPointError(
                 f"Within the values' uncertainty, the solution blows up near {axes[0]} = {solved.end:g}. End the times "
@@ -107,11 +120,11 @@ def simulate(
             values[0] = setting.started(begin, mesh(centres))[0, rows]
         if setting.hole:
             values[..., setting.hole(mesh(centres))] = np.nan
-        return {f: values[:, k].reshape(-1, *map(len, centres)) for k, f in enumerate(system.fields)}
+        return {f: values[:, k].reshape(*map(len, lines)) for k, f in enumerate(system.fields)}
 
-    coords = dict(zip(axes, np.meshgrid(times, *centres, indexing="ij", sparse=True), strict=True))
+    coords = dict(zip(system.takes, np.meshgrid(*lines, indexing="ij", sparse=True), strict=True))
     units = {name: unit for name, unit in getattr(result, "units", {}).items() if name in (*axes, *system.fields)}
-    found = Simulation(coords, best := fields(solution), time=axes[0], units=units)
+    found = Simulation(coords, best := fields(solution), units=units, **result.names.domain)
     found.change, found.band, found.notes = change, {}, setting.notes + ([doubt] if doubt else [])
     if band:
         squares = dict.fromkeys(best, np.zeros(()))

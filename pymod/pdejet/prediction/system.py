@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any
 
@@ -31,6 +32,7 @@ from pdejet.expressions.tree import (
 from pdejet.problem.terms import Functions, Names
 
 Formula = Callable[[list[Any]], Any]  # of the values of `Dynamics.leaves`
+NO_TIME = "(time)"  # the first axis of a steady system, which no coordinate can be named
 
 
 class Dynamics:
@@ -41,9 +43,16 @@ class Dynamics:
     formulas: give the tops if `is_solved`, and otherwise what is left of each equation.
     size: how many products the formulas compute.
     switches: the argument of each `sign`. It turns over its entry in `widths`, so that a solver can follow sticking.
+    is_steady: whether there are several axes and no time. `names` then gains one, and each equation gives a rate.
+    takes: the place in `names.axes` of each coordinate that the user's functions take.
     """
 
-    def __init__(self, equations: list[tuple[Parts, Parts]], names: Names, functions: Functions) -> None:
+    def __init__(
+        self, equations: list[tuple[Parts, Parts]], names: Names, functions: Functions, hidden: Collection[str] = ()
+    ) -> None:
+        self.is_steady = names.time is None
+        self.takes = {axis: k for k, axis in enumerate(names.axes, self.is_steady)}
+        names = replace(names, axes=(NO_TIME, *names.axes), is_steady=False) if self.is_steady else names
         self.names, self.functions, self.time = names, functions, names.axes[0]
         self.leaves: list[Factor] = []
         self._shared: dict[Factor, Formula] = {}
@@ -52,10 +61,12 @@ class Dynamics:
         whole = [merged(left + times(right, ONE, -1)) for left, right in equations]
         if not all(np.isfinite(weight) for parts in whole for _, weight in parts):
             raise ValueError("The equation has a coefficient that is not finite, so it cannot be simulated.")
-        self.tops = self._tops([left for left, _ in equations], whole)
+        self.tops = self._tops([left for left, _ in equations], whole, hidden)
         self.fields = [top.field for top in self.tops]
         self.state = [Derivative(top.field, top.axes[:n]) for top in self.tops for n in range(len(top.axes))]
-        self.solved = [self._solved(parts, top) for parts, top in zip(whole, self.tops, strict=True)]
+        self.solved = [
+            parts if self.is_steady else self._solved(parts, top) for parts, top in zip(whole, self.tops, strict=True)
+        ]
         self.is_solved = None not in self.solved
         self.formulas = [self._sum(parts or ()) for parts in (self.solved if self.is_solved else whole)]
         self.size = sum(map(len, whole)) + sum(len(inside(factor)) for factor in self._shared)
@@ -67,6 +78,13 @@ class Dynamics:
         self.inputs = sorted({jet.field for jet in self.jets} - set(self.fields))
         if neutral := [delay for delay in self.lags if delay.jet in self.tops]:
             raise ValueError(f"{names.spell_factor(neutral[0])} delays a highest derivative, and cannot be simulated.")
+        for axis, k in self.takes.items() if self.is_steady else ():
+            if loose := [field for field in self.fields if self.highest(k, field) not in (2, 4)]:
+                raise ValueError(
+                    f"A steady field is solved for from its edges, which needs a second or fourth derivative along "
+                    f"each axis as the highest, and {loose[0]} has none along {axis}. Use predict instead, or fit "
+                    "with time= naming an axis to march along."
+                )
 
     def orders(self, jet: Derivative) -> tuple[int, ...]:
         return tuple(map(jet.axes.count, self.names.axes))
@@ -80,30 +98,41 @@ class Dynamics:
         fields = self.fields if field is None else [field]
         return max((self.orders(jet)[axis] for jet in self.jets if jet.field in fields), default=0)
 
-    def _tops(self, lefts: list[Parts], whole: list[Parts]) -> list[Derivative]:
+    def _tops(self, lefts: list[Parts], whole: list[Parts], hidden: Collection[str]) -> list[Derivative]:
         """Each equation gets a field of its own that it differentiates in time, and must hold that field's highest.
 
         Fields on its left side are preferred, and then higher derivatives. The other fields are inputs.
+        In a steady system, second and higher derivatives in space take the place of those in time.
         """
         fields = sorted(self.names.fields)
 
+        def order(jet: Derivative) -> int:
+            return len(jet.axes) // 2 if self.is_steady else jet.axes.count(self.time)
+
         def orders(parts: Parts) -> list[int]:
-            """The highest in time of each field, or −1 for one that is absent."""
+            """The highest of each field, or −1 for one that is absent."""
             jets = _jets(parts)
-            return [max((jet.axes.count(self.time) for jet in jets if jet.field == f), default=-1) for f in fields]
+            return [max((order(jet) for jet in jets if jet.field == f), default=-1) for f in fields]
 
         held, on_left = np.array(list(map(orders, whole))), np.array(list(map(orders, lefts)))
         ranks = np.stack(np.broadcast_arrays(held > 0, on_left + 1, held + 1, np.arange(len(fields))))
         scores = np.ravel_multi_index(tuple(ranks), (len(whole) * ranks.max() + 1,) * len(ranks)) * (held > 0)
         chosen = dict(zip(*linear_sum_assignment(scores, maximize=True), strict=True))
+        if free := [name for name in hidden if name not in (fields[f] for e, f in chosen.items() if held[e, f] > 0)]:
+            raise ValueError(
+                f"The hidden field {free[0]} has no equation of its own, as a pressure under a constraint has none, "
+                "and such a system cannot be solved here. Use predict for the fitted fields. To check another run, "
+                "fit it too, and compare the values."
+            )
         for e, left in enumerate(lefts):
             if e not in chosen or held[e, chosen[e]] < max(1, held[:, chosen[e]].max()):
+                needed = "a second derivative" if self.is_steady else "the highest time derivative"
                 raise ValueError(
-                    f"Only time derivatives can be integrated, and the equation of "
-                    f"{self.names.spell(grouped(left)[0])[:80]} is a constraint: it lacks the highest time derivative "
-                    "of a field of its own. Use predict instead, or fit the other equations without it."
+                    f"The equation of {self.names.spell(grouped(left)[0])[:80]} is a constraint, which cannot be "
+                    f"solved here: it lacks {needed} of a field of its own. Use predict instead, or fit the other "
+                    "equations without it."
                 )
-        return [Derivative(fields[f], (self.time,) * held[e, f]) for e, f in chosen.items()]
+        return [Derivative(fields[f], (self.time,) * (1 if self.is_steady else held[e, f])) for e, f in chosen.items()]
 
     def _solved(self, parts: Parts, top: Derivative) -> Parts | None:
         """What the top equals, if it stands alone and no other is in the equation."""

@@ -24,6 +24,7 @@ from pdejet.prediction.restated import Restated
 from pdejet.prediction.scenario import validated
 from pdejet.prediction.signals import KnownSignal
 from pdejet.prediction.simulation import FittedRun, system_of
+from pdejet.prediction.steady import SPAN, timed
 from pdejet.prediction.system import Dynamics
 from pdejet.problem.terms import Names
 
@@ -78,13 +79,17 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
         return validated(result, other, samples, experiment or 0, options)
     system = system_of(result, experiment or 0)
     fields = [name for name in system.fields if name in (result.misfit or system.names.fields)]
-    samples = _samples(system.names, fields, system.inputs, other, result, options["inputs"])
-    box = np.array([samples.points.min(0), samples.points.max(0)])
+    samples = _samples(result.names, fields, system.inputs, other, result, options["inputs"])
+    box = np.array([(points := samples.points).min(0), points.max(0)])
+    if system.is_steady:
+        if horizon:
+            raise ValueError("This equation is steady, and has no time. Leave out horizon.")
+        samples, box = replace(samples, points=timed(points)), timed(box, SPAN)
     run = Measured(system, samples, box, FittedRun(result, experiment or 0), {})
     for name in system.inputs if len(box.T) == 1 else ():
-        points, values = run.column(name)
-        if len(np.unique(points)) > 1:
-            run.logs[name] = Logged.through(points[:, 0], values)
+        times, values = run.column(name)
+        if len(np.unique(times)) > 1:
+            run.logs[name] = Logged.through(times[:, 0], values)
     data = samples.values[:, [system.names.fields.index(name) for name in system.fields]]
     scored = {name: k for k, name in enumerate(system.fields) if not np.isnan(data[:, k]).all()}
     spreads = {name: np.nanstd(data[:, k]) or np.nanmax(np.abs(data[:, k])) or 1.0 for name, k in scored.items()}
@@ -93,7 +98,7 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
         kept = {name: residuals[~np.isnan(residuals[:, k]), k] / spreads[name] for name, k in scored.items()}
         return {name: float(np.sqrt(np.mean(scaled**2))) if len(scaled) else np.inf for name, scaled in kept.items()}
 
-    stretches = _stretches(run, options["inputs"])
+    stretches = [slice(len(samples))] if system.is_steady else _stretches(run, options["inputs"])
     forecasts = [
         _forecast(run, stretch, options if k == 0 else options | {"initial": None})
         for k, stretch in enumerate(stretches)
@@ -104,9 +109,9 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
     used = {name: ~np.isnan(residuals[:, k]) for name, k in scored.items()}
     check = Check(
         errors(residuals),
-        system.names.axes,
+        result.names,
         {name: residuals[used[name], k] for name, k in scored.items()},
-        {name: samples.points[used[name]] for name in scored},
+        {name: points[used[name]] for name in scored},
         {name: data[used[name], k] for name, k in scored.items()},
         {name: [forecast.course(system, name) for forecast in forecasts if forecast.solved] for name in scored},
         other.units,
@@ -114,7 +119,7 @@ def validate(result: Any, other: Any, experiment: int | None, horizon: Any, **op
     )
     if len(stretches) > 1:
         check.notes.append("The prediction starts afresh after each gap in an input.")
-    is_lost = horizon is None and max(check.errors.values()) > LOST and forecasts[0].solved
+    is_lost = horizon is None and not system.is_steady and max(check.errors.values()) > LOST and forecasts[0].solved
     if is_lost and (horizon := _horizon(system, *is_lost)):
         check.notes.append("Nearby starts part quickly, as in chaos. Judge the equation by the short horizons.")
     if horizon:
@@ -130,9 +135,15 @@ def _samples(
     names: Names, fields: Iterable[str], logged: Iterable[str], other: Data, result: Any, inputs: Any
 ) -> Samples:
     """In order of time, with a column for each of the equation's fields."""
-    if list(other.coords)[1:] != list(names.axes[1:]):
+    theirs = Names.of(other)
+    if theirs.space != names.space or len(theirs.axes) != len(names.axes):
         raise ValueError(
             f"The data have the coordinates {list(other.coords)}, but the equation has {list(names.axes)}."
+        )
+    if theirs.geometry and (theirs.is_curved or names.is_curved) and theirs.metric != names.metric:
+        raise ValueError(
+            f"The data have geometry={theirs.geometry!r}, radius={theirs.radius:g}, but the equation was fitted with "
+            f"geometry={names.geometry!r}, radius={names.radius:g}. Pass those to Data, or fit it again."
         )
     needed = [*fields, *(name for name in logged if not (isinstance(inputs, Mapping) and name in inputs))]
     if missing := [name for name in needed if name not in other.fields]:
@@ -161,7 +172,7 @@ def _stretches(run: Measured, inputs: Any) -> list[slice]:
 
 def _forecast(whole: Measured, stretch: slice, options: dict[str, Any]) -> Forecast:
     system, samples = whole.system, whole.samples[stretch]
-    times, box = np.unique(samples.points[:, 0]), whole.box.copy()
+    times, box = np.unique(SPAN if system.is_steady else samples.points[:, 0]), whole.box.copy()
     box[:, 0] = times[[0, -1]]
     run = replace(whole, samples=samples, box=box)
     setting = conditions(system, run, (times[0], times[-1]), box=None, **options)
@@ -169,7 +180,9 @@ def _forecast(whole: Measured, stretch: slice, options: dict[str, Any]) -> Forec
     most = MOMENTS[len(box.T) - 1]
     most = min(most, max(FEWEST_MOMENTS, len(samples) // 4)) if len(box.T) > 1 else most  # Scattered ones show no more.
     moments = np.linspace(times[0], times[-1], most)
-    if len(times) <= most:
+    if system.is_steady:
+        moments = times
+    elif len(times) <= most:
         places = np.linspace(0, len(times) - 1, (len(times) - 1) * max(1, FEWEST_MOMENTS // len(times)) + 1)
         moments = np.interp(places, np.arange(len(times)), times)
 

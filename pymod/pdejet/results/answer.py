@@ -259,6 +259,8 @@ class Answer:
 
     def __str__(self) -> str:
         lines = [*self.lines(), "", f"{self.status}: {self.message}"]
+        if self.names.is_curved:
+            lines += ["", f"Coordinates: {forms.geometry_as_text(self.names)}"]
         if bounds := [forms.interval_as_text(*row, self._powers(row[0])) for row in self.estimates()]:
             width = max(len(label) for label, _ in bounds)
             lines += ["", "95% intervals"]
@@ -349,6 +351,7 @@ class Answer:
                 for side, terms in self.coefficients.items()
             },
             "parameter_units": {name: self.unit(name) for name in self.parameters},
+            "domain": self.names.domain,
             "covariance": {"labels": labels, "matrix": matrix.tolist()},
             "log_likelihood": self.log_likelihood,
             "alternatives": list(map(asdict, self.alternatives)),
@@ -390,7 +393,7 @@ class Answer:
         """The fitted fields, or any `terms` such as ["u", "u_xx"], at coordinates that broadcast to one shape.
 
         Terms may hold the result's unknowns and functions. A place outside the data, or in a hole of them, is an error
-        unless `extrapolate`, since the fit means little there.
+        unless `extrapolate`, since the fit means little there. An angle may differ by whole turns from the data's.
 
         Given just an expression of the unknowns, such as "log(2)/k", it gives its `value`, `low` and `high`.
         """
@@ -398,6 +401,7 @@ class Answer:
             if experiment:
                 self._check(experiment)
             return derived_value(self, coords, experiment)
+        from pdejet.prediction.curved import require_defined, require_real, wrapped
         from pdejet.problem.columns import raw_columns
 
         if set(coords) != set(self.names.axes):
@@ -405,10 +409,11 @@ class Answer:
         arrays = np.broadcast_arrays(*(np.asarray(coords[axis], dtype=float) for axis in self.names.axes))
         if not all(np.isfinite(array).all() for array in arrays):
             raise ValueError("coords holds NaN or infinite values. Remove those points.")
-        if not arrays[0].size:
+        if not arrays[0].size and self.path == "shooting":
             raise ValueError("coords is empty. Give at least one value of each coordinate.")
         wanted = self.names.fields if terms is None else [terms] if isinstance(terms, str) else terms
         points = np.stack(arrays, axis=-1).reshape(-1, len(arrays))
+        require_real(self.names, points)
         if self.path == "shooting":
             from pdejet.prediction.restated import predicted
 
@@ -418,8 +423,10 @@ class Answer:
         numeric = [self._numeric(text, experiment) for text in wanted]
         whole = [parts[0][0] if [weight for _, weight in parts] == [1] else alone(Sum(parts)) for parts in numeric]
         surface = self.surface(experiment)
+        points = wrapped(self.names, points, box := surface.box)
         if not extrapolate:
-            require_covered(points, surface.box, surface.samples.points, self.names.axes)
+            require_covered(points, box, surface.samples.points, self.names.axes, bool(self.names.time))
+        require_defined(self.names, dict(zip(wanted, numeric, strict=True)), points)
         values = surface.evaluate(points, raw_columns(whole, self.names, self.functions))
         return {term: row.reshape(arrays[0].shape) for term, row in zip(wanted, values, strict=True)}
 

@@ -41,6 +41,8 @@ DEGREES = {"abs": 1, "sqrt": 0.5, "max": 1, "sign": 0, "step": 0}  # of the func
 # Numbers that are taken to have no unit. Any other, such as 9.81, may have one.
 PURE = [a / b * math.pi**n for a in range(1, 5) for b in range(1, 5) for n in range(-2, 3)]
 
+ANGLES, RADIUS = ("lat", "lon", "phi", "theta"), "the radius"
+
 
 class Key(NamedTuple):
     kind: str  # "symbol" of a stated unit, "unstated", "sought", or "rule" to trace a contradiction by
@@ -63,8 +65,8 @@ def derived(
 
     `model` has the equations as they were written, and `equations` each left-hand side followed by its terms.
     """
-    length = radial(names.axes) or "radius"
-    rules = _Rules(({"radius": "km"} if names.radius == EARTH else {}) | dict(units), names.axes[0], length, hidden)
+    implied, lengths = _distances(names)
+    rules = _Rules(implied | dict(units), names.axes[0], lengths, hidden)
     found = statements(model, names.axes, names.fields) if model else []
     named = definitions(found, names.axes)
     texts = [
@@ -85,12 +87,22 @@ def derived(
     return units_found
 
 
+def _distances(names: Names) -> tuple[dict[str, str], list[str]]:
+    """The units that a curved geometry implies, and the names whose units its distances have."""
+    space = names.axes[not names.is_steady :] if names.is_curved else ()
+    implied = {axis: "°" if axis in ("lat", "lon") else "rad" for axis in space if axis in ANGLES}
+    lengths = [axis for axis in space if axis not in ANGLES]
+    if names.radius == EARTH and not radial(space):
+        return implied | {RADIUS: "km"}, [*lengths, RADIUS]
+    return implied, lengths or [RADIUS]
+
+
 class _Rules:
     """Firm rules hold an unknown or a left-hand side. Weak ones hold only where they contradict nothing."""
 
-    def __init__(self, units: Mapping[str, str], time: str, length: str, hidden: Collection[str]) -> None:
-        """`length` is the name whose unit a curved geometry's distances have."""
-        self.units, self.time, self.length, self.hidden = units, time, length, hidden
+    def __init__(self, units: Mapping[str, str], time: str, lengths: Sequence[str], hidden: Collection[str]) -> None:
+        """`lengths` are the names whose units a curved geometry's distances have."""
+        self.units, self.time, self.lengths, self.hidden = units, time, lengths, hidden
         self.firm: list[Form] = []
         self.weak: list[Form] = []
 
@@ -119,7 +131,7 @@ class _Rules:
             case Sum():
                 return self.total(factor.parts)
             case Differential(inner, along):
-                each = [self.per({}, axes) for axes in along or [[self.length] * 2]]
+                each = [self.per({}, axes) for axes in along or [[length] * 2 for length in self.lengths]]
                 alike = each[0] if all(per_axes == each[0] for per_axes in each) else _sought(object())
                 return _sum((self.total(inner.parts), 1), (alike, 1))
             case Delay(jet, lag):

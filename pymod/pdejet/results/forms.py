@@ -10,6 +10,7 @@ from typing import Any
 
 from pdejet.data.units import Powers, spelled
 from pdejet.expressions.curves import Curve
+from pdejet.expressions.geometry import radial
 from pdejet.expressions.latex import latex_call, latex_number, latex_sum, latex_term, latex_unknown
 from pdejet.expressions.letters import latex_text
 from pdejet.expressions.parsing import TOKEN, Parser, is_sum
@@ -133,6 +134,11 @@ def as_sympy(equations: Sequence[tuple[Parts, Parts]], names: Names) -> list[Any
         sympy.Eq(sympy_term(alone(Sum(left)), names), sympy.Add(*(c * sympy_term(term, names) for term, c in right)))
         for left, right in equations
     ]
+
+
+def geometry_as_text(names: Names) -> str:
+    """With the radius, where no coordinate is one."""
+    return f"{names.geometry}" if radial(names.axes) else f"{names.geometry}, at a radius of {names.radius:g}"
 
 
 def value_as_text(name: str, value: float | Curve, unit: Powers | None) -> str:

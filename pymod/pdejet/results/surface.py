@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from pdejet.data.samples import Samples
 from pdejet.expressions.tree import Delay, alone
 from pdejet.problem.columns import Columns, Frame
 from pdejet.surrogates.flat import Compiled, Network, Restricted
+from pdejet.tuning import TUNING
 
 CHUNK = 1 << 17
 
@@ -88,17 +89,16 @@ class Surface:
         return np.array([corners.min(0), corners.max(0)])
 
     def evaluate(self, points: np.ndarray, columns: Columns) -> np.ndarray:
-        """The terms at (count, axes) points, as (terms, count) in the data's units. Each takes the nearest box."""
-        out = np.empty((len(columns.terms), len(points)))
+        """The terms at (count, axes) points, as (terms, count) in the data's units."""
+        out = np.zeros((len(columns.terms), len(points)))
         for start in range(0, len(points), CHUNK):
-            chunk = points[start : start + CHUNK]
-            owners, pasts = self._owners(chunk), {delay: self._past(delay, chunk, columns) for delay in columns.delays}
-            for number, piece in enumerate(self.pieces):
-                inside = slice(None) if owners is None else np.flatnonzero(owners == number)
+            chunk, totals = points[start : start + CHUNK], out[:, start : start + CHUNK]
+            pasts, whole = {delay: self._past(delay, chunk, columns) for delay in columns.delays}, np.zeros(len(chunk))
+            for piece, (inside, shares) in zip(self.pieces, self._shares(chunk), strict=True):
                 delayed = {delay: past[inside] for delay, past in pasts.items()}
-                out[:, start : start + CHUNK][:, inside] = _evaluate(
-                    piece, self.hidden, chunk[inside], columns, delayed
-                )
+                totals[:, inside] += shares * _evaluate(piece, self.hidden, chunk[inside], columns, delayed)
+                whole[inside] += shares
+            totals /= whole
         return out
 
     def _past(self, delay: Delay, points: np.ndarray, columns: Columns) -> Tensor:
@@ -107,17 +107,21 @@ class Surface:
         values = self.evaluate(np.maximum(times, first), columns.of([alone(delay.jet)]))[0]
         return torch.from_numpy(values * (times >= first)[:, 0] if delay.jet.axes else values)
 
-    def _owners(self, points: np.ndarray) -> np.ndarray | None:
+    def _shares(self, points: np.ndarray) -> Iterator[tuple[Any, Any]]:
+        """For each piece, the points that it has a share in, and those shares. The nearest box has 1, and the others
+        fade out over a narrow band, so that no seam shows."""
         if len(self.pieces) == 1:
-            return None
+            yield slice(None), 1.0
+            return
         along = np.ascontiguousarray(points.T)
-        size = np.max([piece.frame.half for piece in self.pieces], axis=0)[:, None]
-        owners, least = np.zeros(len(points), dtype=int), np.full(len(points), np.inf)
-        for number, piece in enumerate(self.pieces):
-            outside = ((np.abs(along - piece.frame.centre[:, None]) - piece.frame.half[:, None]) / size).max(0)
-            owners[outside < least] = number
-            np.minimum(least, outside, out=least)
-        return owners
+
+        def outside(frame: Frame) -> np.ndarray:
+            return np.maximum(np.abs(along - frame.centre[:, None]) / frame.half[:, None] - 1, 0).max(0)
+
+        least = reduce(np.minimum, (outside(piece.frame) for piece in self.pieces))
+        for piece in self.pieces:
+            nearness = 1 - (outside(piece.frame) - least) / TUNING.least_share
+            yield (inside := np.flatnonzero(nearness > 0)), nearness[inside] ** 2
 
 
 @torch.no_grad()

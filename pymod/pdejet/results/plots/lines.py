@@ -18,6 +18,7 @@ COLOURS = {"fit": PALE_BLUE, "simulation": ORANGE}
 WIDTHS = {"fit": 2.4, "simulation": 1.4}  # so that the fit shows under a simulation that follows it
 DARKER = 0.55  # a line's colour, as a share of that of its dots
 LEGEND_WIDTH, HANDLE = 165, 8  # in characters: of a legend across the page, and of what stands before each label
+TITLE_WIDTH = 44  # in characters, of a panel's title in one line
 LEGEND: dict[str, Any] = {
     "frameon": False,
     "fontsize": 8,
@@ -47,7 +48,9 @@ def cut(scene: Scene, name: str, along: int, place: Any = ()) -> Cut:
 
 
 def model(scene: Scene, kind: str, name: str, points: np.ndarray) -> np.ndarray:
-    return scene.fit(name, points) if kind == "fit" else scene.simulation(name, points)
+    """NaN in a hole of the data."""
+    values = scene.fit(name, points) if kind == "fit" else scene.simulation(name, points)
+    return np.where(scene.is_in_hole(points), np.nan, values)
 
 
 def dots(panel: Any, across: np.ndarray, up: np.ndarray, colour: Any) -> None:
@@ -87,7 +90,8 @@ def differences(panel: Any, scene: Scene, name: str, cuts: Sequence[Cut], kind: 
 
 def section(panel: Any, scene: Scene, name: str, along: int, place: Any) -> None:
     overlay(panel, scene, name, [trace := cut(scene, name, along, place)])
-    panel.set_title(f"{plain(name)} at {trace.words}")
+    title = f"{plain(name)} at {trace.words}"
+    panel.set_title(title if len(title) <= TITLE_WIDTH else title.replace(", ", ",\n"))
 
 
 def legend(strip: Any, is_simulated: bool, cuts: Sequence[Cut] = ()) -> None:

@@ -9,6 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import RegularGridInterpolator
 
+from pdejet.prediction.chart import Chart
+from pdejet.prediction.curved import seam
+from pdejet.prediction.holes import holes
 from pdejet.problem.terms import Derivative, leaves
 from pdejet.results.answer import Answer
 from pdejet.results.plots.page import plain, unit
@@ -19,17 +22,39 @@ FEWEST_ON_A_LEVEL = 3  # samples, for it to be a frame or a sensor and no accide
 
 
 class Scene:
-    """Points are (..., axes), time first, in the data's own units."""
+    """Points are (..., axes), in the data's own units. An angle that goes all the way round spans a whole turn."""
 
     def __init__(self, result: Answer, experiment: int) -> None:
         surface = result.surface(experiment)
         self.result, self.experiment, self.samples = result, experiment, surface.samples
         self.axes, self.fields = result.names.axes, result.names.fields
-        self.low, self.high = surface.box
+        self.low, self.high = box = surface.box
+        self.is_steady, self.space = not result.names.time, slice(bool(result.names.time), None)
+        self._hole = holes(self.samples.points[:, self.space], box[:, self.space]) if self.has_plane else None
+        for axis, period in result.names.periods.items():
+            k = self.axes.index(axis)
+            box[:, k] += np.array([-0.5, 0.5]) * (seam(np.r_[self.samples.points[:, k], box[:, k]], period) or 0)
         sides = [leaf for side in result.coefficients for leaf in leaves(result.names.parse(side))]
         solved = {leaf.field for leaf in sides if isinstance(leaf, Derivative)}
         self.inputs = [name for name in self.fields if name not in solved]
-        self._grids, self.failure, self.doubts = simulated(result, self.even(0, TIMES[len(self.axes) - 1]), experiment)
+        times = None if self.is_steady else self.even(0, TIMES[len(self.axes) - 1])
+        self._grids, self.failure, self.doubts = simulated(result, times, experiment)
+        if not self.failure:
+            self.inputs = [name for name in self.fields if name not in self._grids]
+
+    @property
+    def has_plane(self) -> bool:
+        """Whether there are two axes of space, or three."""
+        return len(self.result.names.space) > 1
+
+    @cached_property
+    def chart(self) -> Chart:
+        return Chart.of(self.result.names)
+
+    def is_in_hole(self, points: np.ndarray) -> np.ndarray:
+        """On a line nothing is, since the fit between few sensors is what a picture must show."""
+        places = points.reshape(-1, len(self.axes))[:, self.space]
+        return (self._hole(places) if self._hole else np.zeros(len(places), bool)).reshape(points.shape[:-1])
 
     def even(self, axis: int, count: int) -> np.ndarray:
         return np.linspace(self.low[axis], self.high[axis], count)
@@ -68,7 +93,7 @@ class Scene:
     @cached_property
     def sensors(self) -> np.ndarray:
         """The distinct places, as (count, space axes)."""
-        return np.unique(self.samples.points[:, 1:], axis=0)
+        return np.unique(self.samples.points[:, self.space], axis=0)
 
     def spread(self, axis: int, count: int, power: float = 1) -> np.ndarray:
         """At most so many values of a coordinate at which there are samples, from its first to its last.

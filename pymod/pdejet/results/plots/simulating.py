@@ -11,6 +11,7 @@ import numpy as np
 from pdejet.prediction.integrators import DEADLINE
 
 PATIENCE = 10.0  # seconds
+CELLS = {2: 120, 3: 40}  # by dimension, along each axis: enough for straight lines between them to pass unseen
 
 
 class Simulated(NamedTuple):
@@ -19,12 +20,12 @@ class Simulated(NamedTuple):
     doubts: list[str]  # what the simulation warned of
 
 
-def simulated(result: Any, times: np.ndarray, experiment: int) -> Simulated:
+def simulated(result: Any, times: np.ndarray | None, experiment: int) -> Simulated:
     earlier = DEADLINE.set(time.monotonic() + PATIENCE)
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", RuntimeWarning)
-            data = result.simulate(times, experiment=experiment)
+            data = result.simulate(times, points=CELLS.get(len(result.names.space)), experiment=experiment)
     except TimeoutError:
         return Simulated({}, f"It takes over {PATIENCE:g} s. simulate() runs it to the end.", [])
     except (ValueError, ArithmeticError) as error:

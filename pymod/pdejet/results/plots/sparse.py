@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from pdejet.prediction.chart import Chart
 from pdejet.results.plots import images, lines
 from pdejet.results.plots.page import LINE, ROW, PageBlock, plain, say
 from pdejet.results.plots.scene import Scene
@@ -53,5 +54,6 @@ def _between(panels: Any, scene: Scene, name: str, along: int, places: np.ndarra
     crossing.set_ylim(low, high + HEADROOM * (high - low))
     crossing.set_title(plain(f"{name}: between the {'frames' if along else 'sensors'}"))
     crossing.legend(handles=lines.places(cuts), loc="upper center", ncols=2, **lines.LEGEND)
-    images.space_time(whole, scene, name, images.plane(scene, name, [along, 1 - along]), "fit")
+    section = images.plane(scene, name, Chart(scene.result.names, [along, 1 - along]))
+    images.titled(whole, scene, name, section, "fit")
     whole.hlines(places, scene.low[along], scene.high[along], "white", ":", linewidth=0.8)

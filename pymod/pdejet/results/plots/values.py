@@ -11,7 +11,9 @@ import numpy as np
 
 from pdejet.expressions.curves import Curve
 from pdejet.results.answer import Alternative, Answer
+from pdejet.results.plots import images
 from pdejet.results.plots.page import BLUE, INK, ROW, PageBlock, plain, unit
+from pdejet.results.plots.scene import Scene
 from pdejet.results.tables import digits, rounded
 from pdejet.tuning import TUNING
 
@@ -23,7 +25,7 @@ RUN_WIDTH = 24  # characters of a run's name beside a value; more would squeeze 
 MARGIN, VALUE, RIVAL_LINE = 1.0, 0.25, 0.16  # in inches
 
 
-def functions(result: Answer) -> list[PageBlock]:
+def functions(result: Answer, scene: Scene | None = None) -> list[PageBlock]:
     """One of two or three arguments takes a second panel, for the width of its band."""
     terms = {
         id(curve): f", of {term} in {side}" for side, row in result.profiles.items() for term, curve in row.items()
@@ -37,8 +39,11 @@ def functions(result: Answer) -> list[PageBlock]:
 
     def draw(row: Sequence[tuple[str, str, Curve, bool]], strip: Any) -> None:
         for panel, content in zip(strip.subplots(1, len(row), squeeze=False)[0], row, strict=True):
-            _function(panel, result, *content)
-            panel.set_box_aspect(0.55)
+            if scene and scene.has_plane and set(content[2].basis.arguments) == set(scene.chart.pair):
+                _map(panel, scene, *content)
+            else:
+                _function(panel, result, *content)
+                panel.set_box_aspect(0.55)
 
     starts = range(0, len(panels), FUNCTIONS_IN_A_ROW)
     return [PageBlock(ROW, partial(draw, panels[start : start + FUNCTIONS_IN_A_ROW])) for start in starts]
@@ -70,6 +75,17 @@ def _function(panel: Any, result: Answer, name: str, role: str, curve: Curve, is
         if is_band:
             role += ": ± at 95%"
     panel.set(title=plain(call + role), xlabel=labels[0], ylabel=labels[1])
+
+
+def _map(panel: Any, scene: Scene, name: str, role: str, curve: Curve, is_band: bool) -> None:
+    """A function of the place, in the domain's own shape."""
+    chart, arguments = scene.chart, curve.basis.arguments
+    pixels, is_blank = images.canvas(scene, chart, list(map(scene.middle, chart.others)), images.FILM_PIXELS)
+    at = [pixels[..., scene.axes.index(axis)] for axis in arguments]
+    values = curve.band(*at)[1] - curve(*at) if is_band else curve(*at)
+    image = images.show(panel, scene, chart, np.where(is_blank, np.nan, values), cmap="cividis" if is_band else None)
+    panel.figure.colorbar(image, ax=panel, label=scene.label(name))
+    panel.set_title(plain(f"{name}({', '.join(arguments)}){role}{': ± at 95%' if is_band else ''}"))
 
 
 def numbers_and_rivals(result: Answer) -> list[PageBlock]:
