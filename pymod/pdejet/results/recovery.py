@@ -8,13 +8,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import torch
 from scipy.linalg import eigh
 from scipy.ndimage import uniform_filter
-from scipy.sparse.linalg import LinearOperator, lsqr
+from scipy.sparse import diags_array
+from scipy.sparse.linalg import LinearOperator, aslinearoperator, lsqr
 from torch import Tensor
 
 from pdejet import ops
@@ -146,5 +147,9 @@ def _solved(sums: Sequence[Parts], surface: Surface, names: Names, noise: np.nda
 
     targets = np.pad((-residuals.nan_to_num(0.0, 0.0, 0.0) * weights).flatten().numpy(), (0, units.numel()))
     system = LinearOperator((len(targets), units.numel()), forward, backward, dtype=float)
-    steps = lsqr(system, targets, atol=TUNING.negligible, iter_lim=TUNING.bridging_rounds)
+    solve = partial(lsqr, b=targets, atol=TUNING.negligible, iter_lim=TUNING.bridging_rounds)
+    # The hidden field goes first. From 0, the others would give way in its place at the first and last times.
+    is_hidden = np.arange(units.numel()) >= units[:-1].numel()
+    start = solve(system @ aslinearoperator(diags_array(1.0 * is_hidden)))[0]
+    steps = solve(system, x0=start)
     return modal.piece(torch.from_numpy(steps[0]).view(units.shape)[-1] * units[-1])
