@@ -14,7 +14,7 @@ from pdejet.expressions.geometry import limits
 from pdejet.expressions.tree import Derivative
 from pdejet.prediction.curved import crossings, poles, require_real, seam
 from pdejet.prediction.grid import NodeGrid, Poles, even, mesh
-from pdejet.prediction.holes import gaps, holes
+from pdejet.prediction.holes import gaps, holes, occupied
 from pdejet.prediction.signals import KnownSignal, given
 from pdejet.prediction.system import Dynamics
 
@@ -101,7 +101,7 @@ def conditions(
     _set_edges(found, system, run, boundary, seams)
     _set_inputs(found, system, run, inputs)
     if len(axes) > 1 and not boxed:
-        found.hole = holes(run.samples.points[:, 1:], run.box[:, 1:])
+        found.hole = holes(occupied(run.samples, system.names, system.fields)[:, 1:], run.box[:, 1:], system.names)
     if found.hole:
         remedy = "Pass box= to simulate a box with no holes"
         found.rims = {f: _held(found, run, f, "rim", "the rims of the data's holes", remedy) for f in system.fields}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
 from pdejet.data.container import OVERSHOOT
-from pdejet.expressions.geometry import limits, periods, radial
+from pdejet.expressions.geometry import DEGREE, limits, periods, radial
 from pdejet.expressions.tree import Coordinate, Parts, alone, factors_in, inside, leaves
 from pdejet.prediction.grid import Poles
 from pdejet.problem.terms import Names
@@ -49,6 +49,15 @@ def wrapped(names: Names, points: np.ndarray, box: np.ndarray) -> np.ndarray:
     for axis, period in periods(names.geometry, names.axes[not names.is_steady :]).items():
         along, (low, high) = found[:, names.axes.index(axis)], box[:, names.axes.index(axis)]
         along -= period * np.round((along - (low + high) / 2) / period) * ((along < low) | (along > high))
+    return found
+
+
+def evened(names: Names, axes: Sequence[str], places: np.ndarray) -> np.ndarray:
+    """Places (..., axes) in coordinates that count equal areas alike, so that a centre or a pole looks no emptier."""
+    found = np.array(places, float)
+    for axis in set(limits(names.geometry, names.space)) & set(axes) if len(names.space) > 1 else ():
+        along = found[..., axes.index(axis)]
+        along[...] = np.sin(DEGREE * along) if axis == "lat" else -np.cos(along) if axis == "theta" else along**2
     return found
 
 

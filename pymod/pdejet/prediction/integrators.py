@@ -69,7 +69,7 @@ def solve(system: Dynamics, setting: Conditions, level: Level, moments: np.ndarr
     if system.is_steady:
         with np.errstate(all="ignore"):
             state, count = balanced(lines, vector, level.tolerance)
-        work = count * FACTORING[len(grid.axes)] * (len(vector) + CALL)
+        work: float = count * FACTORING[len(grid.axes)] * (len(vector) + CALL)
         held = np.reshape([] if state is None else [state] * len(moments), (-1, lines.count, len(grid.places)))
         return Trajectory(grid, level, held, sizes, work, first if state is None else None)
     early = np.count_nonzero(moments <= begin)

@@ -14,7 +14,7 @@ from pdejet.data.samples import Samples
 from pdejet.expressions.tree import Derivative
 from pdejet.prediction.conditions import Conditions, ConditionSource
 from pdejet.prediction.grid import distinct, even, mesh
-from pdejet.prediction.holes import PROBES, holes
+from pdejet.prediction.holes import PROBES, holes, occupied
 from pdejet.prediction.integrators import solve
 from pdejet.prediction.logged import Logged
 from pdejet.prediction.refinement import FIRST_IN_TIME
@@ -74,8 +74,9 @@ class Measured:
 
     @cached_property
     def _hollow(self) -> KDTree:
-        box = self.box[:, 1:]
-        places, hole = mesh(even(box, PROBES[len(box.T)])), holes(self.samples.points[:, 1:], box)
+        box, names = self.box[:, 1:], self.system.names
+        places = mesh(even(box, PROBES[len(box.T)]))
+        hole = holes(occupied(self.samples, names, self.system.fields)[:, 1:], box, names)
         assert hole
         return KDTree(places[hole(places)] / self._sides)
 

@@ -149,7 +149,10 @@ class Lines:
         kinds = [(edges[axis, 0].kind, edges[axis, 1].kind) for axis in range(len(grid.axes))]
         self.matrices[number] = row, (matrix := grid.derivative(orders[1:], kinds))
         slopes = [
-            (grid.derivative(orders[1:], kinds, key), self._follow(signal, grid.places[grid.layer(*key)], self.parts[row]))
+            (
+                grid.derivative(orders[1:], kinds, key),
+                self._follow(signal, grid.places[grid.layer(*key)], self.parts[row]),
+            )
             for key, (kind, signal) in edges.items()
             if kind == "slope" and signal and orders[key[0] + 1]
         ]

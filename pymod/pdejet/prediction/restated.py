@@ -17,6 +17,7 @@ from pdejet.integration.accuracy import MOST_WORK, refinements
 from pdejet.integration.experiment import NUDGE, Experiment
 from pdejet.integration.program import Program
 from pdejet.integration.setting import Setting, context_of
+from pdejet.prediction.curved import wrapped
 from pdejet.prediction.refinement import SETTLED
 from pdejet.problem.formulating import Formulated
 from pdejet.tuning import TUNING
@@ -118,6 +119,8 @@ class Solved:
 
 def predicted(result: Any, points: np.ndarray, terms: Sequence[str], experiment: int, extrapolate: bool) -> np.ndarray:
     restated, frame = Restated.of(result, experiment), result.surface(experiment).extent
+    if restated.formulation.is_periodic:
+        points = wrapped(result.names, points, restated.setting.box)
     first, last, slack = restated.begin, restated.setting.box[1, 0], TUNING.steady_damping * frame.half[0]
     if restated.formulation.time and (
         points[:, 0].min() < first - slack or (points[:, 0].max() > last + slack and not extrapolate)

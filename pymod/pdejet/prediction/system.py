@@ -126,11 +126,11 @@ class Dynamics:
             )
         for e, left in enumerate(lefts):
             if e not in chosen or held[e, chosen[e]] < max(1, held[:, chosen[e]].max()):
-                needed = "a second derivative" if self.is_steady else "the highest time derivative"
+                kind = "second" if self.is_steady else "time"
                 raise ValueError(
-                    f"The equation of {self.names.spell(grouped(left)[0])[:80]} is a constraint, which cannot be "
-                    f"solved here: it lacks {needed} of a field of its own. Use predict instead, or fit the other "
-                    "equations without it."
+                    f"Only {kind} derivatives can be integrated, and the equation of "
+                    f"{self.names.spell(grouped(left)[0])[:80]} is a constraint: it lacks the highest {kind} "
+                    "derivative of a field of its own. Use predict instead, or fit the other equations without it."
                 )
         return [Derivative(fields[f], (self.time,) * (1 if self.is_steady else held[e, f])) for e, f in chosen.items()]
 

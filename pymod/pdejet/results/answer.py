@@ -16,7 +16,7 @@ from pdejet.expressions.curves import Curve, singly
 from pdejet.expressions.latex import latex_digits, latex_text
 from pdejet.expressions.letters import portable
 from pdejet.expressions.parsing import is_sum
-from pdejet.expressions.tree import Parts, Sum, alone
+from pdejet.expressions.tree import Derivative, Parts, Sum, alone, leaves
 from pdejet.problem.terms import Equations, Functions, Names, scoped
 from pdejet.results import forms, tables
 from pdejet.results.coverage import require_covered
@@ -402,6 +402,7 @@ class Answer:
                 self._check(experiment)
             return derived_value(self, coords, experiment)
         from pdejet.prediction.curved import require_defined, require_real, wrapped
+        from pdejet.prediction.holes import occupied
         from pdejet.problem.columns import raw_columns
 
         if set(coords) != set(self.names.axes):
@@ -425,10 +426,16 @@ class Answer:
         surface = self.surface(experiment)
         points = wrapped(self.names, points, box := surface.box)
         if not extrapolate:
-            require_covered(points, box, surface.samples.points, self.names.axes, bool(self.names.time))
+            require_covered(points, box, occupied(surface.samples, self.names, self.driven), self.names)
         require_defined(self.names, dict(zip(wanted, numeric, strict=True)), points)
         values = surface.evaluate(points, raw_columns(whole, self.names, self.functions))
         return {term: row.reshape(arrays[0].shape) for term, row in zip(wanted, values, strict=True)}
+
+    @property
+    def driven(self) -> set[str]:
+        """The fields on the left sides of the solved equations."""
+        sides = (leaf for side in self.coefficients for leaf in leaves(self.names.parse(side)))
+        return {leaf.field for leaf in sides if isinstance(leaf, Derivative)}
 
     def surface(self, experiment: int) -> Surface:
         self._check(experiment)

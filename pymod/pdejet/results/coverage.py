@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
+
+from pdejet.problem.terms import Names
 
 MARGIN = 0.05  # of the data's range along each axis
 REMEDY = "where the fit means nothing. Use simulate() to solve the equation there, or pass extrapolate=True."
 
 
-def require_covered(points: np.ndarray, box: np.ndarray, samples: np.ndarray, axes: Sequence[str], first: int = 1) -> None:
-    """`points` and `samples` are (count, axes), and `box` is (2, axes). Space begins at the axis `first`."""
+def require_covered(points: np.ndarray, box: np.ndarray, samples: np.ndarray, names: Names) -> None:
+    """`points` and `samples` are (count, axes), and `box` is (2, axes)."""
     size = box[1] - box[0]
-    for axis, along, low, high, margin in zip(axes, points.T, *box, MARGIN * size, strict=True):
+    for axis, along, low, high, margin in zip(names.axes, points.T, *box, MARGIN * size, strict=True):
         if (outside := (along < low - margin) | (along > high + margin)).any():
             raise ValueError(
                 f"{axis} = {along[outside][0]:.6g} is outside the data, which span {low:.6g} to {high:.6g}, {REMEDY}"
             )
-    axes, (points, box, samples), size = axes[first:], (a[:, first:] for a in (points, box, samples)), size[first:]
-    if not axes or not len(far := points[_is_far(points / size, samples / size)]):
+    points, box, samples, size = (table[..., bool(names.time) :] for table in (points, box, samples, size))
+    if not names.space or not len(far := points[_is_far(points / size, samples / size)]):
         return
     from pdejet.prediction.holes import holes
 
-    if (is_hole := holes(samples, box)) and len(lost := far[is_hole(far)]):
-        place = ", ".join(f"{axis} = {value:.6g}" for axis, value in zip(axes, lost[0], strict=True))
+    if (is_hole := holes(samples, box, names)) and len(lost := far[is_hole(far)]):
+        place = ", ".join(f"{axis} = {value:.6g}" for axis, value in zip(names.space, lost[0], strict=True))
         raise ValueError(f"{place} is in a hole of the data, {REMEDY}")
 
 

@@ -113,7 +113,7 @@ def _solved(sums: Sequence[Parts], surface: Surface, names: Names, noise: np.nda
     (slopes,) = columns.slopes(rows, [jets], torch.eye(len(sums), dtype=torch.float64))
     residuals, is_hole = (
         ops.terms(rows.detach(), columns.factors),
-        holes(surface.samples.points[:, first:], surface.box[:, first:]),
+        holes(surface.samples.points[:, first:], surface.box[:, first:], names),
     )
     is_live = residuals.isfinite().all(0) & torch.as_tensor(~is_hole(modal.points[:, first:]) if is_hole else True)
     sizes = (slopes * jets.detach()).square().sum((1, 2))[:, is_live].mean(1, keepdim=True).sqrt()
@@ -135,7 +135,7 @@ def _solved(sums: Sequence[Parts], surface: Surface, names: Names, noise: np.nda
 
     def forward(steps: np.ndarray) -> np.ndarray:
         moved = torch.from_numpy(steps).view(units.shape) * units
-        changes = sum(slope * modal.values(moved[f], order) for f, order, slope in used)
+        changes = reduce(torch.add, (slope * modal.values(moved[f], order) for f, order, slope in used))
         return torch.cat([changes.flatten(), (prior * moved).flatten()]).numpy()
 
     def backward(left: np.ndarray) -> np.ndarray:

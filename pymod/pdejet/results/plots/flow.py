@@ -5,13 +5,18 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from pdejet.expressions.tree import Derivative, factors_in
+from pdejet.prediction.grid import mesh
 from pdejet.results.plots import images
-from pdejet.results.plots.page import PageBlock, plain, unit
+from pdejet.results.plots.page import INK, PageBlock, plain, unit
 from pdejet.results.plots.scene import Scene
 
 FRAMES, ARROWS = 3, 15  # across the page, and along each side of a frame
+COLOUR_BAR = (1.04, 0, 0.04, 1)  # its corner and size, as shares of the last frame
+LARGER = 1.4  # than other frames, so that the arrows can be read
+ARROW = {"pivot": "mid", "color": "white", "edgecolor": INK, "linewidth": 0.3, "width": 0.008}
 
 
 def velocity(scene: Scene) -> dict[str, str]:
@@ -39,24 +44,25 @@ def blocks(scene: Scene, name: str, flow: dict[str, str]) -> list[PageBlock]:
             panel.label_outer()
         if flow:
             fastest = _arrows(panels, scene, planes, fields := [flow[axis] for axis in planes[0].chart.pair])
-            title += f", under the flow ({', '.join(fields)}). The longest arrow is {fastest:.3g} "
+            title += f", under the flow ({', '.join(sorted(fields))}). The longest arrow is {fastest:.3g} "
             title += unit(scene.result, fields[0])
-        strip.colorbar(image, ax=panels, label=scene.label(name), pad=0.01)
+        strip.colorbar(image, cax=panels[-1].inset_axes(COLOUR_BAR), label=scene.label(name))
         strip.suptitle(plain(title.rstrip()), fontsize=11)
 
-    return [PageBlock(images.height(scene, FRAMES) + images.MARGIN, draw)]
+    return [PageBlock(LARGER * images.height(scene, FRAMES) + images.MARGIN, draw)]
 
 
 def _arrows(panels: Any, scene: Scene, planes: list[images.Plane], fields: list[str]) -> float:
-    """On one scale, at which the fastest reaches its neighbour. Gives that speed."""
-    chart, stride = planes[0].chart, len(planes[0].pixels) // ARROWS
-    few = np.s_[stride // 2 :: stride, stride // 2 :: stride]
-    points = np.array([frame.pixels[few] for frame in planes])
-    first, second = (points[..., axis] for axis in chart.axes)
-    places, arrows = chart.placed(first, second), chart.arrows(first, np.array([scene.fit(f, points) for f in fields]))
-    arrows[:, np.isnan([frame.pictures["fit"][few] for frame in planes])] = np.nan
+    """Evenly over the page, and on one scale, at which the fastest reaches its neighbour. Gives that speed."""
+    chart, pixels = planes[0].chart, np.array([frame.pixels.reshape(-1, len(scene.axes)) for frame in planes])
+    page = chart.placed(*pixels[0].T[chart.axes]).T
+    tree = KDTree(ARROWS * (page - page.min(0)) / np.ptp(page, axis=0))
+    distances, nearest = tree.query(mesh([np.arange(ARROWS) + 0.5] * 2))
+    points = pixels[:, few := nearest[distances < 0.25]]
+    arrows = chart.arrows(points[..., chart.axes[0]], np.array([scene.fit(name, points) for name in fields]))
+    arrows[:, np.isnan([frame.pictures["fit"].flat[few] for frame in planes])] = np.nan
     fastest = float(np.nanmax(np.hypot(*arrows), initial=0))
-    scale = (fastest or 1) * ARROWS / np.ptp(places, axis=(1, 2, 3)).max()
+    scale = (fastest or 1) * ARROWS / np.ptp(page, axis=0).max()
     for k, panel in enumerate(panels):
-        panel.quiver(*places[:, k], *arrows[:, k], angles="xy", scale_units="xy", scale=scale, pivot="mid", color="w")
+        panel.quiver(*page[few].T, *arrows[:, k], angles="xy", scale_units="xy", scale=scale, **ARROW)
     return fastest

@@ -11,6 +11,7 @@ from matplotlib.colors import Normalize
 from scipy.spatial import KDTree
 
 from pdejet.prediction.chart import Chart
+from pdejet.prediction.curved import evened
 from pdejet.results.plots import lines
 from pdejet.results.plots.page import ROW, WIDTH, PageBlock, plain, say, unit
 from pdejet.results.plots.scene import Scene
@@ -39,9 +40,9 @@ def canvas(scene: Scene, chart: Chart, place: Sequence[float] = (), count: int =
     pixels[..., chart.others] = place
     pixels[..., chart.axes] = np.stack(np.meshgrid(*(scene.even(k, 2 * count + 1)[1::2] for k in chart.axes)), axis=-1)
     is_blank = scene.is_in_hole(pixels)
-    if scene.has_plane and len(every := scene.sensors) > FEW:  # The samples of all frames show even a small hole.
+    if scene.has_plane and len(every := scene.domain) > FEW:  # The samples of all frames show even a small hole.
         shown = np.subtract(chart.axes, scene.space.start)
-        is_blank |= _owners(every[:, shown], pixels[..., chart.axes]) == len(every)
+        is_blank |= _owners(chart, every[:, shown], pixels) == len(every)
     return pixels, is_blank
 
 
@@ -52,7 +53,7 @@ def plane(scene: Scene, name: str, chart: Chart, place: Sequence[float] = (), co
     if chart.others:  # A hidden field is named by the frames of the measured ones.
         near, words = scene.near(points if len(points) else scene.samples.points, chart.others, place)
         points, values = (table[near[: len(table)]] for table in (points, values))
-    owners = _owners(points[:, chart.axes], pixels[..., chart.axes])
+    owners = _owners(chart, points[:, chart.axes], pixels)
     pictures["data"] = np.append(values, np.nan)[owners]
     for kind in lines.STYLES:
         pictures[f"data − {kind}"] = np.append(values - lines.model(scene, kind, name, points), np.nan)[owners]
@@ -76,8 +77,9 @@ def height(scene: Scene, count: int) -> float:
     return float(np.clip((WIDTH - 2 * MARGIN) / count * high / wide, *FRAME_HEIGHTS))
 
 
-def _owners(points: np.ndarray, pixels: np.ndarray) -> np.ndarray:
+def _owners(chart: Chart, points: np.ndarray, pixels: np.ndarray) -> np.ndarray:
     """The sample nearest to each pixel, in steps of the sampling, or one past the last where none is near."""
+    points, pixels = (evened(chart.names, chart.pair, places) for places in (points, pixels[..., chart.axes]))
     if len(points) < 2:
         return np.full(pixels.shape[:-1], len(points))
     levels = np.array([len(np.unique(along)) for along in points.T])

@@ -11,8 +11,8 @@ from scipy.interpolate import RegularGridInterpolator
 
 from pdejet.prediction.chart import Chart
 from pdejet.prediction.curved import seam
-from pdejet.prediction.holes import holes
-from pdejet.problem.terms import Derivative, leaves
+from pdejet.prediction.grid import distinct
+from pdejet.prediction.holes import holes, occupied
 from pdejet.results.answer import Answer
 from pdejet.results.plots.page import plain, unit
 from pdejet.results.plots.simulating import simulated
@@ -22,7 +22,10 @@ FEWEST_ON_A_LEVEL = 3  # samples, for it to be a frame or a sensor and no accide
 
 
 class Scene:
-    """Points are (..., axes), in the data's own units. An angle that goes all the way round spans a whole turn."""
+    """Points are (..., axes), in the data's own units. An angle that goes all the way round spans a whole turn.
+
+    domain: the places at which a field with an equation was measured.
+    """
 
     def __init__(self, result: Answer, experiment: int) -> None:
         surface = result.surface(experiment)
@@ -30,17 +33,14 @@ class Scene:
         self.axes, self.fields = result.names.axes, result.names.fields
         self.low, self.high = box = surface.box
         self.is_steady, self.space = not result.names.time, slice(bool(result.names.time), None)
-        self._hole = holes(self.samples.points[:, self.space], box[:, self.space]) if self.has_plane else None
+        self.domain = distinct(occupied(self.samples, result.names, result.driven)[:, self.space])
+        self._hole = holes(self.domain, box[:, self.space], result.names) if self.has_plane else None
         for axis, period in result.names.periods.items():
             k = self.axes.index(axis)
             box[:, k] += np.array([-0.5, 0.5]) * (seam(np.r_[self.samples.points[:, k], box[:, k]], period) or 0)
-        sides = [leaf for side in result.coefficients for leaf in leaves(result.names.parse(side))]
-        solved = {leaf.field for leaf in sides if isinstance(leaf, Derivative)}
-        self.inputs = [name for name in self.fields if name not in solved]
         times = None if self.is_steady else self.even(0, TIMES[len(self.axes) - 1])
         self._grids, self.failure, self.doubts = simulated(result, times, experiment)
-        if not self.failure:
-            self.inputs = [name for name in self.fields if name not in self._grids]
+        self.inputs = [name for name in self.fields if name not in (self._grids or result.driven)]
 
     @property
     def has_plane(self) -> bool:
