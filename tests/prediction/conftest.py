@@ -8,7 +8,7 @@ from pdejet.problem.terms import Names
 def stated():
     """A result with exact equations and no data, so that the solver alone is tested."""
 
-    def make(*equations, axes="tx", fields=("u",)):
-        return Result({}, {}, "found", "", Names(tuple(axes), tuple(fields)), model=list(equations))
+    def make(*equations, axes="tx", fields=("u",), **domain):
+        return Result({}, {}, "found", "", Names(tuple(axes), tuple(fields), **domain), model=list(equations))
 
     return make

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from pdejet.problem.terms import Names
 from pdejet.results.coverage import require_covered
 
 
@@ -14,7 +15,7 @@ def test_predict_refuses_places_outside_the_data(result):
 
 def check(points, samples):
     box = np.array([samples.min(0), samples.max(0)])
-    require_covered(np.array(points, dtype=float), box, samples, "txy"[: samples.shape[1]])
+    require_covered(np.array(points, dtype=float), box, samples, Names(tuple("txy"[: samples.shape[1]]), ("u",)))
 
 
 def test_a_hole_is_refused():
