@@ -8,13 +8,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import torch
 from scipy.linalg import eigh
 from scipy.ndimage import uniform_filter
-from scipy.sparse.linalg import LinearOperator, lsqr
+from scipy.sparse import diags_array
+from scipy.sparse.linalg import LinearOperator, aslinearoperator, lsqr
 from torch import Tensor
 
 from pdejet import ops
@@ -112,7 +113,7 @@ def _solved(sums: Sequence[Parts], surface: Surface, names: Names, noise: np.nda
     (slopes,) = columns.slopes(rows, [jets], torch.eye(len(sums), dtype=torch.float64))
     residuals, is_hole = (
         ops.terms(rows.detach(), columns.factors),
-        holes(surface.samples.points[:, first:], surface.box[:, first:]),
+        holes(surface.samples.points[:, first:], surface.box[:, first:], names),
     )
     is_live = residuals.isfinite().all(0) & torch.as_tensor(~is_hole(modal.points[:, first:]) if is_hole else True)
     sizes = (slopes * jets.detach()).square().sum((1, 2))[:, is_live].mean(1, keepdim=True).sqrt()
@@ -134,7 +135,7 @@ def _solved(sums: Sequence[Parts], surface: Surface, names: Names, noise: np.nda
 
     def forward(steps: np.ndarray) -> np.ndarray:
         moved = torch.from_numpy(steps).view(units.shape) * units
-        changes = sum(slope * modal.values(moved[f], order) for f, order, slope in used)
+        changes = reduce(torch.add, (slope * modal.values(moved[f], order) for f, order, slope in used))
         return torch.cat([changes.flatten(), (prior * moved).flatten()]).numpy()
 
     def backward(left: np.ndarray) -> np.ndarray:
@@ -146,5 +147,9 @@ def _solved(sums: Sequence[Parts], surface: Surface, names: Names, noise: np.nda
 
     targets = np.pad((-residuals.nan_to_num(0.0, 0.0, 0.0) * weights).flatten().numpy(), (0, units.numel()))
     system = LinearOperator((len(targets), units.numel()), forward, backward, dtype=float)
-    steps = lsqr(system, targets, atol=TUNING.negligible, iter_lim=TUNING.bridging_rounds)
+    solve = partial(lsqr, b=targets, atol=TUNING.negligible, iter_lim=TUNING.bridging_rounds)
+    # The hidden field goes first. From 0, the others would give way in its place at the first and last times.
+    is_hidden = np.arange(units.numel()) >= units[:-1].numel()
+    start = solve(system @ aslinearoperator(diags_array(1.0 * is_hidden)))[0]
+    steps = solve(system, x0=start)
     return modal.piece(torch.from_numpy(steps[0]).view(units.shape)[-1] * units[-1])
