@@ -32,17 +32,17 @@ def conditions(options: Namespace, result: Any) -> dict[str, Any]:
     from pdejet.expressions.formulas import formula
     from pdejet.expressions.tree import Delay, factors_in
 
-    axes = result.names.axes
+    axes, space = result.names.axes, result.names.space
     equations = result.numeric_equations()
     has_past = any(isinstance(factor, Delay) for left, right in equations for factor in factors_in(left + right))
     return {
-        "initial": {name: formula(text, axes if has_past else axes[1:]) for name, text in options.initial} or None,
+        "initial": {name: formula(text, axes if has_past else space) for name, text in options.initial} or None,
         "inputs": {name: formula(text, axes) for name, text in options.input} or None,
-        "boundary": _boundary(options.boundary, axes) if options.boundary else None,
+        "boundary": _boundary(options.boundary, axes, space) if options.boundary else None,
     }
 
 
-def _boundary(given: Sequence[str], axes: Sequence[str]) -> Any:
+def _boundary(given: Sequence[str], axes: Sequence[str], space: Sequence[str]) -> Any:
     """Each is a condition for all edges, or EDGE[:FIELD][:slope]=CONDITION."""
     from pdejet.expressions.formulas import formula
 
@@ -51,9 +51,9 @@ def _boundary(given: Sequence[str], axes: Sequence[str]) -> Any:
         place, _, value = (side.strip() for side in text.rpartition("="))
         if not place and value not in KINDS:
             raise ValueError(f"--boundary takes {', '.join(KINDS)}, or an edge's value as in x-=0, not {text!r}.")
-        if len(axes) == 1:
+        if not space:
             raise ValueError("This equation has no space, and so no boundary. Leave --boundary out.")
-        for *path, last in [place.split(":")] if place else [[axis] for axis in axes[1:]]:
+        for *path, last in [place.split(":")] if place else [[axis] for axis in space]:
             within = found
             for key in path:
                 within[key] = within[key] if isinstance(within.get(key), dict) else {}

@@ -19,6 +19,7 @@ from pdejet.checkpoint import Checkpoint
 from pdejet.data.container import Data
 from pdejet.data.samples import check_draw
 from pdejet.discovery.plan import BACKENDS, Plan
+from pdejet.discovery.recovery import with_hidden
 from pdejet.errors.noise import Noise, checked, require_suited
 from pdejet.inference.budget import Budget
 from pdejet.inference.report import Attempt
@@ -27,7 +28,6 @@ from pdejet.problem.drawing import SEARCH_SAMPLES
 from pdejet.problem.problem import Problem, experiments
 from pdejet.progress import Progress
 from pdejet.ranks import Ranks
-from pdejet.results.recovery import with_hidden
 from pdejet.results.result import Interrupted, Result
 from pdejet.results.storage import shared
 from pdejet.results.surface import Deferred

@@ -117,7 +117,14 @@ class WeakForm:
         covariance = scale * self.choices.subspace.inverse(winner.quadratic.hessian[active][:, active], winner.mask)
         # With no noise to hide a lack of fit, the slow modes add only errors as small as a numerical scheme's.
         lack_of_fit = max(self.lack_of_fit(winner), 0 if self.is_clean else self._slow_lack_of_fit(winner))
-        left, whole = (squares(self.gram, weights) for weights in (mix, self.choices.base))
+        # What fills a hole obeys no equation, so the tests that touch one are left out.
+        seen = [window.layout.shaped(window.seen[None].to(self.observed[0]))[0, 0] for window in self.windows]
+        gram = (
+            _slow_gram(self.windows, list(map(torch.mul, self.observed, seen)))
+            if any(map(torch.any, seen))
+            else self.gram
+        )
+        left, whole = (squares(gram, weights) for weights in (mix, self.choices.base))
         size = (
             lack_of_fit / self.residual_count * float(np.mean([window.sample_noise for window in self.windows]))
         ) ** 0.5
