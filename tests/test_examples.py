@@ -25,6 +25,7 @@ EXPECTED = {
     "growing_library": {"a_tt": {"a_t": -0.2, "sin(a)": -9.8}},
     "unknown_in_a_term": {"u_t": {"f": 1, "u/(K + u)": -2}},
     "prediction": BURGERS,
+    "globe": {"c_t": {"lap(c)": 1e5, "d(c, lon)": 5}},
     "varying_coefficient": {"u_t": {"u_x": -0.977, "u_xx": 0.05}},
 }
 PARAMETERS = {
@@ -34,9 +35,12 @@ PARAMETERS = {
     "fit_hidden_field": {"b": 5e-7, "g": 0.2},
     "unknown_in_a_term": {"K": 1.5},
     "pumping_test": {"S": 2e-4, "T": 450},
+    "pressure": {"nu": 0.1},
+    "conductivity": {"K": np.exp([0.3 - 0.25, 0.5 - 0.35, 0.7 - 0.15])},
     "oral_doses": {"ka": 1.2, "ke": 0.15, "V": 40},
     "bleached_spot": {"D": 1.5, "on": 0.8, "off": 0.4, "depth": 0.7},
 }
+PLACES = {"conductivity": ([0.3, 0.5, 0.7], [0.5, 0.7, 0.3])}  # at which a function is checked
 STATUS = {"instrument": "approximate"}
 
 
@@ -47,7 +51,8 @@ def test_example_finds_its_equation(path, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     result = runpy.run_path(str(path))["result"]
     assert result.status == STATUS.get(path.stem, "found"), result.message
-    values = {name: value([1, 2, 4]) if callable(value) else value for name, value in result.parameters.items()}
+    places = PLACES.get(path.stem, [[1, 2, 4]])
+    values = {name: value(*places) if callable(value) else value for name, value in result.parameters.items()}
     assert values == {name: pytest.approx(value, rel=0.06) for name, value in PARAMETERS.get(path.stem, {}).items()}
     if not result.model:
         expected = {side: pytest.approx(terms, rel=0.06) for side, terms in EXPECTED[path.stem].items()}

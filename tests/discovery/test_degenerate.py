@@ -67,5 +67,5 @@ def test_a_fit_that_diverges_from_every_start_says_so():
     ids=lambda module: next(iter(module)),
 )
 def test_a_delay_is_refused_with_a_module_of_the_users(module):
-    with pytest.raises(ValueError, match=r"delay.* needs? (the default search|data in time alone.*no module)"):
+    with pytest.raises(ValueError, match=r"delay.*(needs? the default search|Modules act on networks)"):
         pdejet.discover(Data({"t": TIMES}, {"u": DECAY}), library=Library(terms=["u", "delay(u, 2)"]), **module)

@@ -123,7 +123,7 @@ def test_a_grid_is_held_to_its_bars_and_may_have_uneven_ones():
         (
             Data(dict(zip("txy", np.ix_(T, T, T), strict=True)), {"u": sum(np.ix_(U, U, U))}),
             "log",
-            "at most one coordinate",
+            "three or more coordinates",
         ),
     ],
 )

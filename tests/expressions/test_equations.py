@@ -52,7 +52,6 @@ def test_functions_hidden_fields_and_exponents():
         (PDE, "u_t = D(x + 1)", "x + 1", "only coordinates and fields"),
         (PDE, "u_t = D(x)*u + D", "D", "function elsewhere"),
         (PDE, "u_t = delay(u, 1)", "delay", "only coordinate is time"),
-        (Names(("t", "x", "y"), ("u",)), "w_t = u", "w_t", "at most one coordinate in space"),
         (PDE, "u_t = v_t = u", "=", "exactly one ="),
         (PDE, "u_t = __import__('os')", "'", "unexpected"),
         (ODE, "T' = -k*T", "'", "u_t"),

@@ -207,10 +207,11 @@ def _is_all(addition: Addition, discrepancy: Discrepancy) -> bool:
 
 
 def _lacking(problem: Problem, addition: Addition) -> Finding:
+    without = "".join(f", once {name} is eliminated" for name in problem.eliminated_fields)
     return Finding(
         Reason.LACKING,
         f"{_subject(problem)} lacks something: it would fit clearly better with a term such as {addition.term} in "
-        f"{addition.side}. {_advice(problem)}",
+        f"{addition.side}{without}. {_advice(problem)}",
     )
 
 

@@ -21,7 +21,7 @@ from pdejet.inference import checks
 from pdejet.inference.budget import Budget
 from pdejet.inference.report import Attempt
 from pdejet.problem import drawing
-from pdejet.problem.blur import UNIT_VARIANCE, seen
+from pdejet.problem.blur import UNIT_VARIANCE
 from pdejet.problem.columns import raw_columns
 from pdejet.problem.posed import Posed
 from pdejet.problem.problem import Problem
@@ -161,7 +161,7 @@ class Task:
         measured = list(self.readings.data[0].fields)
         fields = raw_columns(measured, self.problem.names, {})
         widths = self.readings.data[0].widths
-        errors = np.concatenate([s.samples.values - seen(s, s.samples.points, fields, widths).T for s in surfaces])
+        errors = np.concatenate([s.samples.values - s.seen(s.samples.points, fields, widths).T for s in surfaces])
         misfit = np.sqrt(np.nanmean((errors / self.problem.scale.spread[: len(measured)]) ** 2, axis=0))
         for f in self.readings.barred if self.noise in (None, "given") else ():
             ratios = errors[:, f] * np.concatenate([samples.inverse_sigma[:, f] for samples in kept])
@@ -169,9 +169,7 @@ class Task:
             squares = np.square(ratios[np.isfinite(ratios)]).clip(max=OUTLIER**2)
             attempt = attempt.adding(checks.outside_bars(measured[f], squares.sum(), max(spare * len(squares), 1)))
         if widths.any():  # A finer rule shows what the fit's own has missed.
-            finer = np.concatenate(
-                [s.samples.values - seen(s, s.samples.points, fields, widths, 5).T for s in surfaces]
-            )
+            finer = np.concatenate([s.samples.values - s.seen(s.samples.points, fields, widths, 5).T for s in surfaces])
             chi_square = np.nansum(np.square(finer - errors) / np.nanmean(errors**2, axis=0))
             attempt = attempt.adding(checks.wide_window(chi_square))
         shares = dict(zip(measured, misfit.tolist(), strict=True))

@@ -8,8 +8,6 @@ from itertools import product
 import numpy as np
 from scipy.interpolate import BSpline, make_interp_spline
 
-from pdejet.problem.columns import Columns
-from pdejet.results.surface import Surface
 from pdejet.tuning import TUNING
 
 UNIT_VARIANCE = 1 / 12  # of a box of width 1
@@ -21,12 +19,6 @@ def nodes(widths: np.ndarray, count: int = 3) -> tuple[np.ndarray, np.ndarray]:
     rules = [list(zip(places * width / 2, weights / 2, strict=True)) if width else [(0, 1)] for width in widths]
     table = np.array(list(product(*rules)), float)
     return table[..., 0], table[..., 1].prod(1)
-
-
-def seen(surface: Surface, points: np.ndarray, columns: Columns, widths: np.ndarray, count: int = 3) -> np.ndarray:
-    """(columns, points): what the instrument would read of the surface."""
-    parts = zip(*nodes(widths, count), strict=True)
-    return np.sum([weight * surface.evaluate(points + offset, columns) for offset, weight in parts], axis=0)
 
 
 def series(variances: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray]:

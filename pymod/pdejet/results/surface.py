@@ -14,7 +14,9 @@ from torch import Tensor
 from pdejet import ops
 from pdejet.data.samples import Samples
 from pdejet.expressions.tree import Delay, alone
+from pdejet.problem.blur import nodes
 from pdejet.problem.columns import Columns, Frame
+from pdejet.quadratic import ROUNDING
 from pdejet.surrogates.flat import Compiled, Network, Restricted
 from pdejet.tuning import TUNING
 
@@ -101,6 +103,11 @@ class Surface:
             totals /= whole
         return out
 
+    def seen(self, points: np.ndarray, columns: Columns, widths: np.ndarray, count: int = 3) -> np.ndarray:
+        """The same, as means over windows of these widths, by Gauss's rule with so many nodes along each."""
+        parts = zip(*nodes(widths, count), strict=True)
+        return np.sum([weight * self.evaluate(points + offset, columns) for offset, weight in parts], axis=0)
+
     def _past(self, delay: Delay, points: np.ndarray, columns: Columns) -> Tensor:
         """Before the first sample, a field is taken to have been steady."""
         times, first = points - columns.number(delay.lag), self.box[0]
@@ -108,8 +115,8 @@ class Surface:
         return torch.from_numpy(values * (times >= first)[:, 0] if delay.jet.axes else values)
 
     def _shares(self, points: np.ndarray) -> Iterator[tuple[Any, Any]]:
-        """For each piece, the points that it has a share in, and those shares. The nearest box has 1, and the others
-        fade out over a narrow band, so that no seam shows."""
+        """For each piece, the points that it has a share in, and those shares. The nearest box has 1. Other
+        networks fade out over a narrow band, so that no seam shows; splines swing wildly past their ends."""
         if len(self.pieces) == 1:
             yield slice(None), 1.0
             return
@@ -120,7 +127,8 @@ class Surface:
 
         least = reduce(np.minimum, (outside(piece.frame) for piece in self.pieces))
         for piece in self.pieces:
-            nearness = 1 - (outside(piece.frame) - least) / TUNING.least_share
+            band = ROUNDING if isinstance(piece.network, Splines | Traces) else TUNING.least_share
+            nearness = 1 - (outside(piece.frame) - least) / band
             yield (inside := np.flatnonzero(nearness > 0)), nearness[inside] ** 2
 
 

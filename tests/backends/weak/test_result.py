@@ -55,7 +55,7 @@ def test_the_spline_of_a_lattice_has_the_field_and_its_slope_with_little_of_the_
     u = rng.normal(waves(**coords), 0.1)
     data = Data(coords, {"u": np.where(rng.random(u.shape) < missing, np.nan, u)})
     problem, points = Problem([data]), np.array([rng.uniform(x[0], x[-1], 2000) for x in axes])
-    surface = Surface(plan.pieces(lattice_of(data), problem.scale), data.sample(10))
+    surface = Surface(plan.pieces(lattice_of(data), problem.scale, data.widths), data.sample(10))
     values, slopes = surface.evaluate(points.T, raw_columns(["u", "u_x"], problem.names, {}))
     step = 1e-6 * (np.arange(len(axes)) == 1)[:, None]
     assert len(surface.pieces) == boxes

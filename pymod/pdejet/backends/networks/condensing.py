@@ -13,7 +13,6 @@ import numpy as np
 from pdejet.backends.networks.patches import Setup
 from pdejet.data.container import Data
 from pdejet.data.samples import Samples
-from pdejet.problem.blur import seen
 from pdejet.problem.columns import Frame, raw_columns
 from pdejet.results.surface import Surface
 
@@ -29,7 +28,7 @@ def condense(data: Data, share: float, first: Surface, frame: Frame, setup: Setu
     size, axes = math.prod(shape), len(shape)
 
     def differences(samples: Samples) -> np.ndarray:
-        return samples.values.T - seen(first, samples.points, columns, data.widths)
+        return samples.values.T - first.seen(samples.points, columns, data.widths)
 
     bound = CLIP * np.nanquantile(np.abs(differences(pilot)) * pilot.inverse_sigma.T, 0.95, axis=1, keepdims=True)
     sums = np.zeros((1 + axes + 2 * len(names.fields), size))  # count, position, weights, weighted differences
@@ -42,7 +41,7 @@ def condense(data: Data, share: float, first: Surface, frame: Frame, setup: Setu
     sums = ranks.add(sums)
     (count,), position, weights, offsets = np.split(sums[:, sums[0] > 0], np.cumsum([1, axes, len(names.fields)]))
     points, weights = frame.centre + frame.half * (position / count).T, np.where(weights > 0, weights, np.nan)
-    means = seen(first, points, columns, data.widths) + offsets / weights
+    means = first.seen(points, columns, data.widths) + offsets / weights
     return Samples(points, means.T, weights.T**-0.5).shuffled(seed)
 
 

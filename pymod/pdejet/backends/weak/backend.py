@@ -157,8 +157,11 @@ def _begun(task: Task, problem: Problem, source: WeakForm) -> Solve:
 
 def _completed(attempt: Attempt, search: Solve, fit: Evidence) -> Attempt:
     """With the noise as its misfit, and with its problem at these terms and values."""
-    problem, fitted = attempt.problem, zip(search.source_at(fit).windows, fit.fit.fields, strict=True)
-    noise = np.mean([window.errors(field) for window, field in fitted], axis=0) ** 0.5
+    problem, source = attempt.problem, search.source_at(fit)
+    # Round a hole the fitted field rings, so what it leaves is asked only where white noise is not all.
+    is_white = not (isinstance(source, CorrelatedForm) or source.lack_of_fit(fit))
+    fitted = zip(source.windows, fit.fit.fields, strict=True)
+    noise = np.mean([w.sample_noise if is_white else w.errors(field) for w, field in fitted], axis=0) ** 0.5
     result = replace(attempt.result, misfit=dict(zip(problem.names.fields, noise.tolist(), strict=True)), path=NAME)
     problem = problem.at(fit.solution, fit.mask) if fit.solution else problem
     return replace(attempt, result=result, problem=problem.narrowed(fit.mask))

@@ -116,15 +116,15 @@ class WeakForm:
         scale = max((winner.cost - winner.extra) / self.residual_count, 1)
         covariance = scale * self.choices.subspace.inverse(winner.quadratic.hessian[active][:, active], winner.mask)
         # With no noise to hide a lack of fit, the slow modes add only errors as small as a numerical scheme's.
-        lack_of_fit = max(self.lack_of_fit(winner), 0 if self.is_clean else self._slow_lack_of_fit(winner))
-        # What fills a hole obeys no equation, so the tests that touch one are left out.
-        seen = [window.layout.shaped(window.seen[None].to(self.observed[0]))[0, 0] for window in self.windows]
-        gram = (
-            _slow_gram(self.windows, list(map(torch.mul, self.observed, seen)))
-            if any(map(torch.any, seen))
-            else self.gram
-        )
-        left, whole = (squares(gram, weights) for weights in (mix, self.choices.base))
+        slow = self._slow_chi_square(winner, winner.coefficients, torch.ones(len(mix), dtype=torch.bool))
+        lack_of_fit = max(self.lack_of_fit(winner), 0 if self.is_clean else _beyond_chance(*slow))
+        left, whole = (squares(self.gram, weights) for weights in (mix, self.choices.base))
+        if not all(window.seen.all() for window in self.windows):  # What fills a hole obeys no equation.
+            each = torch.eye(len(mix), dtype=torch.bool)
+            left, whole = (
+                mix.new_tensor([self._slow_chi_square(winner, coefficients, equation)[0] for equation in each])
+                for coefficients in (winner.coefficients, 0 * mix)
+            )
         size = (
             lack_of_fit / self.residual_count * float(np.mean([window.sample_noise for window in self.windows]))
         ) ** 0.5
@@ -143,22 +143,19 @@ class WeakForm:
         quadratic = Quadratic(_products(regressors, regressors).cpu(), _products(regressors, residuals)[:, 0].cpu())
         return quadratic, _slow_gram(self.windows, columns)
 
-    def _slow_lack_of_fit(self, evidence: Evidence) -> float:
-        """The lack of fit of the slowest modes alone. Missing physics lies there, and the rest would hide it."""
+    def _slow_chi_square(self, evidence: Evidence, coefficients: Tensor, equations: Tensor) -> tuple[float, int]:
+        """Of these equations' slowest modes, and their count. Missing physics lies there, where the rest hide it."""
         total, count = 0.0, 0
         for window, factor, observed in zip(self.windows, evidence.fit.factors, self.observed, strict=True):
             each = round(TUNING.slow_modes ** (1 / len(window.axes)))
-            modes = torch.eye(window.layout.equations, dtype=observed.dtype, device=observed.device)
+            modes = torch.eye(len(equations))[equations].to(observed)
             for matrix in window.smoothing:
                 modes = torch.kron(modes, matrix[:each].contiguous())
             modes = window.layout.flattened(modes.view(len(modes), -1, *window.layout.counts))
-            roots, residuals = (
-                factor.transposed(modes),
-                modes @ self.residuals(window, observed, evidence.coefficients)[0],
-            )
+            roots, residuals = factor.transposed(modes), modes @ self.residuals(window, observed, coefficients)[0]
             total += float(residuals @ torch.linalg.solve(definite(roots @ roots.T), residuals))
             count += len(modes)
-        return _beyond_chance(total, count)
+        return total, count
 
     def residuals(self, window: Window, observed: Tensor, coefficients: Tensor) -> Tensor:
         mix = (self.choices.base - coefficients).to(observed.device)
