@@ -13,7 +13,8 @@ from pdejet.data.samples import Samples
 from pdejet.problem.columns import Frame, raw_columns
 from pdejet.problem.terms import Names
 from pdejet.results.coverage import require_covered
-from pdejet.results.surface import Piece, Splines, Surface
+from pdejet.results.surface import Piece, Surface
+from pdejet.surrogates.flat import Compiled
 
 
 def grid(**axes):
@@ -159,7 +160,7 @@ def test_a_hidden_pressure_is_predicted_and_drawn_but_not_simulated(reopened):
 def test_neighbouring_pieces_fade_into_each_other():
     def level(centre, value):
         frame = Frame(np.array([0.0, centre]), np.ones(2), np.zeros(1), np.ones(1))
-        return Piece(frame, Splines([np.array([-1.0, -1, 1, 1])] * 2, [1, 1]), torch.full((2, 2, 1), value).double())
+        return Piece(frame, Compiled([2, 1, 1], "tanh"), torch.tensor([0.0, 0, 0, 0, value]))
 
     points = np.c_[np.zeros(4001), np.linspace(-2, 2, 4001)]
     surface = Surface([level(-1, 0), level(1, 1)], Samples(points, points[:, :1]))
