@@ -23,7 +23,7 @@ lint: $(VENV)/built
 	$(BIN)/mypy
 	$(BIN)/clang-format --dry-run --Werror $(CXX_FILES)
 
-# The ops' tests on kernels built with ASan and UBSan, in a copy of the package. Needs GCC.
+# The ops' and the integrator's tests on kernels built with ASan and UBSan, in a copy of the package. Needs GCC.
 sanitize: $(VENV)/built
 	$(BIN)/pip install -q pybind11
 	cmake -S . -B build/sanitize -DPython_EXECUTABLE=$(abspath $(BIN)/python) -DPDEJET_SANITIZE=address,undefined
@@ -31,7 +31,7 @@ sanitize: $(VENV)/built
 	cp -r pymod/pdejet build/sanitize/
 	cp build/sanitize/_core*.so build/sanitize/pdejet/
 	PYTHONPATH=build/sanitize ASAN_OPTIONS=detect_leaks=0 \
-	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" $(BIN)/pytest tests/ops
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" $(BIN)/pytest tests/ops tests/integration
 
 sanitize-cuda: $(VENV)/built
 	for tool in address:asan thread:tsan; do \
@@ -41,7 +41,7 @@ sanitize-cuda: $(VENV)/built
 	done
 
 peers: $(VENV)/built
-	$(BIN)/pip install -q jax pysindy amici pypesto petab fides antimony tensorboard natsort "setuptools<80"
+	$(BIN)/pip install -q jax pysindy deepxde amici pypesto petab fides antimony tensorboard natsort "setuptools<80"
 	$(BIN)/pip install -q --no-deps deepymod==2.2.0
 
 benchmark: $(VENV)/built
