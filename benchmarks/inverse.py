@@ -15,10 +15,10 @@ import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import flows
 import numpy as np
 import torch
 
+import flows
 import pdejet
 
 CHECKPOINTS = 10  # of each optimiser
@@ -43,7 +43,7 @@ def pressure(count: int | None) -> Problem:
     u_x, u_y, v_x, v_y = (np.fft.irfft2(d * np.fft.rfft2(fields[f])) for f in "uv" for d in (dx, dy))
     p_x = np.fft.irfft2(dx / np.where(laplacian < 0, laplacian, np.inf) * np.fft.rfft2(2 * (u_x * v_y - u_y * v_x)))
     window, rng = np.s_[:41, 20:56, 10:46], np.random.default_rng(0)
-    t, x, y = grid = np.array(np.meshgrid(*axes.values(), indexing="ij"))[:, *window]
+    _, x, y = grid = np.array(np.meshgrid(*axes.values(), indexing="ij"))[:, *window]
     is_post = np.hypot(x - 3, y - 3) < 0.4
     u, v = (np.where(is_post, np.nan, rng.normal(fields[f][window], 0.03 * fields[f].std())) for f in "uv")
     kept = rng.permutation(np.flatnonzero(~is_post))[:count]
