@@ -77,7 +77,7 @@ class Tuning:
     # The networks. At a penalty weight of 1, a residual of 1% of the left side costs as much as an error of 1%.
     usual_weights: int = 500  # of one patch for one field in one space dimension: its step, 5 ms, is the unit of work
     depth: int = 4  # hidden layers, ...
-    width_each: int = 3  # ... with so many neurons for each coordinate, each field and the constant
+    shared_width: int = 11  # ... with so many neurons, and one for each field: more patches cost less than wider ones
     first_gain: float = 2  # of the first layer's random weights, and the prior's size: features turn within the box
     first_damping: float = 1e-2  # for random weights, which are far from any minimum
     restart_damping: float = 1e-4  # for a fitted network whose problem has just changed
@@ -85,7 +85,7 @@ class Tuning:
     most_moved: int = 1600  # weights in one step: a factorisation of more costs more than a second step
     rounds: int = 8  # at most, of training, between which the noise or the collocation points are renewed
     easy: float = 0.18  # the share of a network's weights in use, below which no stronger fit is tried
-    pool_in_space: int = 2048  # collocation points to draw from, doubled for each coordinate: ten times those drawn
+    pool_in_space: int = 8192  # collocation points to draw from: about ten times those drawn
     points_per_weight: float = 1.6  # with fewer points than weights, a network obeys the equation only at the points
     even_share: float = 0.3  # of the points, drawn evenly, which bounds the quadrature weights
     error_draws: int = 4  # from the weights' uncertainty, which show where a network is free, and its bias

@@ -63,7 +63,7 @@ def cooling(geometry):
 def test_each_back_end_has_the_metric_of_a_radius(geometry, backend):
     result = pdejet.fit(observed(*cooling(geometry), geometry=geometry), "u_t = D*lap(u)", backend=backend)
     assert result.status == "found"
-    assert result.parameters["D"] == pytest.approx(0.1, rel=0.015)
+    assert abs(result.parameters["D"] - 0.1) < np.ptp(result.parameter_intervals["D"]) < 0.005
 
 
 def test_a_radius_is_not_taken_as_flat_unasked():

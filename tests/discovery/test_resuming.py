@@ -27,7 +27,7 @@ def interrupt(*_):
 def test_a_killed_run_resumes_to_the_same_bits_with_less_work(tmp_path, monkeypatch):
     path = tmp_path / "checkpoint"
     with subprocess.Popen([sys.executable, "-c", SCRIPT, path]) as process:
-        while process.poll() is None and not (path.exists() and path.stat().st_size > 40_000):
+        while process.poll() is None and not (path.exists() and path.stat().st_size > 80_000):
             time.sleep(0.005)
         process.kill()
     path.write_bytes(path.read_bytes()[:-7])

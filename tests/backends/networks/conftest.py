@@ -25,7 +25,7 @@ def made():
         setup = Setup(problem.columns)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(
-                "pdejet.backends.networks.survey.TUNING", replace(TUNING, width_each=1, depth=2, most_parts=1)
+                "pdejet.backends.networks.survey.TUNING", replace(TUNING, shared_width=3, depth=2, most_parts=1)
             )
             parts = [item.part for item in Survey(setup, Solver()).cover({0: data.sample()})]
         for _ in range(splits):

@@ -58,7 +58,7 @@ class Enforcer:
         It gives up once `State.evidence` cannot get below `bound`, since a higher weight would only raise that.
         """
         state = origin.under(self.equation(mask))
-        distance = state.penalty / (TUNING.far * state.objective.count + TUNING.forgiven_penalty * origin.penalty)
+        distance = state.penalty / (TUNING.far * state.usual_patches + TUNING.forgiven_penalty * origin.penalty)
         decades = sum(distance > 10**decade for decade in range(len(TUNING.penalty_weights) - 1))
         state = replace(state, damping=state.damping.clamp(min=TUNING.steady_damping * 10**decades))
         for decade in range(decades, 0, -1):
@@ -86,14 +86,14 @@ class Enforcer:
                 state = replace(state, damping=state.damping.clamp(max=TUNING.restart_damping))
             elif _is_steady(before, solution, state) or (
                 solution.stop is Stop.CONVERGED
-                and state.penalty < TUNING.near_factor * solution.state.penalty + state.objective.count
+                and state.penalty < TUNING.near_factor * solution.state.penalty + state.usual_patches
             ):
                 break
         return Minimisation(solution.last._replace(state=state), solution.stop)
 
     def _settle(self, state: State, steps: int, gain: float) -> Minimisation:
         """Step until the cost falls by less than `gain` for each patch plus a share of the equation's residual."""
-        count = state.objective.count
+        count = state.usual_patches
         return self.solver.minimise(state, steps, lambda now: gain * count + TUNING.settled_share * now.penalty)
 
 
@@ -103,7 +103,7 @@ def effort(state: State) -> float:
 
 
 def has_large_penalty(state: State) -> bool:
-    return state.penalty > TUNING.large_penalty * state.objective.count
+    return state.penalty > TUNING.large_penalty * state.usual_patches
 
 
 def absorbed(state: State) -> float:
@@ -134,7 +134,7 @@ def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enfor
                 solution = enforcer.converge(solution.state, mask, 1 + last, TUNING.coarse_gain)
             state, edf = solution.state, solution.last.normal().edf
             state = state.with_noise(noise.pooled(state, edf))
-            close = bool(enforcer.residuals(state).max() < TUNING.close)
+            close = bool(enforcer.residuals(state).max() < _tolerated(problem, state))
             limit, most = (TUNING.large_penalty, TUNING.few_rounds) if last else (TUNING.far, TUNING.alternations)
             if close or splits >= most or not (finer := _split(state, limit)):
                 break
@@ -145,11 +145,18 @@ def opened(problem: Problem, solver: Solver, state: State) -> tuple[State, Enfor
     return state.under(enforcer.equation(mask)), enforcer
 
 
+def _tolerated(problem: Problem, state: State) -> float:
+    """The relative residual at which an equation counts as enforced. A search needs a small one, to tell terms apart.
+    Otherwise one within the noise will do, since to enforce more than the networks can obey biases the values."""
+    most = TUNING.slight if problem.is_stated else TUNING.close
+    return min(max(noise.mean_square(state) ** 0.5, TUNING.close), most)
+
+
 def _is_steady(before: State, solution: Minimisation, redrawn: State) -> bool:
     """Whether a round left both the coefficients and the cost on fresh points about where they were."""
     assert redrawn.objective.equation is not None
     change = (redrawn.coefficients - before.coefficients)[redrawn.objective.equation.mask]
-    is_level = abs(before.evidence - redrawn.evidence) < TUNING.coarse_gain * redrawn.objective.count
+    is_level = abs(before.evidence - redrawn.evidence) < TUNING.coarse_gain * redrawn.usual_patches
     return is_level and float(change @ solution.last.normal().reduced.hessian @ change) < TUNING.fine_gain
 
 
@@ -161,6 +168,7 @@ def _split(state: State, limit: float) -> State | None:
     """The state with the patches that are at their limit halved, or None if there are none."""
     objective, setup, parts = state.objective, state.objective.setup, state.parts()
     assert state.residuals is not None
+    limit *= state.usual_patches / objective.count
     wanted = (objective.quadrature.points.squares(state.residuals) > limit).cpu().numpy() & (not setup.surrogate)
     split = threaded(lambda job: halves(job[0]) if job[1] else [], zip(parts, wanted, strict=True))
     counts = np.concatenate(setup.ranks.gather(np.array([sum(map(bool, split))])))

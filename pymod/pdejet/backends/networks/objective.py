@@ -144,6 +144,11 @@ class State:
         """How many weights of each patch a step moves."""
         return min(self.weights.shape[1], self.objective.most_moved or TUNING.most_moved)
 
+    @property
+    def usual_patches(self) -> float:
+        """The weights that a step moves, in patches of the usual size. What chance alone leaves grows with them."""
+        return self.objective.count * max(self.moved_count / TUNING.usual_weights, 1)
+
     @cached_property
     def mix(self) -> Tensor | None:
         equation = self.objective.equation

@@ -77,7 +77,7 @@ class Region:
         """Many evenly spread points among the samples, and the share of the box that they stand for."""
         if "_pool" not in vars(self):  # Before Python 3.12, `cached_property` lets only one thread in at a time.
             axes = self.inputs.shape[1]
-            count = TUNING.usual_weights if axes == 1 else TUNING.pool_in_space << axes
+            count = TUNING.usual_weights if axes == 1 else TUNING.pool_in_space
             points, filled = spread_over(self.inputs, count, np.random.default_rng(len(self.inputs)))
             vars(self)["_pool"] = points.astype(np.float32), filled
         return vars(self)["_pool"]

@@ -1,14 +1,14 @@
 """Fit the data with no equation, and so choose the networks.
 
-One small network is tried on a whole experiment: tanh, which suits fronts, and if that is hard, sine. Where its errors
-are not yet noise, the region is split in two and each half gets its own. Small networks make Gauss-Newton steps cheap,
-and their number grows with what the data contain.
+Two small networks race on a whole experiment: tanh, which suits fronts, and sine. Where the winner's errors are not yet
+noise, the region is split in two and each half gets its own. A step costs the cube of a network's weights, so they stay
+small, and their number grows with what the data contain.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
@@ -48,8 +48,12 @@ class Surveyed:
         return self.has_missed and self.explained.sum() < np.count_nonzero(self.part.patch.inverse_sigma)
 
     @property
+    def is_silent(self) -> bool:
+        return bool(silent_fields([self], len(self.explained)))
+
+    @property
     def is_hard(self) -> bool:
-        return self.has_missed or self.is_full or bool(silent_fields([self], len(self.explained)))
+        return self.has_missed or self.is_full or self.is_silent
 
 
 def silent_fields(patches: Sequence[Surveyed], fields: int, ranks: Ranks = ALONE) -> list[int]:
@@ -72,8 +76,7 @@ class Survey:
             quick = self._fit(starts, most_moved=TUNING.most_moved // 2)
             hard = [start for start, fit in zip(starts, quick, strict=True) if fit.is_hard]
             return [fit for fit in quick if not fit.is_hard] + self._fit(hard, TUNING.rounds * TUNING.alternations)
-        level, done = self._fit([self._random_starts(region)[0] for region in regions]), []
-        level = self._with_sines(level, [fit.is_hard for fit in level])
+        level, done = self._raced(regions), []
         for _ in range(int(math.log2(TUNING.most_parts))):
             split = threaded(lambda fit: halves(fit.part) if fit.has_missed else [], level)
             done += [fit for fit, parts in zip(level, split, strict=True) if not parts]
@@ -81,26 +84,31 @@ class Survey:
             level = self._fit(
                 balanced([p._replace(damping=TUNING.first_damping) for ps in split for p in ps], self.setup)
             )
-            level = self._with_sines(level, [fit.is_lost for fit in level])
+            level = self._retried(level, lambda i, fit: self._random_starts(fit.part.patch.region)[1])
             # A lack of fit that twice the networks hardly lessen is correlated noise.
             due = sum(fit.score - TUNING.split_gain * fit.drift for fit in wholes)
             if ranks.add(np.array([sum(fit.score for fit in level) - due], float))[0] > 0:
                 return done + wholes
         return done + level
 
-    def _with_sines(self, fits: Sequence[Surveyed], is_retried: Sequence[bool]) -> list[Surveyed]:
-        """Those to retry get a new sine network, if that does better."""
-        found, retried = list(fits), np.flatnonzero(is_retried).tolist()
-        starts = [self._random_starts(fits[i].part.patch.region)[1] for i in retried]
-        for i, waves in zip(retried, self._fit(starts), strict=True):
-            found[i] = min(fits[i], waves, key=lambda item: item.score)
+    def _raced(self, regions: Sequence[Region]) -> list[Surveyed]:
+        """The network that leads after a few rounds seldom falls behind later, so it alone goes on."""
+        early = self._fit([start for region in regions for start in self._random_starts(region)], TUNING.alternations)
+        pairs = [sorted(early[i : i + 2], key=lambda item: item.score) for i in range(0, len(early), 2)]
+        return self._retried(self._fit([leader.part for leader, _ in pairs]), lambda i, _: pairs[i][1].part)
+
+    def _retried(self, fits: Sequence[Surveyed], other: Callable[[int, Surveyed], FittedPatch]) -> list[Surveyed]:
+        """Those that have learned too little get another start, if that does better."""
+        found, lost = list(fits), [i for i, fit in enumerate(fits) if fit.is_lost or fit.is_silent]
+        for i, again in zip(lost, self._fit([other(i, fits[i]) for i in lost]), strict=True):
+            found[i] = min(fits[i], again, key=lambda item: item.score)
         return found
 
     def _random_starts(self, region: Region) -> list[FittedPatch]:
         """A tanh network and a sine network. One step can move all their weights. They start near the mean."""
         generator = torch.Generator().manual_seed(self.setup.seed + (region.experiment << 16))
         axes, fields = region.inputs.shape[1], len(region.values)
-        width = min(TUNING.width_each * (axes + fields + 1), math.isqrt(TUNING.most_moved // TUNING.depth))
+        width = min(TUNING.shared_width + fields, math.isqrt(TUNING.most_moved // TUNING.depth))
         widths, starts = [axes, *[width] * TUNING.depth, fields], []
         for activation in ("tanh", "sin"):
             parts = []
@@ -185,7 +193,7 @@ def _surveyed(state: State, edfs: list[float]) -> list[Surveyed]:
 
 
 def _is_done(rounds: Sequence[Surveyed]) -> bool:
-    """The first round's noise is a guess. A fit that has learned nothing yet may be on a plateau, so it goes on."""
+    """Whether two rounds have left only noise. One that has learned nothing yet may be on a plateau, so it goes on."""
     last, fields = rounds[-1], len(rounds[-1].explained)
-    is_level = len(rounds) > 2 and last.score > rounds[-2].score - TUNING.tie
-    return is_level and not last.has_missed and len(silent_fields([last], fields)) < fields
+    is_clean = len(rounds) > 1 and not (last.has_missed or rounds[-2].has_missed)
+    return is_clean and len(silent_fields([last], fields)) < fields
