@@ -1,7 +1,8 @@
 """`pdejet.fit` beside DeepXDE, on a flow's pressure and on a conductivity map: python benchmarks/inverse.py
 
 Both get the same samples and the same equations. DeepXDE has the networks of its own examples for such problems,
-and trains by Adam and then L-BFGS. It is given the truth to pick its best checkpoint, and is timed up to that.
+and spends half of its time on Adam and half on L-BFGS. It is given the truth to pick its best checkpoint: once within
+ten times pdejet's time, and once of all.
 pdejet's time is a whole call with its verdict, and the prediction.
 """
 
@@ -21,7 +22,7 @@ import torch
 import flows
 import pdejet
 
-CHECKPOINTS = 10  # of each optimiser
+CHECKPOINT = 50  # steps
 
 
 class Problem(NamedTuple):
@@ -110,7 +111,8 @@ def conductivity() -> Problem:
         d = dde.grad.jacobian
 
         def equation(where: Any, out: Any, known: Any) -> Any:
-            return sum(d(out[:, 1:] * d(out, where, 0, j), where, 0, j) for j in (0, 1)) + known
+            # Unscaled, the residual drowns the data, and the map is more than 200% off.
+            return (sum(d(out[:, 1:] * d(out, where, 0, j), where, 0, j) for j in (0, 1)) + known) / recharge.max()
 
         square, seen = dde.geometry.Rectangle([0, 0], [1, 1]), observations(dde, points, [heads])
         task = dde.data.PDE(square, equation, seen, 500, auxiliary_var_function=lambda p: at(p)[2][:, None])
@@ -127,28 +129,28 @@ def error(found: np.ndarray, truth: np.ndarray) -> float:
     return float(np.linalg.norm(found.ravel() - truth) / np.linalg.norm(truth))
 
 
-def trained(problem: Problem, steps: int) -> tuple[float, float, float]:
-    """The error, the seconds and the viscosity at DeepXDE's best checkpoint."""
+def trained(problem: Problem, seconds: float) -> list[tuple[float, float, float]]:
+    """The error, the seconds and the viscosity at each of DeepXDE's checkpoints."""
     os.environ["DDE_BACKEND"] = "pytorch"
     import deepxde as dde
 
     dde.config.set_random_seed(0)
-    dde.optimizers.set_LBFGS_options(maxiter=steps // CHECKPOINTS)
+    dde.optimizers.LBFGS_options.update(maxiter=1, iter_per_step=CHECKPOINT, fun_per_step=2 * CHECKPOINT)
     (model, unknowns, field), checkpoints, begin = problem.theirs(dde), [], time.perf_counter()
-    for optimiser in ("adam", "L-BFGS"):
+    for optimiser, end in (("adam", begin + seconds / 2), ("L-BFGS", begin + seconds)):
         model.compile(optimiser, lr=1e-3, external_trainable_variables=unknowns)
-        for _ in range(CHECKPOINTS):
-            model.train(steps // CHECKPOINTS if optimiser == "adam" else None)
+        while time.perf_counter() < end:
+            model.train(CHECKPOINT if optimiser == "adam" else None)
             off = error(model.predict(problem.places, operator=field), problem.truth)
             checkpoints.append((off, time.perf_counter() - begin, unknowns[0].item() if unknowns else np.nan))
-    return min(checkpoints)
+    return checkpoints
 
 
 def main() -> None:
     problems = {"particles": lambda: pressure(5000), "grid": lambda: pressure(None), "conductivity": conductivity}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=list(problems), help=f"of {list(problems)}")
-    parser.add_argument("--steps", type=int, default=3000, help="of each of DeepXDE's optimisers; 0 leaves it out")
+    parser.add_argument("--seconds", type=float, default=120, help="that DeepXDE trains for; 0 leaves it out")
     options = parser.parse_args()
     pdejet.discover(pdejet.datasets.burgers(1000), progress=False)  # Neither side is charged for its imports.
     print("| Problem | Method | Error of the field | Viscosity | Seconds |\n" + "|---" * 5 + "|")
@@ -156,11 +158,14 @@ def main() -> None:
         problem, begin = problems[name](), time.perf_counter()
         field, viscosity = problem.ours()
         rows = {"pdejet": (error(field, problem.truth), time.perf_counter() - begin, viscosity)}
-        if options.steps:
+        if options.seconds:
             with contextlib.redirect_stdout(io.StringIO()):
-                rows["DeepXDE"] = trained(problem, options.steps)
+                checkpoints = trained(problem, options.seconds)
+            early = [row for row in checkpoints if row[1] <= 10 * rows["pdejet"][1]] or checkpoints[:1]
+            rows |= {"DeepXDE, in ten times as long": min(early), "DeepXDE, at its best": min(checkpoints)}
         for method, (off, seconds, viscosity) in rows.items():
-            print(f"| {name} | {method} | {off:.2%} | {viscosity:.4f} | {seconds:.2f} |", flush=True)
+            shown = "" if np.isnan(viscosity) else f"{viscosity:.4f}"
+            print(f"| {name} | {method} | {off:.2%} | {shown} | {seconds:.2f} |", flush=True)
 
 
 if __name__ == "__main__":
