@@ -2,6 +2,10 @@
 // Ordinary Differential Equations II, VI.4). CMake compiles this file once for each instruction set.
 #include "banded_lu.h"
 
+namespace pdejet::avx2 {
+void integrate(const Discretised&, const Trials&, double* readings, std::int64_t* steps, int threads);
+}
+
 namespace pdejet::PDEJET_TARGET {
 namespace {
 
@@ -305,6 +309,10 @@ class Pack {
 }  // namespace
 
 void integrate(const Discretised& problem, const Trials& trials, double* readings, std::int64_t* steps, int threads) {
+#if defined(__AVX512F__)
+  // Where half the lanes will do, so will half the memory, and a band then stays in the first-level cache.
+  if (2 * trials.variants <= kLanes<double>) return avx2::integrate(problem, trials, readings, steps, threads);
+#endif
   const int packs = larger(ceil_div(trials.variants - 1, kOthers), 1), jobs = trials.count * packs;
   int next = 0;
   const auto work = [&](int, const Launch&) {

@@ -76,6 +76,8 @@ class Tape:
             return b
         if (b, op) in ((self.zero, Op.SUBTRACT), (self.zero, Op.ADD), (self.one, Op.DIVIDE)):
             return a
+        if op == Op.DIVIDE and self.levels[a] > self.levels[b]:  # A division takes four times as long as a product.
+            return self(Op.MULTIPLY, a, self(op, self.one, b))
         if a in self._numbers and b in self._numbers:
             with np.errstate(all="ignore"):
                 return self.number(_NUMPY[op](np.float64(self._numbers[a]), self._numbers[b]))
