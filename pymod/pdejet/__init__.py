@@ -5,7 +5,7 @@ Names load on first use, so that reading a file does not import torch.
 
 from pdejet._lazy import lazy
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__, __getattr__ = lazy(
     __name__,
     {
