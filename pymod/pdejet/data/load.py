@@ -67,6 +67,59 @@ def load(
     geometry, radius, window: as for `Data`, and in place of what the file states. Angles in a known unit are converted,
         unless the geometry is "flat". A window is in the same unit as a crop.
     allow_pickle: open pickled .npy and .npz files. Those can run any code.
+
+    A name in the source may be `group/name`, `cell[0]`, a row `Y[0]` or a column `values[:,2]`. A table with no header
+    is `values`. A matrix with coordinates along its edges names them in its corner or in headings such as `t=0.5`, and
+    otherwise they are `rows` and `columns`. Whatever can be read in two ways is an error that names an option.
+
+    Names. Dimensions' names, CF attributes and COMSOL headers come first. Otherwise time is `t`, `time`, `date`, `day`
+    and the like, or a column of dates. `position` and `distance` become `x`, `depth` becomes `z`, and `usol`, `data`
+    and `values` become `u`. The fields are the arrays on the most dimensions, up to six. A dimension named `component`,
+    `channel` or `species`, or a short last one with no coordinate, gives `u0`, `u1` and so on. `sigma`, `sd`, `err` and
+    `u_sd` are standard deviations. Units come from a `units` attribute, from headings such as `T (K)` and `x [mm]`, or
+    from a row under the names. In a table with one row for each time, an `x`, `y` or `z` that follows a smooth path is
+    the variable of an ODE. Coordinates may be curvilinear, and a staggered field keeps its own points.
+
+    Text is UTF-8, with tabs, semicolons, bars, commas or spaces between the values. It may have titles, comments and
+    decimal commas. A spreadsheet's error values count as not measured. A row is dropped, with a note, if its coordinate
+    is blank, if it is commented out, or if it sums up others. COMSOL's exports must be real, in the Spreadsheet format.
+
+    HDF5 and NetCDF. `scale_factor`, `add_offset`, `_FillValue`, `missing_value` and the valid range hold in both.
+    NetCDF's default fill holds only in NetCDF files, and not for bytes.
+
+    Time. Numbers keep their unit. `hours since 2000-01-01` counts in that unit from the first sample, on any calendar.
+    Dates and durations count in days from the first if all lie whole days apart, and otherwise in seconds. Clocks count
+    in seconds and run on past midnight, and time zones are converted to UTC. Digits such as 20240108 are dates only in
+    a time that states no unit. Years of two digits lie from 1969 to 2068, and may span at most fifty.
+
+    Runs. These are several experiments: a dimension or a column named `run`, `replicate`, `member` and the like; a
+    first dimension with no coordinate; groups, structs or sheets that hold the same arrays; the films of an OME-TIFF;
+    and a COMSOL sweep. Numbered names come in natural order, 2 before 10. Simulink's signals, saved as "Structure With
+    Time", are the fields of one experiment, unless the structures log the same signals or are numbered as runs.
+
+    Steady data. A source with no time is steady if all its coordinates have names of space, or if it is one solution
+    from COMSOL or on a mesh. At any sign of a time that is oddly named, you are asked for it or for `steady`. With
+    `steady`, coordinates may have any name, a table's column of times is left out, and a crop such as `{"t": (5, 5)}`
+    takes one frame. A lone `T` is a temperature if it is in K or °C or if the data are then steady, and else the time.
+
+    Curved coordinates. Latitude and longitude, also about a rotated pole, become `lat` and `lon`, and a CF grid mapping
+    gives the radius in km. COMSOL's axisymmetric `r` and `z` are polar. Columns `r`, `theta` and `phi` are coordinates
+    if there are two, or a steady `r`. They are fields beside `x` or `y`, or if one follows a smooth path in time,
+    unless you give `geometry`. Angles are brought within one turn, a repeated seam is dropped, and longitudes run on
+    across the date line. To give a latitude or a longitude another name, pass `geometry="flat"`.
+
+    Meshes. The samples are the values at the nodes, or else at the cells' centres, which `{"p": "cells/p"}` asks for.
+    The mesh may move and may have several blocks. A vector named `velocity` or `U` becomes `u`, `v` and `w`. Constant
+    arrays, tags and ghost points are left out. A curved surface needs `geometry="flat"`. A series is held in memory.
+
+    Folders. A folder stands for its files of the commonest readable kind, in the order of the numbers in their names.
+    Their places along `stack` come from `coords`, `ranges` or `steps`; or else from a value in each file; or else from
+    those numbers, if they are evenly spaced or you pass `coords={"x": "names"}`. In `run1.0007.tif` the digits after
+    the dot count frames, and in `x0.05.csv` they are decimals.
+
+    Images are turned upright. They are in frames and pixels, with `y` down from the top, unless they have ImageJ's or
+    OME's calibration. Colours become `red`, `green` and `blue`, or one field if those are equal. Transparent pixels
+    count as not measured. A TIFF with a palette gives its indices, and PGM its stored counts.
     """
     exact = [name for name, bars in (sigma or {}).items() if isinstance(bars, Real | str) and bars in (0, "0")]
     sigma = {name: bars for name, bars in (sigma or {}).items() if name not in exact}

@@ -61,7 +61,7 @@ def discover(
 
     data: one `Data`, or a list of experiments that share the equation.
     library: the candidate terms: one `Library`, or a dict of them by left-hand side. The default is polynomial, and
-        grows by other kinds of term where that falls short.
+        grows by other kinds of term where that falls short. Any `Library` with an argument does not grow.
     lhs: the left-hand sides. The default is the time derivative of every field; a field with none is an input.
     surrogate: a network to train a copy of for each experiment, in place of those that the search chooses.
     constraint: sets the winner's coefficients in place of least squares; under `training`, at every step.
@@ -74,9 +74,12 @@ def discover(
     backend: "weak", "splines" or "networks", to use that one alone.
     samples: use at most this many samples of each experiment, drawn at random.
     seed: the same seed and thread count give the same result.
+    device: "cpu", "cuda" or "cuda:N", for the networks and the weak form. The splines always run on the CPU.
     progress: show a bar on standard error. By default, only on a terminal; elsewhere a long run writes a line now
         and then. False shows nothing.
-    checkpoint: a file that keeps the work done. The same call goes on from it, and removes it at the end.
+    checkpoint: a file that keeps the work done. The same call goes on from it, and removes it at the end. Only the
+        networks write to it. A damaged one resumes from its last sound entry, and one from other data or settings
+        starts afresh.
     keep_checkpoint: leave that file, to remove it yourself once the result is safe.
 
     Grids and dense samples are first tried in the weak form. Unless its answer stands, splines take over in up to one

@@ -58,7 +58,12 @@ def fit(
     bounds: (low, high) for any unknown number, with None for an open end.
     guess: a value to try first, for any unknown; or the rough size of a hidden field. None is needed.
 
-    The rest is as for `discover`. The values are in `Result.parameters`.
+    The rest is as for `discover`, except that there is no checkpoint, and that `backend` may also be "shooting". The
+    values are in `Result.parameters`.
+
+    The time of a start may be an unknown. A jump at the start follows the conditions there. Without its ends, a ring is
+    one step longer than the samples' range, unless their two ends read the same. In a stated problem, a `step` of a
+    field is smoothed, and a far edge lies at least 300 times the samples' span away.
     """
     if isinstance(model, Alternative):
         first = experiments(data)[0]

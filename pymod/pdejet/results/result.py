@@ -42,7 +42,9 @@ class Result(Answer):
     given: the values that `fit` was given, as a list by experiment for each name.
     statistics: the number of "samples" and each field's "rms" error. A stated problem adds the effective number of
         "unknowns", the "starts", the "returns" of the best fit, and under error bars the "chi_square".
-    log_likelihood: of the readings, constants included; None where the back end has none.
+    log_likelihood: of the readings in their own units, constants included, under independent normal errors. Their level
+        is the most likely one, or `sigma` under noise="given". Only the splines and shooting give it. It is None under
+        censored readings, and where the splines have process noise, random effects or correlated errors.
     trail: a DataFrame of each stage of the work, its seconds, and why it was left.
     units: those that the data state, by coordinate and field.
     settings: the library's terms, the modules, the seed, the versions, and "runs", if the runs have names.
@@ -99,6 +101,30 @@ class Result(Answer):
         inputs: by field, a number or a function of time and space.
         band: whether to give the 95% band that the covariance implies, as `band`.
         points: cells along each space axis at which to report it. The default is 256, 48 or 20 by dimension.
+        experiment: whose conditions to default to, and whose values to use for unknowns in `each`.
+
+        Functions take the coordinates by position: time first, and then space in alphabetical order. A complex field
+        takes one complex function, or `re(u)` and `im(u)` apart. A field that is given without its `u_t` starts at
+        rest. Under a delay, `initial` is the history, as a number or a function of time. Without it, the simulation
+        follows the fit until the longest lag has passed.
+
+        "zero-flux" is a mirror, at which the odd derivatives across the edge are 0. A slope is along the axis, and not
+        outward. Above the second order, a value also holds the curvature at 0, and "data" also follows the fit's slope.
+        An axis takes a pair of conditions too. If a periodic grid leaves out its last node, the default box is one cell
+        longer. An angle that goes all the way round is periodic, and a centre or a pole takes no condition. In a stated
+        problem, `boundary` needs equations of the second order in space.
+
+        Past the data's last time, an edge is held if it had come to rest. Any other edge, an input that has ended, and
+        a box outside the data's are errors that ask for what is missing. The fields are NaN in a hole of the data,
+        unless a `box` is given. `sign` is a tanh that narrows with each refinement, and a negative number's root is 0.
+
+        A steady equation in two or three dimensions is solved from its edges by Newton's method. It has no `times`, its
+        functions take space alone, and `initial` is only a first guess. Each equation needs a field of its own, whose
+        highest derivative along every axis is the second or the fourth. A steady line without stated conditions is
+        integrated from its low end, with `times` as the places.
+
+        The band costs a solve for each value, and holds the start, the edges and the inputs fixed. Where a value trades
+        off against the start, as with a hidden field, it can be far too wide for the fitted run.
 
         It warns if the answer does not settle, and raises FloatingPointError if it blows up.
         """
@@ -123,6 +149,11 @@ class Result(Answer):
         horizon: also restart along the record, and give the error up to so long after. Chaos turns that on by itself.
         experiment: whose values to use for unknowns in `each`. By default the first's, or each run's own if the list
             is as long as the one that was fitted.
+
+        On a grid, the start is the first frame and an edge is the outermost row, or a tenth of them where a derivative
+        across them is needed. Of scattered samples, each takes the nearest tenth. In time alone, the start is that of
+        the solution which best fits the opening tenth, or at most 200 samples, and the prediction starts afresh after a
+        gap in an input. A stated problem fits its free start and edges anew. These samples are scored with the rest.
         """
         from pdejet.prediction.validation import validate
 

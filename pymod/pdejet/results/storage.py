@@ -1,4 +1,26 @@
-"""The .pdejet file: a NumPy .npz archive of plain arrays, one of which is a JSON description. See docs/results.md."""
+"""The .pdejet file: a NumPy .npz archive of plain arrays, one of which is a JSON description. See docs/publish.md.
+
+Format 4 has these entries, for experiment E and its piece P:
+
+pdejet: UTF-8 JSON with the `version`, the `answer`, the `names` (with the geometry, the radius and the time), the
+    column names of the `history`, the labels of the `covariance`, the units and shape of each piece in `surfaces` and
+    of each pressure in `hidden`, each experiment's box in `extents`, the `log_likelihood` and the `trail`.
+covariance: that of all fitted numbers. A label that ends in #N is a function's weight.
+curves/N/weights, curves/N/root: a function's weights, and a root of their covariance at the 95% level. The answer has
+    its `key`, its `arguments`, their range `low` to `high`, and the `highest` mode.
+E/P/knots/F, E/P/polynomials/F: in time alone, the spline of field F, as `x` and `c` of SciPy's `PPoly`.
+E/P/knots/A, E/P/weights: with space, the knots along axis A and the coefficients of SciPy's `NdBSpline`, whose
+    `degrees` are in `surfaces`. E/hidden/* has the same for a hidden pressure.
+E/P/weights, E/P/state/*: a network. Only a user's own module has a state.
+E/points, E/values, E/sigma: up to 20,000 samples and five thinned frames of a film, and any error bars.
+history/N: column N of the history.
+
+A stated problem keeps its statements, values and samples, and is solved again when it is asked.
+
+Format 3 is always flat and in time, and has no stated problems, error bars, `given` or `statistics`. Format 2 has no
+splines in space either. Format 1 has no units, unknowns, functions, splines or covariance, and may lack `extents`. A
+file without a trail or a log likelihood opens with an empty one and None.
+"""
 
 from __future__ import annotations
 
