@@ -71,6 +71,30 @@ struct Terms {
   std::int64_t count;
 };
 
+// Residuals that are sums of terms. The first rows of those are a network's jets, scaled and shifted, and `terms.rows`
+// holds only the others, which are constants.
+struct ResidualBlock {
+  Patches<float> patches;
+  Terms<double> terms;
+  const double* conversions;  // (patches, 2, jets): the gains and the offsets
+  const double* mix;          // (count, terms)
+  const float* slopes;        // (count, jets, points): each residual's derivative by the jets, for `Chords`
+  int count;
+};
+
+// The cost  Σ residuals² + decay |weights − anchor|²  of each patch, linearised at its blocks' weights.
+struct Chords {
+  const ResidualBlock* blocks;
+  int block_count;
+  Triangles<float> factors;  // of the curvature, with ...
+  const float* added;        // ... this damping (patches, weights) on its diagonal
+  const float* anchor;       // (weights)
+  const float* decays;       // (patches)
+  const double* enough;      // (patches): the cost at which to stop
+  int rounds;
+  double ridge;  // of Anderson's mixing
+};
+
 // Regressions of columns of one Gram matrix on subsets of its columns.
 struct Regressions {
   const double* gram;           // (terms, terms)
@@ -176,8 +200,10 @@ struct Backend {
   void (*solve)(const Regressions&, double* coefficients, double* residuals, const Launch&);
   // Null on a GPU: it is one long recursion. solutions are (size, side_count), and residuals are like the sides.
   void (*solve_banded)(const Banded&, double* solutions, double* residuals, double* leverages);
-  const SplineKernels* splines;  // Null on a GPU, as is the next.
+  const SplineKernels* splines;  // Null on a GPU, as are the rest.
   Integrate integrate;
+  void (*patch_residuals)(const ResidualBlock&, double* residuals, const Launch&);
+  void (*patch_chords)(const Chords&, float* weights, double* costs, const Launch&);
 };
 
 }  // namespace pdejet

@@ -90,6 +90,30 @@ Triangles<T> triangles(const TrianglesCall& call) {
   return {at<T>(std::get<0>(call)), std::get<1>(call), std::get<2>(call)};
 }
 
+// The patches, the terms, the conversions, the mix, the slopes and the number of residuals.
+using BlockCall = std::tuple<PatchesCall, TermsCall, Address, Address, Address, int>;
+
+ResidualBlock residual_block(const BlockCall& call, const LaunchCall& launch) {
+  const auto& [patches, sums, conversions, mix, slopes, count] = call;
+  return {patches.as<float>(), terms<double>(sums, launch), at<double>(conversions),
+          at<double>(mix),     at<float>(slopes),           count};
+}
+
+void patch_residuals(const Backend& backend, const BlockCall& block, Address out, const LaunchCall& launch) {
+  backend.patch_residuals(residual_block(block, launch), at<double>(out), launch);
+}
+
+void patch_chords(const Backend& backend, const std::vector<BlockCall>& calls, const TrianglesCall& factors,
+                  Address added, Address anchor, Address decays, Address enough, int rounds, double ridge,
+                  Address weights, Address costs, const LaunchCall& launch) {
+  if (calls.empty() || rounds < 0) throw std::invalid_argument("The chords need a block, and 0 or more rounds.");
+  std::vector<ResidualBlock> blocks;
+  for (const BlockCall& call : calls) blocks.push_back(residual_block(call, launch));
+  backend.patch_chords({blocks.data(), int(blocks.size()), triangles<float>(factors), at<float>(added),
+                        at<float>(anchor), at<float>(decays), at<double>(enough), rounds, ridge},
+                       at<float>(weights), at<double>(costs), launch);
+}
+
 template <class T, class Bind>
 void bind_patch_kernels(Bind&& bind) {
   using K = const Kernels<T>&;
@@ -206,6 +230,8 @@ PYBIND11_MODULE(_core, module) {
       .def_readonly("name", &Backend::name)
       .def_readonly("f32", &Backend::f32)
       .def_readonly("f64", &Backend::f64)
+      .def("patch_residuals", &patch_residuals, py::call_guard<py::gil_scoped_release>())
+      .def("patch_chords", &patch_chords, py::call_guard<py::gil_scoped_release>())
       .def(
           "solve",
           [](const Backend& backend, Address gram, Address masks, Address targets, int terms, std::int64_t count,

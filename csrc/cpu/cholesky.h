@@ -65,27 +65,34 @@ void extend_factor(T* factor, std::int64_t step, int above, int height, Vec<T>* 
   unpack_panel(panel, height, above + height, vectors, factor + above * step, step);
 }
 
-// The factor of lower + diag(diagonal), a panel of rows at a time.
+// The factor of lower + diag(diagonal), a panel of rows at a time. Each panel follows close behind the one above it.
 template <class T>
-void cholesky_one(const T* lower, const T* diagonal, int size, T* factor) {
-  const Scratch<Vec<T>> scratch(1, panel_size<T>(size));
-  Vec<T>* panel = scratch[0];
-  for (std::int64_t first = 0; first < size; first += kPanelRows<T>) {
-    const int height = smaller(kPanelRows<T>, int(size - first)), vectors = ceil_div(height, kLanes<T>);
-    const int depth = int(first) + height;
-    pack_panel(lower + first * size, size, height, depth, vectors, panel);
-    for (int k = 0; k < height; ++k) reinterpret_cast<T*>(panel + (first + k) * vectors)[k] += diagonal[first + k];
-    extend_factor(factor, size, int(first), height, panel);
-    for (std::int64_t i = first; i < depth; ++i)
-      __builtin_memset(factor + i * size + depth, 0, (size - depth) * sizeof(T));
-  }
+void cholesky_one(const T* lower, const T* diagonal, int size, T* factor, int threads) {
+  constexpr int kPanelsPerWorker = 4;
+  const Partition partition(ceil_div(size, kPanelRows<T>), threads, kPanelsPerWorker);
+  const Scratch<Vec<T>> scratch(partition.workers, panel_size<T>(size));
+  Pipeline pipeline;
+  partition.run([&](int worker, int, std::int64_t, std::int64_t) {
+    Vec<T>* panel = scratch[worker];
+    for (std::int64_t first; (first = pipeline.take(kPanelRows<T>)) < size;) {
+      const int height = smaller(kPanelRows<T>, int(size - first)), vectors = ceil_div(height, kLanes<T>);
+      const int depth = int(first) + height;
+      pack_panel(lower + first * size, size, height, depth, vectors, panel);
+      for (int k = 0; k < height; ++k) reinterpret_cast<T*>(panel + (first + k) * vectors)[k] += diagonal[first + k];
+      for (std::int64_t i = first; i < depth; ++i)
+        __builtin_memset(factor + i * size + depth, 0, (size - depth) * sizeof(T));
+      extend_factor(factor, size, int(first), height, panel, [&](int rows) { pipeline.await(rows); });
+      pipeline.finish(depth);
+    }
+  });
 }
 
 template <class T>
 void cholesky(const Triangles<T>& lower, const T* diagonals, T* factors, const Launch& launch) {
   const std::int64_t size = lower.size;
-  each_job(lower.count, launch, [&](int p, const Launch&) {
-    cholesky_one(lower.at + p * size * size, diagonals + p * size, lower.size, factors + p * size * size);
+  each_job(lower.count, launch, [&](int p, const Launch& inner) {
+    cholesky_one(lower.at + p * size * size, diagonals + p * size, lower.size, factors + p * size * size,
+                 inner.threads);
   });
 }
 

@@ -67,7 +67,9 @@ template <class T>
 void jets_backward(const Network<T>& net, const T* cotangent, T* gradient, const Launch& launch) {
   constexpr std::int64_t kRun = 1024;  // Groups summed in T before they move to float64.
   const Layout<T> layout(net);
-  const Partition partition(layout.groups, launch.threads, 2, 64);
+  constexpr std::int64_t kPartColumns = 96;  // So many make the cost of summing a part's gradient small.
+  const auto partition =
+      Partition::fixed(layout.groups, launch.threads, ceil_div<std::int64_t>(kPartColumns, layout.columns), 32);
   const Scratch<Vec<T>> tiles(partition.workers, Tile<T>::vectors(layout));
   const Scratch<Vec<T>> sums(partition.workers, GradientSums<T>::vectors(net));
   const Scratch<double> totals(partition.parts, layout.weight_count);

@@ -1,8 +1,5 @@
 // The CPU backend. CMake compiles this file once for each instruction set, with PDEJET_TARGET set to its name.
-#include "../math/least_squares.h"
-#include "cholesky.h"
-#include "library.h"
-#include "patches.h"
+#include "chords.h"
 
 #define PDEJET_QUOTE(name) #name
 #define PDEJET_NAME(name) PDEJET_QUOTE(name)
@@ -31,7 +28,14 @@ template <class T>
 constexpr Kernels<T> kKernels = {record_bytes<T>,     jets<T>, jets_backward<T>, jets_jacobian<T>, combine<T>,
                                  combine_backward<T>, gram<T>, add_square<T>,    &kPatchKernels<T>};
 
-extern const Backend kBackend = {
-    PDEJET_NAME(PDEJET_TARGET), kKernels<float>, kKernels<double>, solve, solve_banded, &kSplineKernels, integrate};
+extern const Backend kBackend = {PDEJET_NAME(PDEJET_TARGET),
+                                 kKernels<float>,
+                                 kKernels<double>,
+                                 solve,
+                                 solve_banded,
+                                 &kSplineKernels,
+                                 integrate,
+                                 patch_residuals,
+                                 patch_chords};
 
 }  // namespace pdejet::PDEJET_TARGET

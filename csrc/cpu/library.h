@@ -89,12 +89,13 @@ void gram(const Terms<T>& terms, double* result, const Launch& launch) {
   using V = Vec<double>;
   constexpr int kStep = kLanes<double>, kColumns = 25;
   const std::int64_t size = terms.terms;
-  const Partition partition(ceil_div<std::int64_t>(terms.count, kStep), launch.threads, kLibraryGrain);
-  const Scratch<V> tiles(partition.parts, size * kColumns), rows(partition.parts, terms.row_count);
+  const auto partition =
+      Partition::fixed(ceil_div<std::int64_t>(terms.count, kStep), launch.threads, 2 * kLibraryGrain, 16);
+  const Scratch<V> tiles(partition.workers, size * kColumns), rows(partition.workers, terms.row_count);
   const Scratch<V> sums(partition.parts, Outer::vectors(terms.terms, terms.terms));
-  partition.run([&](int, int part, std::int64_t begin, std::int64_t end) {
+  partition.run([&](int worker, int part, std::int64_t begin, std::int64_t end) {
     sums.zeroed(part);
-    V *tile = tiles[part], *row = rows[part];
+    V *tile = tiles[worker], *row = rows[worker];
     for (; begin < end; begin += kColumns) {
       const int columns = int(smaller<std::int64_t>(kColumns, end - begin));
       for (int column = 0; column < columns; ++column) {

@@ -1,6 +1,9 @@
-// Threads and their scratch memory. Work is cut by the thread count alone, so sums keep their order.
+// Threads and their scratch memory.
 #pragma once
 
+#include <sched.h>
+
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <new>
@@ -22,6 +25,14 @@ struct Partition {
         team(threads),
         workers(between_one_and(threads, count / grain)),
         parts(workers * between_one_and(workers > 1 ? kRunsPerWorker : 1, count / workers / run)) {}
+
+  // For sums, whose rounding must not depend on the threads: at most so many parts, of at least `grain` items.
+  static Partition fixed(std::int64_t count, int threads, std::int64_t grain, int most) {
+    const int parts = int(std::bit_floor(unsigned(between_one_and(most, count / grain))));
+    Partition partition(count, threads, grain);
+    partition.parts = parts, partition.workers = smaller(threads, parts);
+    return partition;
+  }
 
   // Calls f(worker, part, begin, end), which must not throw. With one run for each, the worker is the part.
   template <class F>
@@ -66,6 +77,19 @@ void each_job(int count, const Launch& launch, F&& f) {
   if (exhausted) throw std::bad_alloc();
   for (int job = whole; job < count; ++job) f(job, launch);
 }
+
+// Rows that threads take and finish in order. None waits for rows that no running thread has taken.
+class Pipeline {
+ public:
+  std::int64_t take(int rows) { return __atomic_fetch_add(&taken_, rows, __ATOMIC_RELAXED); }
+  void finish(std::int64_t rows) { __atomic_store_n(&finished_, rows, __ATOMIC_RELEASE); }
+  void await(std::int64_t rows) const {
+    while (__atomic_load_n(&finished_, __ATOMIC_ACQUIRE) < rows) sched_yield();
+  }
+
+ private:
+  std::int64_t taken_ = 0, finished_ = 0;
+};
 
 // An uninitialised array for each part, on cache lines of its own.
 template <class T>

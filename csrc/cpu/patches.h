@@ -26,6 +26,16 @@ int jet_rows(const Patches<T>& patches) {
   return patches.all.widths[patches.all.layers] * patches.all.orders->channels;
 }
 
+template <class T>
+Network<T> network_of(const Patches<T>& patches, int p) {
+  Network<T> net = patches.all;
+  net.points += patches.starts[p] * net.widths[0];
+  net.weights += std::int64_t(p) * patches.weight_count;
+  net.count = patches.starts[p + 1] - patches.starts[p];
+  net.activation = patches.sine[p] ? Activation::kSine : Activation::kTanh;
+  return net;
+}
+
 // Calls run(patch, its network, launch) for the active patches, the largest first, and skip(patch) for the others.
 template <class T, class Run, class Skip>
 void each_patch(const Patches<T>& patches, const Launch& launch, Run&& run, Skip&& skip) {
@@ -39,15 +49,8 @@ void each_patch(const Patches<T>& patches, const Launch& launch, Run&& run, Skip
       skip(p);
   }
   std::sort(order, order + count, [&](int a, int b) { return size(a) != size(b) ? size(a) > size(b) : a < b; });
-  each_job(count, launch, [&](int job, const Launch& inner) {
-    const int p = order[job];
-    Network<T> net = patches.all;
-    net.points += patches.starts[p] * net.widths[0];
-    net.weights += std::int64_t(p) * patches.weight_count;
-    net.count = size(p);
-    net.activation = patches.sine[p] ? Activation::kSine : Activation::kTanh;
-    run(p, net, inner);
-  });
+  each_job(count, launch,
+           [&](int job, const Launch& inner) { run(order[job], network_of(patches, order[job]), inner); });
 }
 
 template <class T>
@@ -93,36 +96,19 @@ void patch_curvature(const Patches<T>& patches, const Slopes<T>& slopes, const T
     clear(coupling + p * borders, borders);
   };
   auto run = [&](int p, const Network<T>& net, const Launch& inner) {
-    // Each thread sums its own points, the first straight into the result.
-    const Partition partition(ceil_div<std::int64_t>(net.count, kLanes<T>), inner.threads, kChunk / kLanes<T>);
-    const Scratch<T> sums(partition.parts - 1, square + borders), cotangents(partition.parts, rows * kChunk);
-    const Scratch<T> matrices(partition.parts, (size + slopes.column_count) * kChunk);
-    Launch alone = inner;
-    alone.threads = 1;
-    partition.run([&](int, int part, std::int64_t from, std::int64_t to) {
-      if (!part) begin(p);
-      T* part_lower = part ? sums.zeroed(part - 1) : lower + p * square;
-      T* bordering = part ? part_lower + square : coupling + p * borders;
-      const std::int64_t end = smaller(to * kLanes<T>, net.count);
-      for (std::int64_t first = from * kLanes<T>; first < end; first += kChunk) {
-        Network<T> chunk = net;
-        chunk.points += first * net.widths[0];
-        const std::int64_t count = chunk.count = smaller(kChunk, end - first), at = patches.starts[p] + first;
-        if (border)
-          copy_rows(slopes.columns + at, total, matrices[part] + size * count, count, slopes.column_count, count);
-        for (int r = 0; r < slopes.residuals; ++r) {
-          copy_rows(slopes.by_jets + r * rows * total + at, total, cotangents[part], count, rows, count);
-          jets_jacobian(chunk, cotangents[part], matrices[part], alone);
-          add_bordered_square(matrices[part], int(size), slopes.column_count, count, part_lower, bordering + r * border,
-                              1);
-        }
+    const Scratch<T> cotangent(1, rows * kChunk), matrix(1, (size + slopes.column_count) * kChunk);
+    begin(p);
+    for (std::int64_t first = 0; first < net.count; first += kChunk) {
+      Network<T> chunk = net;
+      chunk.points += first * net.widths[0];
+      const std::int64_t count = chunk.count = smaller(kChunk, net.count - first), at = patches.starts[p] + first;
+      if (border) copy_rows(slopes.columns + at, total, matrix[0] + size * count, count, slopes.column_count, count);
+      for (int r = 0; r < slopes.residuals; ++r) {
+        copy_rows(slopes.by_jets + r * rows * total + at, total, cotangent[0], count, rows, count);
+        jets_jacobian(chunk, cotangent[0], matrix[0], inner);
+        add_bordered_square(matrix[0], int(size), slopes.column_count, count, lower + p * square,
+                            coupling + p * borders + r * border, inner.threads);
       }
-    });
-    for (int part = 1; part < partition.parts; ++part) {
-      const T* part_sums = sums[part - 1];
-      for (std::int64_t i = 0; i < size; ++i)
-        for (std::int64_t j = 0; j <= i; ++j) lower[p * square + i * size + j] += part_sums[i * size + j];
-      for (std::int64_t i = 0; i < borders; ++i) coupling[p * borders + i] += part_sums[square + i];
     }
   };
   each_patch(patches, launch, run, begin);

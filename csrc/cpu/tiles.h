@@ -2,8 +2,6 @@
 // Each sum is taken by one thread, so the bits do not depend on the thread count.
 #pragma once
 
-#include <sched.h>
-
 #include "cholesky.h"
 
 namespace pdejet::PDEJET_TARGET {
@@ -138,9 +136,9 @@ inline void band_cholesky(const Tiling& t, const double* stencil, double* band, 
   double* factor = band + reach + Tiling::kMargin;
   const Partition partition(reach, threads, kReachPerWorker);
   const Scratch<Lanes> panels(partition.workers, panel_size<double>(reach + kRows));
-  std::int64_t next = 0, finished = 0;
+  Pipeline pipeline;
   partition.run([&](int worker, int, std::int64_t, std::int64_t) {
-    for (std::int64_t first; (first = __atomic_fetch_add(&next, kRows, __ATOMIC_RELAXED)) < t.size;) {
+    for (std::int64_t first; (first = pipeline.take(kRows)) < t.size;) {
       const int height = int(smaller<std::int64_t>(kRows, t.size - first)), vectors = ceil_div(height, kLanes<double>);
       const std::int64_t start = larger<std::int64_t>(first - reach, 0);
       double* panel = reinterpret_cast<double*>(panels.zeroed(worker));
@@ -150,11 +148,9 @@ inline void band_cholesky(const Tiling& t, const double* stencil, double* band, 
             panel[(j - start) * vectors * kLanes<double> + i - first] += entries[j - column];
         });
       __builtin_memset(band + first * (step + 1), 0, height * (step + 1) * sizeof(double));
-      const auto await = [&](std::int64_t rows) {
-        while (__atomic_load_n(&finished, __ATOMIC_ACQUIRE) < start + rows) sched_yield();
-      };
+      const auto await = [&](std::int64_t rows) { pipeline.await(start + rows); };
       extend_factor(factor + start * (step + 1), step, int(first - start), height, panels[worker], await);
-      __atomic_store_n(&finished, first + height, __ATOMIC_RELEASE);
+      pipeline.finish(first + height);
     }
   });
 }

@@ -12,7 +12,8 @@ Kernels<T> kernels() {
 }
 
 const Backend& backend() {
-  static const Backend kBackend = {"cuda", kernels<float>(), kernels<double>(), solve, nullptr, nullptr, nullptr};
+  static const Backend kBackend = {"cuda",  kernels<float>(), kernels<double>(), solve,  nullptr,
+                                   nullptr, nullptr,          nullptr,           nullptr};
   return kBackend;
 }
 

@@ -73,7 +73,7 @@ def discover(
     time_limit: in seconds; after it, the best answer so far is returned as no claim. By default the work is bounded.
     backend: "weak", "splines" or "networks", to use that one alone.
     samples: use at most this many samples of each experiment, drawn at random.
-    seed: the same seed and thread count give the same result.
+    seed: the same seed gives the same terms and status, on any number of threads.
     device: "cpu", "cuda" or "cuda:N", for the networks and the weak form. The splines always run on the CPU.
     progress: show a bar on standard error. By default, only on a terminal; elsewhere a long run writes a line now
         and then. False shows nothing.

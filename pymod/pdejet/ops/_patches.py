@@ -51,15 +51,26 @@ def patch_curvature(
     return _curvature(*patches.arguments(), slopes, columns, start)
 
 
-def _call(name: str, patches: tuple[Any, ...], others: tuple[Tensor, ...], *arguments: int) -> None:
-    points, weights, sine, active, widths, orders, starts = patches
+def patches_call(
+    points: Tensor,
+    weights: Tensor,
+    sine: Tensor,
+    active: Tensor,
+    widths: list[int],
+    orders: list[int],
+    starts: list[int],
+) -> Any:
     count = len(starts) - 1
     network = network_call(points, weights, widths, "tanh", orders, count)
     flags = address("sine", sine, (torch.bool,), count), address("active", active, (torch.bool,), count)
-    kernels, how = kernels_for(points, weights, sine, active, *others)
+    return core.Patches(network, starts, *flags, weight_count(widths))
+
+
+def _call(name: str, patches: tuple[Any, ...], others: tuple[Tensor, ...], *arguments: int) -> None:
+    checked, (kernels, how) = patches_call(*patches), kernels_for(*patches[:4], *others)
     if not kernels.has_patches:
-        raise ValueError(f"pdejet::{name} runs on the CPU alone. On {points.device}, call the jets for each patch.")
-    getattr(kernels, name)(core.Patches(network, starts, *flags, weight_count(widths)), *arguments, how)
+        raise ValueError(f"pdejet::{name} runs on the CPU alone. On {patches[0].device}, call the jets for each patch.")
+    getattr(kernels, name)(checked, *arguments, how)
 
 
 def _shape(patches: tuple[Any, ...]) -> tuple[int, int, int]:

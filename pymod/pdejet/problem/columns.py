@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import mul
 from typing import Any
 
@@ -123,6 +123,13 @@ class Columns:
     def is_computed(self) -> bool:
         """Whether any row is more than a jet."""
         return bool(self._computed)
+
+    @cached_property
+    def is_polynomial(self) -> bool:
+        """Whether the terms are so in the jets: no computed row depends on those."""
+        return not any(
+            isinstance(leaf, Derivative | Custom | Delay) for f, _ in self._computed for leaf in leaves(alone(f))
+        )
 
     def subset(self, indices: tuple[int, ...]) -> Columns:
         """The columns of those terms alone, from the same jets."""

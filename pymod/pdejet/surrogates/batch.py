@@ -105,15 +105,15 @@ class Fused(Batch):
         self.sine = torch.tensor([network.activation == "sin" for network in networks])
         self.every = torch.ones_like(self.sine)
 
-    def _patches(self, points: Points, weights: Tensor, active: Tensor | None) -> ops.Perceptrons:
+    def patches(self, points: Points, weights: Tensor, active: Tensor | None = None) -> ops.Perceptrons:
         inputs, active = points.inputs.to(weights.dtype), self.every if active is None else active
         return ops.Perceptrons(inputs, weights, self.sine, active, self.widths, points.orders, points.starts)
 
     def jets(self, points: Points, weights: Tensor, active: Tensor | None = None) -> Tensor:
-        return ops.patch_jets(self._patches(points, weights, active))
+        return ops.patch_jets(self.patches(points, weights, active))
 
     def backward(self, points: Points, weights: Tensor, cotangent: Tensor, active: Tensor | None = None) -> Tensor:
-        return ops.patch_backward(self._patches(points, weights, active), cotangent)
+        return ops.patch_backward(self.patches(points, weights, active), cotangent)
 
     def curvature(
         self,
@@ -126,7 +126,7 @@ class Fused(Batch):
     ) -> tuple[Tensor, Tensor]:
         if moved is not None:
             return super().curvature(points, weights, slopes, columns, start, moved)
-        patches = self._patches(points, weights.to(columns.dtype), None)
+        patches = self.patches(points, weights.to(columns.dtype))
         return ops.patch_curvature(patches, slopes.to(columns.dtype), columns, start)
 
 

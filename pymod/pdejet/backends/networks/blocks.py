@@ -16,14 +16,32 @@ from torch import Tensor
 
 from pdejet import ops
 from pdejet.backends.networks.patches import Patch, Region, Setup, threaded
+from pdejet.ops import chords
+from pdejet.ops.chords import Block
 from pdejet.problem import blur
 from pdejet.problem.columns import Columns, Frame, pulled_back
 from pdejet.problem.poles import volumes
-from pdejet.surrogates.batch import Points
+from pdejet.surrogates.batch import Batch, Fused, Points
 
 
 def _joined(parts: Sequence[np.ndarray], rows: int, setup: Setup, dtype: type = np.float32) -> Tensor:
     return torch.from_numpy(np.concatenate([np.empty((rows, 0), dtype), *parts], axis=1, dtype=dtype)).to(setup.device)
+
+
+class Linear:
+    """The residuals slopes · jets − targets, for the core. Slopes are (residuals, outputs, channels, points)."""
+
+    def __init__(self, slopes: Tensor, targets: Tensor, patches: int) -> None:
+        self.slopes, by_jet = slopes, slopes.flatten(1, 2)
+        (count, jets, _), (which, jet) = by_jet.shape, by_jet.any(2).nonzero().T
+        self.constants = torch.cat([by_jet[which, jet].double(), -targets])
+        products = [[j, jets + k] for k, j in enumerate(jet.tolist())] + [[jets + len(jet) + r] for r in range(count)]
+        self.factors = ops.factor_table(products)
+        self.mix = (torch.cat([which, torch.arange(count)]) == torch.arange(count)[:, None]).double()
+        self.conversions = torch.tensor([[1.0], [0.0]], dtype=torch.float64).repeat(patches, 1, jets)
+
+    def block(self, patches: ops.Perceptrons) -> Block:
+        return Block(patches, self.conversions, self.constants, self.factors, self.mix, self.slopes)
 
 
 class Measurements:
@@ -51,6 +69,12 @@ class Measurements:
     def cotangent(self, residuals: Tensor) -> Tensor:
         """Half the derivative of the residuals' squares by those jets."""
         return ((residuals * self.inverse_sigma)[..., None] * self._shares).flatten(1)[:, None]
+
+    @cached_property
+    def linear(self) -> Linear:
+        """The same residuals, where there is no window."""
+        slopes = torch.eye(self.fields)[..., None, None] * self.inverse_sigma[:, None]
+        return Linear(slopes, self.values.double() * self.inverse_sigma, len(self.patches))
 
     def subset(self, most: int) -> tuple[Points, Tensor]:
         """At most so many samples of each field in each patch, and their slopes, weighted to stand for all.
@@ -83,10 +107,10 @@ class Quadrature:
         self.setup, self.frames = setup, [region.frame for region, _, _ in parts]
         self.points = Points.joined([inputs for _, inputs, _ in parts], setup.columns.orders, setup.device)
         self.roots = _joined([weights[None] for _, _, weights in parts], 1, setup, np.float64).sqrt()
-        conversions = [setup.columns.conversion(frame) for frame in self.frames]
-        rows = len(setup.columns.orders) * len(setup.columns.names.fields)
-        gain, offset = (self._at_points([pair[i].numpy() for pair in conversions], rows) for i in (0, 1))
-        self.conversion = gain, offset
+        shape = len(parts), 2, len(setup.columns.orders) * len(setup.columns.names.fields)
+        self.conversions = np.reshape(
+            [[part.numpy() for part in setup.columns.conversion(f)] for f in self.frames], shape
+        )
         self._fixed: dict[Any, Tensor] = {}
 
     @staticmethod
@@ -106,6 +130,13 @@ class Quadrature:
         lengths = [1] if len(columns) == 1 else np.diff(self.points.starts).tolist()
         parts = [np.broadcast_to(column, (rows, length)) for column, length in zip(columns, lengths, strict=True)]
         return _joined(parts, rows, self.setup, np.float64)
+
+    @cached_property
+    def conversion(self) -> tuple[Tensor, Tensor]:
+        gain, offset = (
+            self._at_points(list(self.conversions[:, i, :, None]), self.conversions.shape[2]) for i in (0, 1)
+        )
+        return gain, offset
 
     @cached_property
     def _coordinates(self) -> Tensor:
@@ -174,6 +205,29 @@ class Terms:
     def residuals(self, rows: Tensor, mix: Tensor) -> Tensor:
         return ops.combine(rows, self._factors, mix)
 
+    @property
+    def is_polynomial(self) -> bool:
+        return self._columns.is_polynomial
+
+    @cached_property
+    def _constants(self) -> Tensor:
+        """The rows after the jets', if the terms are polynomial."""
+        points, jets = self.quadrature.points, self.quadrature.conversions.shape[2]
+        if not self._columns.is_computed:
+            return self.quadrature.roots
+        return self.rows(torch.zeros(jets // len(points.orders), len(points.orders), len(points.inputs)))[jets:]
+
+    def block(self, patches: ops.Perceptrons, mix: Tensor, slopes: Tensor | None = None) -> Block:
+        """The residuals of polynomial terms, as the core takes them."""
+        return Block(
+            patches, torch.from_numpy(self.quadrature.conversions), self._constants, self._factors, mix, slopes
+        )
+
+    def residuals_at(self, batch: Batch, weights: Tensor, mix: Tensor) -> Tensor:
+        if isinstance(batch, Fused) and self.is_polynomial:
+            return chords.residuals(self.block(batch.patches(self.quadrature.points, weights), mix))
+        return self.residuals(self.rows(batch.jets(self.quadrature.points, weights)), mix)
+
     def values(self, rows: Tensor) -> Tensor:
         return ops.terms(rows, self._factors)
 
@@ -186,14 +240,19 @@ class Terms:
         whole[self._indices[:, None], self._indices] = gram.view(len(self._indices), len(self._indices))
         return whole
 
-    def slopes(self, jets: Tensor, mix: Tensor) -> Tensor:
+    def slopes(self, jets: Tensor, rows: Tensor, mix: Tensor) -> Tensor:
         """The derivative of each residual by the jets at its point, as (equations, fields, channels, points)."""
-        with torch.enable_grad():
-            jets = jets.detach().requires_grad_()
-            rows = self.rows(jets)
+        if not self.is_polynomial:
+            with torch.enable_grad():
+                rows = self.rows(jets := jets.detach().requires_grad_())
         by_rows = [
             ops.combine_backward(rows.detach(), self._factors, row[None], torch.ones_like(rows[:1])) for row in mix
         ]
+        if self.is_polynomial:
+            gains, slopes = self.quadrature.conversion[0], jets.new_empty(len(mix), *jets.shape)
+            for cotangent, out in zip(by_rows, slopes.flatten(1, 2), strict=True):
+                out.copy_(cotangent[: len(gains)].mul_(gains))
+            return slopes
         return torch.stack([pulled_back(rows, cotangent, [jets])[0] for cotangent in by_rows]).nan_to_num(0.0, 0.0, 0.0)
 
 

@@ -40,10 +40,7 @@ def redrawn(state: State, normal: Elimination) -> State:
     )
     draws = torch.from_numpy(_generator(state).standard_normal(shape, np.float32)).to(state.weights.device)
     probes = [normal.linear.shifted(state.weights, step) for step in normal.steps(NUDGE * draws).unbind(1)]
-    residual, *moved = (
-        terms.residuals(terms.rows(objective.batch.jets(objective.pool.points, weights)), mix)
-        for weights in (state.weights, *probes)
-    )
+    residual, *moved = (terms.residuals_at(objective.batch, weights, mix) for weights in (state.weights, *probes))
     return state.with_collocation(_drawn(state, [residual.square(), (torch.stack(moved) - residual).square().sum(0)]))
 
 

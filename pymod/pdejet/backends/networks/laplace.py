@@ -69,12 +69,15 @@ def _attenuation(normal: Elimination, whitened: Tensor) -> tuple[Tensor, float]:
     return descent[equation.mask], equation.penalty(gram, state.coefficients)
 
 
-def released(state: State) -> tuple[float, float]:
+def released(state: State, is_exact: bool) -> tuple[float, float]:
     """How far the misfit would fall, to first order, if nothing but the prior held the networks; and how far noise
-    alone would let it fall. Unlike a fit with no equation, this cannot overfit by more than is known."""
+    alone would let it fall. Unlike a fit with no equation, this cannot overfit by more than is known.
+
+    Unless it `is_exact`, the fall is too large where the curvature's samples have missed a small feature.
+    """
     objective = state.objective
     # Rounding in float32 can cost the count tens of parameters.
-    linear = Linearisation(state.unconstrained(), None, torch.float64)
+    linear = Linearisation(state.unconstrained(), None, torch.float64, is_exact)
     linear.sides -= linear.taken(objective.prior.gradient(state.weights))[:, None]
     normal = Elimination(linear, TUNING.steady_damping)
     gains, samples = normal.whitened.square().sum((1, 2)), objective.measurements

@@ -17,6 +17,7 @@ from pdejet.backends.networks.objective import State, Values
 from pdejet.quadratic import Quadratic
 from pdejet.tuning import TUNING
 
+SUMMING_ERROR = 1e-6  # of a float32 curvature, relative to its diagonal
 MOST_FACTORISATIONS = 24  # Each has four times the damping of the last, so these span all of float32's digits twice.
 
 
@@ -26,13 +27,16 @@ class Linearisation:
     measured, curvature: the lower triangles of JᵀJ, for the samples alone and for all residuals.
     sides (patches, 1 + free, weights): half the cost's gradient, then Jᵀ times the column of each free coefficient.
     fixed: the quadratic in the free coefficients, with the weights held still.
+    Unless it `is_exact`, a few samples for each weight stand for all in the curvature.
     """
 
-    def __init__(self, state: State, free: Tensor | None = None, dtype: torch.dtype = torch.float32) -> None:
+    def __init__(
+        self, state: State, free: Tensor | None = None, dtype: torch.dtype = torch.float32, is_exact: bool = False
+    ) -> None:
         self.state, objective, weights = state, state.objective, state.weights
         self.moved, equation = _moved(state), objective.equation
         most = round(TUNING.curvature_samples * state.moved_count / len(state.values.errors))
-        points, slopes = objective.measurements.subset(most)
+        points, slopes = objective.measurements.subset(objective.samples if is_exact else most)
         nothing = weights.new_empty(0, len(points.inputs), dtype=dtype)
         self.curvature = self.measured = objective.batch.curvature(points, weights, slopes, nothing, None, self.moved)[
             0
@@ -46,7 +50,7 @@ class Linearisation:
             self.fixed = Quadratic(state.gram.new_empty(0, 0), state.gram.new_empty(0))
             self.sides = self.gradient(state.values, None)[:, None].to(dtype)
             return
-        self._slopes = objective.terms.slopes(state.values.jets, state.mix)
+        self.slopes = objective.terms.slopes(state.values.jets, state.values.rows, state.mix)
         terms, rows, gram = objective.terms, state.values.rows, state.gram
         if free is None:
             free = equation.mask
@@ -54,7 +58,7 @@ class Linearisation:
             terms, gram = Terms(objective.quadrature, free.any(0)), state.whole_gram
             rows = terms.rows(state.values.jets)
         self.curvature, coupling = objective.batch.curvature(
-            objective.quadrature.points, weights, self._slopes, terms.values(rows).to(dtype), self.curvature, self.moved
+            objective.quadrature.points, weights, self.slopes, terms.values(rows).to(dtype), self.curvature, self.moved
         )
         which, column = free[:, terms.used].nonzero().T
         sizes = objective.setup.sent(equation.stiffness.sqrt()[which, None].to(dtype))
@@ -71,7 +75,7 @@ class Linearisation:
         if roughness := objective.roughness:
             total += objective.batch.backward(roughness.points, weights, roughness.slopes * values.ripples, active)
         if residuals is not None:
-            cotangent = (self._slopes * residuals.float()[:, None, None]).sum(0)
+            cotangent = (self.slopes * residuals.float()[:, None, None]).sum(0)
             total += objective.batch.backward(objective.quadrature.points, weights, cotangent, active)
         return self.taken(total)
 
@@ -113,7 +117,8 @@ class Elimination:
         for _ in range(MOST_FACTORISATIONS):
             self.whitened = ops.substitute(self.factors, linear.sides).double()
             rows = self.whitened.transpose(0, 1).flatten(1)
-            products = objective.setup.ranks.sum(rows @ rows.T).cpu()
+            products = objective.setup.ranks.sum(ops.lower_square(rows.contiguous())).cpu()
+            products += products.tril(-1).T
             if products.isfinite().all():
                 self.reduced = Quadratic(
                     linear.fixed.hessian - products[1:, 1:], linear.fixed.descent - products[0, 1:]

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from pdejet import ops
+from pdejet.backends.networks.blocks import Linear
 from pdejet.backends.networks.patches import Region, Setup
 from pdejet.surrogates.batch import Points
 from pdejet.tuning import TUNING
@@ -67,6 +69,10 @@ class Roughness:
     def residuals(self, jets: Tensor) -> Tensor:
         """The residuals of the penalty, as (1, points)."""
         return (self.slopes * jets).sum((0, 1))[None]
+
+    @cached_property
+    def linear(self) -> Linear:
+        return Linear(self.slopes[None], torch.zeros(1, len(self.points.inputs)), len(self.conditions))
 
     def absorbed(self, orders: np.ndarray) -> float:
         """The share of the sensors or frames that an equation with these (derivatives, axes) can fit, true or not.

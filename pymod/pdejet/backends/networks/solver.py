@@ -17,14 +17,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdejet.backends.networks.normal import Elimination, Linearisation
+from pdejet.backends.networks.chords import corrected
+from pdejet.backends.networks.normal import SUMMING_ERROR, Elimination, Linearisation
 from pdejet.backends.networks.objective import State
 from pdejet.checkpoint import Checkpoint
 from pdejet.quadratic import Quadratic
 from pdejet.tuning import TUNING
-
-LOOKS = (0, 1, 3)  # the corrections before which the host asks whether any patch still needs one
-SUMMING_ERROR = 1e-6  # of a float32 curvature, relative to its diagonal
 
 
 class Stop(Enum):
@@ -118,11 +116,7 @@ def step(state: State, linear: Linearisation | None = None) -> DampedStep:
 
 
 def _move(normal: Elimination, change: Tensor, mix: Tensor | None) -> tuple[Tensor, Tensor]:
-    """Step each patch, and adapt its damping to how much of the promised gain came.
-
-    A network's valleys are curved, so a straight step climbs their side. Evaluations cost far less than a
-    factorisation: the step is bent back by chord iterations on the same factor, with Anderson mixing.
-    """
+    """Step each patch, and adapt its damping to how much of the promised gain came."""
     linear, state = normal.linear, normal.linear.state
     objective, start = state.objective, state.weights
     whitened = objective.setup.sent(change) @ normal.whitened[:, 1:] - normal.whitened[:, 0]
@@ -132,35 +126,10 @@ def _move(normal: Elimination, change: Tensor, mix: Tensor | None) -> tuple[Tens
     promised = ((unmoved if mix is None else objective.costs(state.values, state.residuals)) - expected).abs() + 1e-9
     enough = expected + promised / 2 / TUNING.backoff
 
-    now = objective.values(best := linear.shifted(start, first))
-    least = objective.costs(now, residuals := objective.residuals(now, mix))
-    active, gradients, targets = least < math.inf, [], []
-    for done in range(TUNING.few_rounds):
-        active = active & (least > enough)
-        if done in LOOKS and not active.any():
-            break
-        damped = linear.gradient(now, residuals, active) + normal.added * linear.taken(now.weights - start)
-        gradients.append(normal.whiten(damped))
-        targets.append(linear.shifted(now.weights, -normal.steps(gradients[-1][:, None])[:, 0]))
-        now = objective.values(_anderson(gradients, targets), active)
-        cost = objective.costs(now, residuals := objective.residuals(now, mix))
-        better = active & (cost < least)
-        best, least = now.weights.where(better[:, None], best), cost.where(better, least)
-        active = better if done else active
+    best, least = corrected(normal, linear.shifted(start, first), mix, enough)
     shortfall = ((least - expected) / promised).nan_to_num(math.inf)
     # The damping stays as it is where half of the promise was kept.
     factor = (2 * shortfall).clamp(1 / TUNING.backoff, TUNING.backoff).to(normal.damping)
     return best.where((least < unmoved)[:, None], start), (normal.damping * factor).clamp(
         min=torch.finfo(start.dtype).eps
     )
-
-
-def _anderson(gradients: list[Tensor], targets: list[Tensor]) -> Tensor:
-    """For each patch, the targets in the proportions, summing to 1, that make the shortest sum of the gradients."""
-    if len(targets) == 1:
-        return targets[0]
-    stacked = torch.stack(gradients, dim=1).double()
-    gram = stacked @ stacked.mT
-    gram.diagonal(dim1=1, dim2=2).mul_(1 + SUMMING_ERROR)
-    proportions = torch.linalg.solve_ex(gram, gram.new_ones(*gram.shape[:2], 1))[0]
-    return ((proportions / proportions.sum(1, keepdim=True)).float() * torch.stack(targets, dim=1)).sum(1)

@@ -97,10 +97,10 @@ class Networks:
     def matured(self, evidence: Evidence) -> Evidence:
         return _expanded(self.enforcer.matured(self._state(evidence), evidence.mask).state, self.problem)
 
-    def lack_of_fit(self, evidence: Evidence) -> float:
+    def lack_of_fit(self, evidence: Evidence, is_exact: bool = False) -> float:
         """The lack of fit: what freed networks would remove from the misfit, or its correlated part, beyond chance."""
         state: State = evidence.fit.state
-        gain, edf = laplace.released(state)
+        gain, edf = laplace.released(state, is_exact)
         loose = max(edf - evidence.edf, 0)
         return max(gain - loose - TUNING.chance * math.sqrt(2 * loose + 1), _shared(state))
 
@@ -133,7 +133,7 @@ class Networks:
             solution = enforcer.converge(state, winner.mask, 1, TUNING.refit_gain)
         state = solution.state
         polished, (covariance, bias) = replace(_evidence(state), edf=winner.edf), laplace.posterior(state)
-        lack_of_fit = self.lack_of_fit(polished)
+        lack_of_fit = self.lack_of_fit(polished) and self.lack_of_fit(polished, is_exact=True)
         unbiased = state.coefficients - enforcer.equation(winner.mask).placed(bias)
         covariance = (
             covariance * (1 + lack_of_fit / max(winner.edf + winner.size, 1))
