@@ -57,7 +57,7 @@ class Batch(list):
     device = "cpu"
 
 
-def run_deepymod(case: Case, data: pdejet.Data, seed: int) -> Iterator[Terms]:
+def run_deepymod(case: Case, data: pdejet.Data, seed: int, estimator: object = None) -> Iterator[Terms]:
     from deepymod.training import train
     from deepymod.training.sparsity_scheduler import TrainTestPeriodic
 
@@ -68,6 +68,7 @@ def run_deepymod(case: Case, data: pdejet.Data, seed: int) -> Iterator[Terms]:
     if case.name != "burgers":  # Its Burgers example keeps the raw units, and its others scale.
         points = (points - points.amin(0)) / half - 1
     model = deepymod_model(Shape(0, 50, 8, 4, sine=True) if sine else Shape(0, 30, 5, 3))
+    model.sparse_estimator = estimator or model.sparse_estimator
     settings = {"lr": 2.5e-4, "betas": (0.999, 0.999)} if sine else {"lr": 2e-3, "betas": (0.99, 0.999)}
     optimizer = torch.optim.Adam(model.parameters(), amsgrad=True, **settings)
     cut = round(0.8 * len(points))

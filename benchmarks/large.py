@@ -1,4 +1,4 @@
-"""Large data: large.py samples | files | billion | steps | ranks. Each size runs in a process of its own.
+"""Large data: large.py samples | files | billion | steps | ranks | paper. Each size runs in a process of its own.
 
 Needs Linux.
 """
@@ -19,6 +19,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 import pdejet
 from peer import error
@@ -124,14 +125,35 @@ def steps() -> None:
         apart(one_step, count)
 
 
-def ranks() -> None:
+def on_ranks(count: int) -> list[str]:
+    print(f"{count} one-thread ranks", flush=True)
     launcher = ["env", "OMP_NUM_THREADS=1", "GLOO_SOCKET_IFNAME=lo", sys.executable, "-m", "torch.distributed.run"]
+    meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    return [*launcher, *meeting, f"--nproc-per-node={count}"]
+
+
+def ranks() -> None:
     for count in (1, 2):
-        print(f"{count} one-thread ranks", flush=True)
-        meeting = ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-        apart(one_step, 10**6, *launcher, *meeting, f"--nproc-per-node={count}")
+        apart(one_step, 10**6, *on_ranks(count))
+
+
+def one_training(source: str) -> None:
+    data = pdejet.load(source) if source.endswith(".parquet") else pdejet.datasets.burgers(int(source), 0.1)
+    options = {"library": pdejet.Library(2, 3), "training": pdejet.Paper(), "progress": False}
+    measured(Path(source).name, lambda: pdejet.discover(data, **options))
+
+
+def paper() -> None:
+    """The paper's procedure with its verdict: in full batches, and on a million samples in memory and on disk."""
+    with tempfile.TemporaryDirectory() as folder:
+        samples = pdejet.datasets.burgers(10**6, 0.1).sample()
+        table = pd.DataFrame(np.hstack([samples.points, samples.values]), columns=list("txu"))
+        table.to_parquet(path := f"{folder}/million.parquet")
+        for source in (4096, 10**6, path):
+            apart(one_training, source)
+        apart(one_training, path, *on_ranks(2))
 
 
 if __name__ == "__main__":
-    jobs = (samples, files, billion, steps, ranks, one_count, one_file, one_step)
+    jobs = (samples, files, billion, steps, ranks, paper, one_count, one_file, one_step, one_training)
     {job.__name__: job for job in jobs}[sys.argv[1]](*sys.argv[2:])

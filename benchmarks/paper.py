@@ -137,6 +137,29 @@ def fig4_run(runs: Runs, seed: int, method: str, noise: float) -> pd.DataFrame:
     return masked_run(runs, seed, method, 1000, noise, TWELVE_TERMS)
 
 
+def deepymod_run(runs: Runs, seed: int, noise: float) -> pd.DataFrame:
+    from deepymod.model import sparse_estimators
+    from pysindy import STLSQ
+
+    from discovery import CASES, run_deepymod
+
+    sparse_estimators.STLSQ = lambda fit_intercept, **options: STLSQ(**options)  # PySINDy 2 never fits an intercept.
+    found = run_deepymod(CASES["burgers-80"], datasets.burgers(1000, noise, seed), seed, sparse_estimators.PDEFIND())
+    return pd.DataFrame([next(found) or {"1": 0.0}]).add_prefix("coefficient/u_t/")
+
+
+def peer(runs: Runs, figure: Figure) -> pd.DataFrame:
+    """Figure 4's PDE-FIND beside DeePyMoD's own, on the same samples: the errors in %, or NaN for wrong terms."""
+    table = {}
+    for level in (60, 80):
+        for method, *run in (("PDEFind", fig4_run, "PDEFind"), ("DeePyMoD", deepymod_run)):
+            histories = [runs.kept(f"fig4-{method}-{level}", s, *run, level / 100) for s in range(runs.size(5, 1))]
+            table[f"{method}, {level}%"] = [100 * last_error(history, BURGERS) for history in histories]
+    frame = pd.DataFrame(table)
+    frame.count().plot.barh(ax=figure.subplots(), title="Runs with the right terms")
+    return frame.T
+
+
 def fig4(runs: Runs, figure: Figure) -> pd.DataFrame:
     """Thresholded Lasso against PDE-FIND, a learned mask and the default search, as the noise grows: 1000 samples."""
     levels, table = [10] if runs.quick else range(0, 101, 20), {}
@@ -203,7 +226,7 @@ def fig5(runs: Runs, figure: Figure) -> pd.DataFrame:
 
 
 def main() -> None:
-    experiments = {experiment.__name__: experiment for experiment in (fig2, fig3, fig4, fig5, late)}
+    experiments = {experiment.__name__: experiment for experiment in (fig2, fig3, fig4, peer, fig5, late)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("experiment", choices=experiments)
     parser.add_argument("--quick", action="store_true", help="a few steps of a few runs, to check that it works")

@@ -40,7 +40,7 @@ def gradients():
 
 def discoveries():
     drawing.SEARCH_SAMPLES = 1000
-    library, procedure = Library(2, 2), pdejet.Paper(steps=60, first_update=30)
+    library, procedure = Library(2, 2), pdejet.Paper(steps=60, first_update=30, batch_size=100)
     noisy, many = datasets.burgers(600, 0.4), datasets.burgers(20_000, 0.2)
     results = [pdejet.discover(data, library=library, constraint=pdejet.LeastSquares()) for data in (noisy, many)]
     results.append(pdejet.discover(datasets.burgers(300), library=Library(terms=["u*u_x", "u_xx"]), training=procedure))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from pdejet.surrogates.derivatives import compiled_form, is_compiled, jets, prep
 from pdejet.surrogates.networks import MLP
 
 Share = tuple[float, float]
+Pooling = Callable[[Tensor], Tensor] | None
 ALL = (0.0, 1.0)
 
 
@@ -140,6 +142,7 @@ class Model(nn.Module):
             for network, item, frame in zip(surrogates, listed, problem.frames, strict=True)
         ]
         self.experiments = nn.ModuleList(self.parts)
+        self.count = int(ranks.add(np.array([sum(len(part.points) for part in self.parts)]))[0])  # of all samples
         self.constraint.build(*problem.allowed.shape)
         if isinstance(self.constraint, SparseBayes):
             self.constraint.kept.copy_(problem.keep)
@@ -189,17 +192,18 @@ class Model(nn.Module):
         self.problem.columns.require_finite(gram)
         return self.solve(gram)[0]
 
-    def loss(self, share: Share = ALL) -> Tensor:
+    def loss(self, share: Share = ALL, pooled: Pooling = None) -> Tensor:
         """mean (u − û)² + mean (û_t − Θξ)², over all of the data.
 
         The samples are in a fixed random order, so a `share` such as (0, 0.8) picks a training set or a batch.
+        `pooled` turns their Gram matrix into the one that the constraint gets, such as a mean over recent batches.
         """
         is_plain = type(self.constraint) is LeastSquares and len(self.parts) == self.ranks.size == 1
         if is_plain and not is_tracing():
-            fused = self.parts[0].fused_loss(share, self._factors, self._least_squares_mix)
+            fused = self.parts[0].fused_loss(share, self._factors, partial(self._least_squares_mix, pooled))
             if fused is not None:
                 return fused
-        pairs, count, penalty = self._compare(share)
+        pairs, count, penalty = self._compare(share, pooled)
         loss = self.ranks.sum(_total([nn.functional.mse_loss(*pair, reduction="sum") for pair in pairs])) / count
         return loss if penalty is None else loss + penalty
 
@@ -217,14 +221,14 @@ class Model(nn.Module):
         """For each experiment, the rows that `pdejet.ops` turns into terms."""
         return [part.rows(share) for part in self.parts]
 
-    def _compare(self, share: Share) -> tuple[list[tuple[Tensor, Tensor]], int, Tensor | None]:
+    def _compare(self, share: Share, pooled: Pooling = None) -> tuple[list[tuple[Tensor, Tensor]], int, Tensor | None]:
         """One pass over the rows gives both the residuals and the fields, which keeps the graph short."""
         rows = self.rows(share)
-        if self.constraint.follows_gram and torch.is_grad_enabled():
+        if self.constraint.follows_gram and torch.is_grad_enabled() and not pooled:
             self._normalised_on = share
         penalised = type(self.constraint).penalty is not Constraint.penalty
         gram, count = self._sums(rows if penalised or self.constraint.follows_gram else [r.detach() for r in rows])
-        coefficients, penalty = self.solve(gram / count)
+        coefficients, penalty = self.solve(pooled(gram / count) if pooled else gram / count)
         mix = self._mix_with(coefficients).to(rows[0].dtype)
         if self.ranks.size > 1 and mix.requires_grad:  # What follows sees one shard, but the constraint serves all.
             mix.register_hook(self.ranks.sum)
@@ -236,8 +240,9 @@ class Model(nn.Module):
         fields = len(self.problem.names.fields)
         return self._mix - nn.functional.pad(coefficients, (0, fields, 0, fields))
 
-    def _least_squares_mix(self, rows: Tensor) -> Tensor:
-        return self._mix_with(self.solve(self._sums([rows])[0])[0]).to(rows.dtype)
+    def _least_squares_mix(self, pooled: Pooling, rows: Tensor) -> Tensor:
+        gram, count = self._sums([rows])
+        return self._mix_with(self.solve(pooled(gram / count) if pooled else gram)[0]).to(rows.dtype)
 
     def gram(self, rows: Sequence[Tensor]) -> Tensor:
         """The mean products of the columns."""

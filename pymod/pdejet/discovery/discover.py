@@ -126,7 +126,9 @@ def discover(
     def trained(procedure: Paper) -> Attempt:
         with torch.random.fork_rng(devices=[]), torch.enable_grad():
             torch.default_generator.manual_seed(job.seed)
-            options: dict[str, Any] = {"lhs": lhs, "scale": procedure.scale, "samples": samples, "seed": job.seed}
+            is_vast = samples is None and max(problem.counts) > procedure.most_samples
+            held = procedure.most_samples if is_vast else samples
+            options: dict[str, Any] = {"lhs": lhs, "scale": procedure.scale, "samples": held, "seed": job.seed}
             model = Model(listed, surrogate, library, deepcopy(constraint), device=device, **options)
             return descended(plan, model, procedure, estimator, threshold, path)
 

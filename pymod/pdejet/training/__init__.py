@@ -8,6 +8,8 @@ __all__, __getattr__ = lazy(
         "train": "loop",
         "Descent": "descent",
         "Paper": "paper",
-        **dict.fromkeys(["MaskUpdates", "Recovery", "L1Convergence", "History", "TensorBoard"], "callbacks"),
+        **dict.fromkeys(
+            ["MaskUpdates", "Recovery", "Annealing", "L1Convergence", "History", "TensorBoard"], "callbacks"
+        ),
     },
 )

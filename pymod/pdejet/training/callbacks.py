@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from os import PathLike
+from statistics import fmean, pstdev
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -23,6 +25,7 @@ class MaskUpdates:
 
     The first update is at step `first`. If that is None, it comes by early stopping, as in the paper: once the held-out
     loss has not improved by `delta` for `patience` steps, the model and the optimiser go back to where it was best.
+    Under batches the loss scatters, so its mean must also have stalled over the last quarter of the steps.
     With no estimator, the updates are counted but leave the mask alone, for a constraint that learns its own.
     """
 
@@ -42,6 +45,7 @@ class MaskUpdates:
         self.period, self.first, self.patience, self.delta = period, first, patience, delta
         self.count = 0  # of updates so far
         self._best: tuple[float, int, Any] = math.inf, 0, None
+        self._losses: tuple[float, ...] = ()
 
     def __call__(self, descent: Descent, step: int) -> None:
         if self.first is None and step % CHECK == 0:
@@ -63,9 +67,12 @@ class MaskUpdates:
 
     def _watch(self, descent: Descent, step: int) -> None:
         loss, (least, since, state) = descent.snapshot().test_loss, self._best
+        self._losses += (loss,) if descent.batches else ()
         if loss < least - self.delta:
             self._best = loss, step, descent.state()
-        elif step - since >= self.patience:
+        elif step - since >= self.patience and (
+            not descent.batches or _has_stalled(self._losses, step // 4, self.delta / max(self.patience, 1))
+        ):
             descent.restore(state)
             self.first = step
 
@@ -99,6 +106,36 @@ class Recovery:
             self.left -= 1
         elif loss <= 1.1 * self._least:
             self._good = descent.state()
+
+
+class Annealing:
+    """Once the loss has stalled, halve the learning rate whenever it hardly falls from `patience` steps to the next.
+
+    Steps on batches never settle at one rate. With `after`, this waits for its first mask update.
+    """
+
+    def __init__(self, *, patience: int = 200, after: MaskUpdates | None = None) -> None:
+        self.patience, self.after = patience, after
+        self._losses: tuple[float, ...] = ()
+        self._since = 0  # the step of the last halving
+
+    def __call__(self, descent: Descent, step: int) -> None:
+        if step % CHECK:
+            return
+        self._losses += (descent.snapshot().test_loss,)
+        if (self.after and not self.after.count) or step - self._since < 2 * self.patience:
+            return
+        if _has_stalled(self._losses, self.patience if self._since else step // 4):
+            self._since = step
+            for group in descent.optimizer.param_groups:
+                group["lr"] = group["lr"] / 2
+
+
+def _has_stalled(losses: Sequence[float], steps: int, rate: float = 0.0) -> bool:
+    """Whether the mean loss of the last so many steps fell by no more than its scatter and this `rate` a step."""
+    count = max(steps // CHECK, 1)
+    before, last = losses[-2 * count : -count], losses[-count:]
+    return bool(before) and fmean(before) - fmean(last) <= pstdev(last) + rate * steps
 
 
 class L1Convergence:

@@ -28,7 +28,7 @@ class Keeper:
     def __init__(self, path: Path, descent: Descent, callbacks: Sequence[Any]) -> None:
         self.descent, self.callbacks, self.written = descent, callbacks, time.monotonic()
         model, optimizer = descent.model, descent.optimizer
-        start = descent.snapshot(), descent.state(), descent.train_share
+        start = descent.snapshot(), descent.state(), descent.train_share, descent.batches and descent.batches.number
         self.file = Checkpoint(path, (start, model.terms, model.constraint, type(optimizer), callbacks))
 
     def resume(self, most: int) -> int:

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from pdejet.constraints import GradientDescent, LeastSquares, Ridge
 from pdejet.model import Model
+from pdejet.training.batches import Batches
 from pdejet.training.replay import Replay, settings
 
 
@@ -27,20 +28,35 @@ class Snapshot:
 
 
 class Descent:
-    """Full-batch steps on all but the last `test_size` of the model's samples."""
+    """Steps on all but the last `test_size` of the model's samples: on all at once, or on `batch_size` in turn.
 
-    def __init__(self, model: Model, optimizer: torch.optim.Optimizer, test_size: float = 0.0) -> None:
+    A batch counts all experiments and ranks. Snapshots and estimators see `train_share` and `test_share`, which are
+    then a few batches' worth.
+    """
+
+    def __init__(
+        self, model: Model, optimizer: torch.optim.Optimizer, test_size: float = 0.0, batch_size: int | None = None
+    ) -> None:
         if not (0 <= test_size < 1):
             raise ValueError(f"test_size must be at least 0 and below 1, not {test_size!r}.")
+        if batch_size is not None and not batch_size >= 1:
+            raise ValueError(f"batch_size must be None or at least 1, not {batch_size!r}.")
         self.model, self.optimizer = model, optimizer
         self.train_share = (0.0, 1.0 - test_size)
         self.test_share = (1.0 - test_size, 1.0) if test_size else self.train_share
+        batches = None if batch_size is None else Batches(model.count, 1 - test_size, batch_size)
+        self.batches = batches if batches and batches.number > 1 else None
+        if self.batches:
+            self.train_share, self.test_share = map(self.batches.watch, (self.train_share, self.test_share))
         self._snapshot: Snapshot | None = None
         self._graph: Replay | None = None
 
     def step(self) -> None:
         self._snapshot = None
-        if not self._can_capture():
+        if self.batches:
+            self._whole_step()
+            self.batches.advance()
+        elif not self._can_capture():
             self._whole_step()
         elif all(group.get("capturable") for group in self.optimizer.param_groups):
             self._replayed(self._whole_step)
@@ -66,18 +82,25 @@ class Descent:
     def _closure(self) -> Tensor:
         self.optimizer.zero_grad()
         with torch.enable_grad():
-            loss = self.model.loss(self.train_share)
+            loss = (
+                self.model.loss(batches.current, batches.pooled)
+                if (batches := self.batches)
+                else self.model.loss(self.train_share)
+            )
             loss.backward()
         return loss.detach()
 
-    def state(self) -> tuple[dict[str, Any], dict[str, Any]]:
-        """A copy of the model's and the optimiser's state, for `restore`."""
-        return deepcopy((self.model.state_dict(), self.optimizer.state_dict()))
+    def state(self) -> tuple[Any, ...]:
+        """A copy of the state of the model, the optimiser and any batches, for `restore`."""
+        batches = (self.batches.taken, self.batches.mean) if self.batches else ()
+        return deepcopy((self.model.state_dict(), self.optimizer.state_dict(), *batches))
 
-    def restore(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+    def restore(self, state: tuple[Any, ...]) -> None:
         self._snapshot = self._graph = None
         self.model.load_state_dict(state[0])
         self.optimizer.load_state_dict(deepcopy(state[1]))  # The optimiser takes over the tensors.
+        if self.batches:
+            self.batches.taken, self.batches.mean = state[2:]
 
     def set_mask(self, mask: Tensor) -> None:
         self._snapshot = None

@@ -13,13 +13,17 @@ from pdejet.bayes import SparseBayes
 from pdejet.estimators.selection import THRESHOLD
 from pdejet.model import Model
 from pdejet.surrogates.networks import Siren
-from pdejet.training.callbacks import History, L1Convergence, MaskUpdates, Recovery
+from pdejet.training.batches import USUAL_BATCH
+from pdejet.training.callbacks import Annealing, History, L1Convergence, MaskUpdates, Recovery
 from pdejet.training.checkpoint import Keeper
 from pdejet.training.descent import Descent
 from pdejet.training.loop import train
 
 if TYPE_CHECKING:
     import pandas
+
+LARGE = 1 << 15  # samples: more than in any of the paper's own runs, which so keep their full batches
+MOST_BATCHES = 2048  # that are worth holding: a run then sees each only a few times
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +34,8 @@ class Paper:
 
     steps: the most steps to take.
     optimizer: makes a torch optimiser from the parameters. The default is the paper's Adam for the kind of network.
+    batch_size: the samples of a step, over all experiments and ranks. By default that is all of them, and 2,048 where
+        there are over 32,768. Batches bring `Annealing`, and the constraint and the estimator see several of them.
     first_update: the step of the first mask update, for purely periodic updates. None waits for early stopping.
     period, patience, delta: as for `MaskUpdates`. tolerance: the `delta` of `L1Convergence`; 0 never stops early.
     scale: as for `Model`, when `discover` makes it.
@@ -39,6 +45,7 @@ class Paper:
     steps: int = 20_000
     optimizer: Callable[[Iterable[torch.nn.Parameter]], torch.optim.Optimizer] | None = None
     test_size: float = 0.2
+    batch_size: int | None = None
     first_update: int | None = None
     period: int = 50
     patience: int = 200
@@ -46,6 +53,11 @@ class Paper:
     tolerance: float = 1e-3
     scale: bool = True
     callbacks: Sequence[Callable[[Descent, int], bool | None]] = ()
+
+    @property
+    def most_samples(self) -> int:
+        """Of an experiment, that `discover` holds for the training. The search that follows may use them all."""
+        return MOST_BATCHES * max(self.batch_size or 0, USUAL_BATCH)
 
     def fit(
         self, model: Model, estimator: Any = None, threshold: float = THRESHOLD, checkpoint: Path | None = None
@@ -60,7 +72,9 @@ class Paper:
             from pdejet.estimators.wrappers import ThresholdedLasso
 
             estimator = ThresholdedLasso()
-        descent = Descent(model, self.optimizer(model.parameters()) if self.optimizer else adam(model), self.test_size)
+        optimizer = self.optimizer(model.parameters()) if self.optimizer else adam(model)
+        batch_size = USUAL_BATCH if self.batch_size is None and model.count > LARGE else self.batch_size
+        descent = Descent(model, optimizer, self.test_size, batch_size)
         updates = MaskUpdates(
             estimator,
             period=self.period,
@@ -71,6 +85,8 @@ class Paper:
         )
         history, converged = History(), L1Convergence(patience=self.patience, delta=self.tolerance, after=updates)
         steering: list[Any] = [Recovery(), updates, converged, history]
+        if descent.batches:
+            steering.append(Annealing(patience=self.patience, after=updates))
         start = 0
         if checkpoint is not None:
             keeper = Keeper(Path(checkpoint), descent, steering)
