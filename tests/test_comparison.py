@@ -63,3 +63,13 @@ def test_results_of_different_data_are_refused(runs, other):
 def test_a_list_is_refused(runs):
     with pytest.raises(TypeError, match="dict of results"):
         pdejet.compare([pdejet.fit(runs, LOGISTIC)])
+
+
+def test_answers_of_the_weak_form_are_ranked_by_their_solutions():
+    data, models = pdejet.datasets.dye(noise=0.03), {"true": "c/tau", "wrong": "k*c^2"}
+    results = {
+        name: pdejet.fit(data, f"c_t = D*c_xx - v*c_x - {sink}", backend="weak") for name, sink in models.items()
+    }
+    table = pdejet.compare(results)
+    assert list(table.index) == ["true", "wrong"]
+    assert not table.tie.any()

@@ -119,9 +119,9 @@ def _errors(result: Result, source: Result, experiment: int, fields: Sequence[st
     )
     seen = {field: ~np.isnan(data[field]) for field in fields}
     points = {field: samples.points[seen[field]] for field in fields}
-    if max(result.residual.values(), default=0) <= (
-        TUNING.noise_floor if result.path == "spline" else TUNING.most_lacking
-    ):
+    # The weak form's surface only smooths the samples, whatever the equation is.
+    allowed = {"spline": TUNING.noise_floor, "weak": -math.inf}.get(result.path, TUNING.most_lacking)
+    if max(result.residual.values(), default=0) <= allowed:
         fitted = result.predict(coords, fields, experiment=experiment, extrapolate=True)
         left = {field: (fitted[field] - data[field])[seen[field]] for field in fields}
     else:

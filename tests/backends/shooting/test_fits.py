@@ -264,3 +264,11 @@ def test_bad_input_names_its_cause(model, options, cause):
 def test_an_edge_must_be_known_and_enclose_the_samples(edges, cause):
     with pytest.raises(ValueError, match=cause):
         pdejet.fit(grid(modes, 0.01), f"u_t = D*u_xx; u = 1 at t = 0; {edges}")
+
+
+@pytest.mark.parametrize(("square", "status"), [(0, "found"), (0.003, "unexplained")])
+def test_a_small_missing_term_is_seen_in_precise_data(square, status):
+    t = np.linspace(0, 6, 200)
+    u = 0.7 / ((0.7 / 2 + square) * np.exp(0.7 * t) - square)
+    data = pdejet.Data({"t": t}, {"u": np.random.default_rng(0).normal(u, 1e-5)})
+    assert pdejet.fit(data, "u_t = -k*u; u = a at t = 0").status == status

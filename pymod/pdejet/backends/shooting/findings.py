@@ -200,7 +200,8 @@ class Judged:
             yield Finding(
                 Reason.UNEXPLORED, "The search ended while other terms still looked promising. Use a smaller library."
             )
-        if not (addition := self.addition) or max(result.misfit.values()) < TUNING.noise_floor:
+        floor = TUNING.noise_floor if formulation.space else TUNING.series_floor  # of the solution's own error
+        if not (addition := self.addition) or max(result.misfit.values()) < floor:
             return
         term, errors = f"a term such as {addition.term} in {addition.side}", self.fit.errors
         # Errors that neighbours share are no instrument's if one term takes most of them.
