@@ -177,14 +177,14 @@ void bind_kernels(py::module_& module, const char* name) {
 
 // The squared residuals, and the masks as rows: by size, and the best first.
 auto best_subsets(const py::array_t<double, py::array::c_style | py::array::forcecast>& gram, int count,
-                  const Subsets::Terms& keep, const Subsets::Terms& parents, int most, int beam,
+                  const Subsets::Terms& keep, const Subsets::Terms& parents, int least, int most, int beam,
                   const std::vector<Subsets::Terms>& starts) {
   if (count < 0 || beam < 1 || gram.ndim() != 2 || gram.shape(0) != count + 1 || gram.shape(1) != count + 1)
     throw std::invalid_argument("gram must be square, with a row for each term and the target; beam must be positive.");
   if (!parents.empty() && int(parents.size()) != count) throw std::invalid_argument("parents needs an entry a term.");
   check_range("keep", keep.data(), keep.size(), 0, count);
   for (const auto& start : starts) check_range("starts", start.data(), start.size(), 0, count);
-  const auto found = Subsets(gram.data(), count, keep, parents, beam).search(most, starts);
+  const auto found = Subsets(gram.data(), count, keep, parents, beam).search(least, most, starts);
   std::vector<double> values;
   for (const auto& ranked : found)
     for (const auto& item : ranked) values.push_back(item.first);

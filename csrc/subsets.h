@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -25,14 +26,15 @@ class Subsets {
 
   // Terms are added, dropped and added again, which finds groups of them that are of no use one by one. The neighbours
   // of each start are always tried: with one term more, one fewer, or one swapped.
-  std::vector<Ranked> search(int most, const std::vector<Terms>& starts) {
+  // Subsets of fewer than `least` terms are not sought, so a start must then have at least so many.
+  std::vector<Ranked> search(int least, int most, const std::vector<Terms>& starts) {
     offer(factorise(keep_), keep_);
     for (const Terms& start : starts) {
       offer(factorise(start), start);
       grow(start);
       for (const Terms& fewer : shrink(start)) grow(fewer);
     }
-    const int first = int(keep_.size()), last = std::min(most + 2, count_);
+    const int first = std::max(least, int(keep_.size())), last = std::min(most + 2, count_);
     for (int pass = 0; pass < 3; ++pass)
       for (int step = 0; step < last - first; ++step)
         for (const auto& item : best_[pass == 1 ? last - step : first + step])
@@ -68,6 +70,33 @@ class Subsets {
     return left_[count_];
   }
 
+  static Terms all_of(std::size_t count) {
+    Terms all(count);
+    std::iota(all.begin(), all.end(), 0);
+    return all;
+  }
+
+  // Once all terms are factorised: what the residual gains without each, from the inverse of the factor. Empty if some
+  // are all but dependent, since the inverse would then be rounding.
+  std::vector<double> losses() const {
+    const std::size_t width = count_ + 1;
+    std::vector<double> found(count_), inverse(width);
+    for (int r = 0; r < count_; ++r)
+      if (!(rows_[r * width + r] * rows_[r * width + r] > std::sqrt(kDependent) * at(r, r))) return {};
+    for (int term = 0; term < count_; ++term) {
+      std::fill(inverse.begin(), inverse.end(), 0);
+      inverse[term] = 1;
+      double variance = 0;
+      for (int r = term; r < count_; ++r) {
+        const double *row = &rows_[r * width], entry = inverse[r] / row[r];
+        for (std::size_t k = r + 1; k < width; ++k) inverse[k] -= entry * row[k];
+        variance += entry * entry;
+      }
+      found[term] = inverse[count_] * inverse[count_] / variance;  // That entry is minus the term's coefficient.
+    }
+    return found;
+  }
+
   static bool holds(const Terms& terms, int term) { return std::binary_search(terms.begin(), terms.end(), term); }
 
   int parent(int term) const { return parents_.empty() ? term : parents_[term]; }
@@ -93,6 +122,8 @@ class Subsets {
     auto column = [&](std::size_t i) { return i < terms.size() ? terms[i] : count_; };
     for (std::size_t i = 0; i < subgram.size(); ++i) subgram[i] = at(column(i / width), column(i % width));
     Subsets small(subgram.data(), int(terms.size()), {}, {}, 0);
+    const double residual = small.factorise(all_of(terms.size()));
+    const std::vector<double> losses = small.losses();
     std::vector<Terms> tried;
     for (std::size_t dropped = 0; dropped < terms.size(); ++dropped) {
       if (holds(keep_, terms[dropped])) continue;
@@ -100,7 +131,8 @@ class Subsets {
       for (std::size_t i = 0; i < terms.size(); ++i)
         if (i != dropped && (parent(terms[i]) != terms[dropped] || holds(keep_, terms[i])))
           places.push_back(int(i)), fewer.push_back(terms[i]);
-      offer(small.factorise(places), fewer);
+      const bool is_known = !losses.empty() && fewer.size() + 1 == terms.size();
+      offer(is_known ? residual + losses[dropped] : small.factorise(places), fewer);
     }
     return tried;
   }

@@ -19,7 +19,7 @@ from pdejet.data.samples import Samples, check_draw
 from pdejet.fused import FusedLoss
 from pdejet.ops._backend import is_tracing
 from pdejet.problem.columns import Frame
-from pdejet.problem.problem import Libraries, Problem, experiments
+from pdejet.problem.problem import Libraries, Problem, experiments, require_few
 from pdejet.problem.terms import Equations
 from pdejet.ranks import Ranks
 from pdejet.surrogates.derivatives import compiled_form, is_compiled, jets, prepare
@@ -133,6 +133,7 @@ class Model(nn.Module):
         check_draw(samples, seed or 0)
         self.ranks = ranks = Ranks.join(ops.checked_device(device))
         self.problem = problem = Problem(listed, library, lhs, scale, [item.summary(ranks) for item in listed])
+        require_few(int(problem.allowed.sum()))
         self.constraint = checked_constraint(constraint)
         surrogate = MLP([30] * 5) if surrogate is None else surrogate
         prepare(surrogate, len(problem.names.axes), len(problem.names.fields), problem.columns.orders, seed)

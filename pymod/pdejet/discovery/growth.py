@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 import torch
 
+from pdejet.backends.splines import backend as splines
 from pdejet.data.samples import Statistics
 from pdejet.discovery.plan import Plan, terms_of
 from pdejet.expressions.tree import Derivative
@@ -34,7 +36,7 @@ class Growth:
 
     def discover(self) -> Attempt:
         """A lattice that the polynomials leave a gross lack of fit in gets the wider libraries first."""
-        task = self.plan.task
+        task = self._with_products(self.plan.task)
         task.problem.is_open = True
         plain = self._answer(task, "")
         # An oscillation with few samples a cycle looks like noise to any equation of the first order.
@@ -63,6 +65,15 @@ class Growth:
         best = min(better, key=_rank, default=plain)
         best = self.plan.finished(self.plan.task, best)
         return best.adding([remark(f"The search also tried {', '.join(self.tried)}.")] if self.tried else [])
+
+    def _with_products(self, task: Task) -> Task:
+        """Many fields in time alone get products too, since the splines screen those."""
+        problem = task.problem
+        if not problem.orders or problem.complexity.any() or self.plan.backend not in (None, splines.NAME):
+            return task
+        with suppress(ValueError):  # They would be too many.
+            problem = Problem(task.readings.data, Library(degree=2), problem.lhs, summaries=self.summaries)
+        return replace(task, problem=problem)
 
     def _tried(self, step: Callable[[], Attempt | None]) -> Attempt | None:
         """A library that the user did not ask for may be too large, or undefined on the fit, and must lose nothing.
@@ -117,6 +128,9 @@ class Growth:
             room = max(TUNING.widest // (len(wide.extra) + len(wide.unknowns)), 1)
             wanting = sorted(_wanting(before), key=lambda side: -before.result.residual[side])[:room]
         libraries = {side: wide if side in wanting else Library() for side in sides}
+        libraries = {
+            side: replace(item, extra=[*item.extra, *terms_of(before)[side]]) for side, item in libraries.items()
+        }
         problem = Problem(task.readings.data, libraries, sides, summaries=self.summaries, starts=families.starts)
         charges = {problem.names.parse(item.text): item.charge for item in candidates}
         for k, term in enumerate(problem.columns.terms):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -31,8 +33,9 @@ def propose(choices: Choices, mask: Tensor, coefficients: Tensor, quadratic: Qua
     if choices.parents is not None:  # Shapes then crowd each size, before they have paid for their unknowns.
         places, each = allowed.flatten().cumsum(0).view_as(allowed) - 1, None
         parents = places[:, choices.parents][allowed].tolist()
+    starts, least = ([], 0) if now.all() else ([now], max(int(now.sum()) - 2 * TUNING.first_terms, 0))
     ranked = best_subsets(
-        gram.numpy(), choices.keep[allowed].numpy(), most, starts=[] if now.all() else [now], parents=parents
+        gram.numpy(), choices.keep[allowed].numpy(), most, least=least, starts=starts, parents=parents
     )
     values, subsets = zip(*(item for items in ranked.values() for item in items[:each]), strict=True)
     masks = torch.zeros(len(subsets), *allowed.shape, dtype=torch.bool)
@@ -71,6 +74,25 @@ def regressed(choices: Choices, gram: Tensor, count: float) -> Evidence:
     left = squares(gram, choices.base - coefficients) + TUNING.noise_floor**2 / equation.stiffness
     quadratic = replace(equation, stiffness=count / len(left) / left).quadratic(gram, coefficients, choices.allowed)
     return Evidence(choices.allowed, coefficients, TUNING.poor_cost * count, gram=gram, quadratic=quadratic)
+
+
+def screened(choices: Choices, gram: Tensor, counts: Sequence[float], price: float) -> tuple[Tensor, Tensor]:
+    """By regression on a surface as it is, with so many independent residuals in each equation: the best terms, and
+    all that are in a good equation of about that length."""
+    best, promising = torch.zeros_like(choices.allowed), torch.zeros_like(choices.allowed)
+    for e, count in enumerate(counts):
+        columns, beam = choices.allowed[e].nonzero()[:, 0], TUNING.from_each_size
+        mix = torch.cat([torch.eye(len(gram), dtype=gram.dtype)[columns], choices.base[e, None]])
+        products, keep = (mix @ gram @ mix.T).numpy(), choices.keep[e, columns].numpy()
+        ranked = best_subsets(products, keep, TUNING.first_terms + len(counts), beam=beam)
+        floor = TUNING.noise_floor**2 * products[-1, -1] + 1e-300
+        size = min(ranked, key=lambda size: count * math.log(ranked[size][0][0] + floor) + price * size)
+        near = [mask for length, items in ranked.items() if length <= size + 1 for _, mask in items]
+        best[e, columns], promising[e, columns] = (
+            torch.from_numpy(ranked[size][0][1]),
+            torch.from_numpy(np.any(near, 0)),
+        )
+    return best, promising
 
 
 def identities(choices: Choices, evidence: Evidence) -> list[Tensor]:

@@ -16,6 +16,7 @@ def best_subsets(
     keep: np.ndarray,
     most: int,
     *,
+    least: int = 0,
     beam: int = 16,
     starts: Sequence[np.ndarray] = (),
     parents: Sequence[int] = (),
@@ -23,11 +24,12 @@ def best_subsets(
     """For each size up to `most`, the `beam` best masks that were met. Each holds all of `keep`.
 
     gram has the target as its last column. The search adds terms, drops them and adds them again, which finds groups
-    of terms that are of no use one by one. The neighbours of each mask in `starts` are always tried.
+    of terms that are of no use one by one. The neighbours of each mask in `starts` are always tried. The search
+    does not go below `least` terms, so a start must have as many.
     `parents` gives for each term the one without which it may not be chosen, or else its own number.
     """
     kept, *begun = (np.flatnonzero(mask).tolist() for mask in (keep, *starts))
-    values, masks = core.best_subsets(gram, len(keep), kept, parents, most, beam, begun)
+    values, masks = core.best_subsets(gram, len(keep), kept, parents, least, most, beam, begun)
     found: dict[int, Ranked] = {}
     for size, value, mask in zip(masks.sum(1).tolist(), values, masks, strict=True):
         if size <= max(most, len(kept)):

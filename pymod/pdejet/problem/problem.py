@@ -28,6 +28,7 @@ from pdejet.quadratic import FREE, Free
 from pdejet.tuning import TUNING
 
 MOST_UNKNOWNS = 1500
+MOST_SCREENED = 15_000  # the same in time alone, where the splines first screen plain terms: 30 fields to degree 2
 MOST_DECADES = 100  # of the size of a field: an unknown may be as large, and its variance must fit in float64
 Libraries = Library | Mapping[str, Library] | None
 
@@ -64,6 +65,18 @@ def frame_of(axes: Sequence[Statistics], fields: Sequence[Statistics]) -> Frame:
         np.array([field.mean for field in fields]),
         np.array([field.std or abs(field.mean) or 1.0 for field in fields]),
     )
+
+
+def require_few(count: int, most: int = MOST_UNKNOWNS, has_functions: bool = False) -> None:
+    if count > most:
+        raise ValueError(
+            f"The equations have {count} candidate terms in all; the limit is {most}. "
+            + (
+                "A function counts as 22 to 90 terms, and an unknown in each as one for each experiment. Use fewer."
+                if has_functions
+                else "Lower degree or order, or list fewer equations in lhs."
+            )
+        )
 
 
 class Problem:
@@ -174,15 +187,8 @@ class Problem:
         slopes = cache(lambda column: tangents(column, names).values())
         for entry in entries:
             rows[entry.equation] |= dict.fromkeys([entry.column, *slopes(entry.column)])
-        if (count := sum(map(len, rows))) > MOST_UNKNOWNS:
-            raise ValueError(
-                f"The {len(sides)} equations have {count} candidate terms in all; the limit is {MOST_UNKNOWNS}. "
-                + (
-                    "A function counts as 22 to 90 terms, and an unknown in each as one for each experiment. Use fewer."
-                    if unknowns and (unknowns.shapes or unknowns.copies)
-                    else "Lower degree or order, or list fewer equations in lhs."
-                )
-            )
+        most = MOST_UNKNOWNS if unknowns or len(names.axes) > 1 else MOST_SCREENED
+        require_few(sum(map(len, rows)), most, bool(unknowns and (unknowns.shapes or unknowns.copies)))
         terms = list(dict.fromkeys([*shown, *(term for row in rows for term in row)]))
         self.terms, self.is_shown = [names.spell(term) for term in terms], torch.arange(len(terms)) < len(shown)
         nonnegative = {Derivative(name) for name, (low, _) in self.ranges.items() if low >= 0}

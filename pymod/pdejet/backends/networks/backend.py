@@ -24,7 +24,7 @@ from pdejet.inference.search import Search
 from pdejet.inference.task import Feature, Task
 from pdejet.inference.unknowns.search import search_of
 from pdejet.problem import drawing
-from pdejet.problem.problem import Problem
+from pdejet.problem.problem import Problem, require_few
 from pdejet.results.surface import Piece, Surface
 from pdejet.surrogates.flat import Compiled, Network
 
@@ -48,6 +48,7 @@ class Modules:
 
 def fit(task: Task) -> Attempt:
     problem, modules, readings = task.problem, task.modules or Modules(), task.readings
+    require_few(int(problem.allowed.sum()))
     watch = Watch(problem, task.budget)
     setup = Setup(problem.columns, len(readings.data), readings.seed, task.device, readings.ranks, modules.surrogate)
     setup = replace(

@@ -30,7 +30,7 @@ from pdejet.inference.unknowns.search import search_of
 from pdejet.inference.unknowns.starts import started
 from pdejet.inference.verdict import Reason, remark
 from pdejet.problem.poles import cleared
-from pdejet.problem.problem import Problem
+from pdejet.problem.problem import MOST_UNKNOWNS, Problem
 from pdejet.problem.stated import Stated
 from pdejet.quadratic import squares
 from pdejet.tuning import TUNING
@@ -69,6 +69,8 @@ def fit(task: Task) -> Attempt:
         return replace(attempt, result=replace(attempt.result, residual=residual), terms=None)
     if problem.orders and sum(problem.counts) * len(problem.names.fields) < TUNING.longest_series:
         raise DeclinedError("Splines do better on a record of this length.")
+    if problem.allowed.sum() > MOST_UNKNOWNS:
+        raise DeclinedError("Only the splines screen so many terms.")
     lattices = task.readings.lattices
     densities = [np.isfinite(lattice.values).mean() for lattice in lattices]
     if any(map(_is_sparse, lattices, densities)):

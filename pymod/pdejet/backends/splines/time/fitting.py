@@ -14,6 +14,7 @@ from pdejet.backends.splines.time import traces
 from pdejet.backends.splines.time.source import Series
 from pdejet.inference import checks
 from pdejet.inference.evidence import Estimate, Evidence, Outcome
+from pdejet.inference.proposals import screened
 from pdejet.inference.report import Attempt, report, so_far
 from pdejet.inference.solve import Solve
 from pdejet.inference.task import Task
@@ -54,6 +55,8 @@ def _searched(task: Task, records: Records) -> Alternated:
     problem = task.problem
     assert problem.orders is not None
     source = Series(problem, records, problem.orders, task.budget.spend)
+    if not problem.parameters and problem.allowed.sum() * len(problem.lhs) > TUNING.widest:
+        problem = _screened(problem, source)
     problem = started(problem, source.products, task.readings.seed)
     terms = problem.allowed if problem.seed is None else problem.seed
     source = source.under(problem.at(problem.solution, terms) if problem.solution else problem)
@@ -65,6 +68,18 @@ def _searched(task: Task, records: Records) -> Alternated:
         return Calibrated(_begun(task, problem, after), after.full_fit, has_changed)
 
     return alternated(problem, search, outcome, calibrated)
+
+
+def _screened(problem: Problem, source: Series) -> Problem:
+    """A fit of all terms at once costs their square for each field. So a large library is first cut down to the terms
+    that the smoothed states speak for. The challenge still knows the whole."""
+    smooth = source.full_fit
+    assert smooth.gram is not None
+    seed, promising = screened(source.choices, smooth.gram, smooth.fit.edfs.tolist(), source.charge)
+    seed = seed if problem.seed is None else problem.seed
+    problem = problem.narrowed(promising | seed)
+    problem.seed = seed
+    return problem
 
 
 def _begun(task: Task, problem: Problem, source: Series) -> Solve:

@@ -162,7 +162,9 @@ class Smoother:
         steps, left, leverages = ops.solve_banded(torch.cat(rows), self.firsts, both, back + mesh.size, RIDGE)
         split = [block[..., 0].numel() for block in sides]
         samples, equations = (block.view(like.shape) for block, like in zip(left.split(split), sides, strict=True))
-        grams = torch.cat([block.flatten(1, 2).mT @ block.flatten(1, 2) for block in (samples, equations)])
+        grams = torch.from_numpy(
+            np.concatenate([_grams(block.flatten(1, 2).numpy()) for block in (samples, equations)])
+        )
         sums = [block.view(len(like), -1).sum(1) for block, like in zip(leverages.split(split), sides, strict=True)]
         gram = grams.sum(0)
         quadratic = Quadratic(gram[1:, 1:], gram[0, 1:])
@@ -287,6 +289,11 @@ class Smoother:
         merit = Merit(fit.noise, variances, multipliers, solved.sizes)
         expected = float(squares.sum()) + prior + self.subspace.cost(coefficients, is_damped=True)
         return Step(after, self._length(step, fit), merit, expected)
+
+
+def _grams(matrices: np.ndarray) -> np.ndarray:
+    """NumPy sees that the products are symmetric, and computes half of each."""
+    return matrices.swapaxes(1, 2) @ matrices
 
 
 def _evened(record: Record, knots: np.ndarray) -> np.ndarray:
