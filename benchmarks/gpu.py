@@ -12,6 +12,7 @@ from functools import partial
 import numpy as np
 import torch
 
+import flows
 import pdejet
 from pdejet import datasets
 from peak import matrix_peak
@@ -42,6 +43,10 @@ def analyses() -> dict[str, Callable[..., pdejet.Result]]:
     scattered, grid, burgers = datasets.burgers(2000, 0.1), datasets.burgers(noise=0.1), "u_t = a*u*u_x + nu*u_xx"
     t = np.linspace(0, 10, 200)
     series = pdejet.Data({"t": t}, {"u": np.random.default_rng(0).normal(1 / (1 + 20 * np.exp(-t)), 0.01)})
+    flow = "u_t = -u*u_x - v*u_y - p_x + nu*lap(u); v_t = -u*v_x - v*v_y - p_y + nu*lap(v); u_x + v_y = 0"
+    axes, fields = flows.flow()
+    velocities = flows.observed(axes, {name: fields[name] for name in "uv"}, 0.03)
+    batches = pdejet.Paper(steps=1000, first_update=500)
     return {
         "discover, scattered Burgers": partial(discover, scattered, backend="networks"),
         "discover, scattered Kuramoto-Sivashinsky": partial(
@@ -50,6 +55,8 @@ def analyses() -> dict[str, Callable[..., pdejet.Result]]:
         "discover, gridded Kuramoto-Sivashinsky": partial(discover, datasets.kuramoto_sivashinsky(noise=0.2)),
         "fit, scattered Burgers": partial(pdejet.fit, scattered, burgers, backend="networks"),
         "fit, gridded Burgers": partial(pdejet.fit, grid, burgers),
+        "fit, a flow's pressure": partial(pdejet.fit, velocities, flow, hidden=["p"]),
+        "discover, the paper's steps on batches": partial(discover, datasets.burgers(10**6, 0.1), training=batches),
         "fit, a logistic series": partial(pdejet.fit, series, "u_t = r*u*(1 - u/K)"),
     }
 

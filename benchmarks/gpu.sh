@@ -4,7 +4,8 @@
 #   benchmarks/gpu.sh [--cpu] [WHEELS]
 #
 # --cpu rehearses every stage that needs no GPU. WHEELS is a folder of wheels for packages that the machine lacks.
-# Needs Python 3.11+, torch, nvcc, CMake, ninja, pybind11, NumPy, SciPy, tqdm, pytest and hypothesis; JAX is optional.
+# Needs Python 3.11+, torch, nvcc, CMake, ninja, pybind11, pytest, hypothesis and pdejet's own dependencies.
+# JAX is optional.
 set -euo pipefail
 device=cuda
 if [[ ${1:-} == --cpu ]]; then
@@ -20,7 +21,7 @@ export PYTHONPATH=$site PYTHONUNBUFFERED=1
 if [[ -n $wheels ]]; then
   "$python" -m pip install -q --no-index --no-deps --upgrade --target "$site" "$wheels"/*.whl
 fi
-"$python" -c "import hypothesis, numpy, pybind11, pytest, scipy, torch, tqdm"
+"$python" -c "import hypothesis, numpy, pandas, pybind11, pytest, scipy, sklearn, threadpoolctl, torch, tqdm"
 
 cmake -S . -B build/gpu -G Ninja -DPython_EXECUTABLE="$python" >build/gpu/log
 cmake --build build/gpu >>build/gpu/log || { tail -n 40 build/gpu/log; exit 1; }
@@ -44,5 +45,5 @@ if [[ $device == cuda ]]; then
 else
   stage 300 "$python" -m pytest -q tests/cuda
 fi
-stage 240 "$python" benchmarks/gpu.py "$device"
+stage 400 "$python" benchmarks/gpu.py "$device"
 exit $failed

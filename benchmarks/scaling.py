@@ -1,6 +1,6 @@
 """How the networks' search gains from a second thread, and from a second one-thread rank. Needs Linux.
 
-The count of threads or ranks changes the rounding, and so a search's path and its number of patches and steps. The
+The count of ranks changes the rounding, and so a search's path and its number of patches and steps. The
 ratio is therefore given both for the whole search and for one step of one patch.
 """
 
