@@ -33,8 +33,7 @@ struct Elementary {
   // NaN passes through.
   static PDEJET_INLINE V clamp(V x, T bound) {
     const V high = splat(bound), low = splat(-bound);
-    x = high < x ? high : x;
-    return low > x ? low : x;
+    return low > x ? low : high < x ? high : x;
   }
 
   // tanh x = e / (e + 2) with e = expm1(2x), which keeps its relative accuracy near zero.

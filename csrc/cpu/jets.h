@@ -44,9 +44,15 @@ struct GradientSums {
   static Vec<T>* add(const Stack<T>& outputs, const Stack<T>& inputs, int channels, Vec<T>* sums) {
     Outer::add(outputs, inputs, sums);
     sums += Outer::vectors(outputs.rows, inputs.rows);
-    for (int g = 0; g < outputs.count; ++g)
-      for (int value = 0; value < outputs.columns; value += channels)
-        for (int o = 0; o < outputs.rows; ++o) sums[o] += outputs.at[g * outputs.step + o * outputs.columns + value];
+    blocks<6>(outputs.rows, [&](int first, auto height) PDEJET_LAMBDA {
+      Vec<T> biases[height] = {};
+      for (int g = 0; g < outputs.count; ++g)
+        for (int value = 0; value < outputs.columns; value += channels) {
+          const Vec<T>* at = outputs.at + g * outputs.step + first * outputs.columns + value;
+          unrolled<0, height>([&](int o) PDEJET_LAMBDA { biases[o] += at[o * outputs.columns]; });
+        }
+      unrolled<0, height>([&](int o) PDEJET_LAMBDA { sums[first + o] += biases[o]; });
+    });
     return sums + outputs.rows;
   }
 

@@ -3,38 +3,9 @@
 
 #include "../math/activations.h"
 #include "elementary.h"
+#include "pack.h"
 
 namespace pdejet::PDEJET_TARGET {
-
-// The same channel of several neurons. Rules that are read from tables take them together, which shares the reading
-// and fills the time that one sum would spend waiting on itself.
-template <class T, int Size>
-struct Pack {
-  Vec<T> of[Size];
-
-  template <class F>
-  static PDEJET_INLINE Pack made(F&& f) {
-    Pack pack;
-    unrolled<0, Size>([&](auto i) PDEJET_LAMBDA { pack.of[i] = f(i); });
-    return pack;
-  }
-
-  PDEJET_INLINE Pack operator-() const {
-    return made([&](int i) PDEJET_LAMBDA { return -of[i]; });
-  }
-  PDEJET_INLINE Pack operator*(const Pack& other) const {
-    return made([&](int i) PDEJET_LAMBDA { return of[i] * other.of[i]; });
-  }
-  PDEJET_INLINE friend Pack operator*(T weight, const Pack& pack) {
-    return made([&](int i) PDEJET_LAMBDA { return weight * pack.of[i]; });
-  }
-  PDEJET_INLINE void operator+=(const Pack& other) {
-    unrolled<0, Size>([&](auto i) PDEJET_LAMBDA { of[i] += other.of[i]; });
-  }
-  PDEJET_INLINE void operator+=(T number) {
-    unrolled<0, Size>([&](auto i) PDEJET_LAMBDA { of[i] += number; });
-  }
-};
 
 // A layer's jets are (width, repeats, channels) vectors.
 template <class T>
@@ -51,7 +22,8 @@ struct LayerKernels {
     auto use_fixed = [&](auto rules) { use<typename decltype(rules)::type, 1>(activation); };
     with_fixed_algebra<T>(orders, use_fixed);
     // These are too large for a GPU thread's registers.
-    with_one_of<FixedAlgebra<T, 2, 2, 2>, FixedAlgebra<T, 1, 4, 2>, FixedAlgebra<T, 1, 2, 3>>(orders, use_fixed);
+    with_one_of<FixedAlgebra<T, 1, 5>, FixedAlgebra<T, 1, 6>, FixedAlgebra<T, 2, 2, 2>, FixedAlgebra<T, 1, 4, 2>,
+                FixedAlgebra<T, 1, 2, 3>>(orders, use_fixed);
   }
 
  private:

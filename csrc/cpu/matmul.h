@@ -49,8 +49,9 @@ PDEJET_INLINE void multiply_block(Strided<T> weights, const Vec<T>* in, int inne
 
 // out (rows, columns) = weights (rows, inner) times in (inner, columns), for inner >= 1.
 template <class T>
-__attribute__((noinline)) void multiply(Strided<T> weights, const Vec<T>* in, int rows, int inner, int columns,
+__attribute__((noinline)) void multiply(const Strided<T>& matrix, const Vec<T>* in, int rows, int inner, int columns,
                                         Vec<T>* out) {
+  const Strided<T> weights{matrix.at, matrix.row_step, matrix.column_step};
   blocks<kRegisters == 32 ? 6 : 3>(columns, [&](int column, auto width) PDEJET_LAMBDA {
     constexpr int kWidth = decltype(width)::value;
     blocks<smaller(8, (kRegisters - 1 - kWidth) / kWidth)>(rows, [&](int row, auto height) PDEJET_LAMBDA {
@@ -80,7 +81,7 @@ struct OuterProducts {
     return std::int64_t(ceil_div(rows, kHeight)) * ceil_div(columns, kWidth) * kBlockVectors;
   }
 
-  __attribute__((noinline)) static void add(Stack<T> left, Stack<T> right, Vec<T>* sums) {
+  __attribute__((noinline)) static void add(const Stack<T>& left, const Stack<T>& right, Vec<T>* sums) {
     walk(left.rows, right.rows, [&](int i, auto height, int j, auto width, std::int64_t at) PDEJET_LAMBDA {
       add_block<decltype(height)::value, decltype(width)::value>(left, i, right, j, sums + at);
     });

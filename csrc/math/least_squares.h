@@ -13,6 +13,18 @@ inline constexpr double kDependent = 1e-12;
 
 PDEJET_INLINE std::int64_t solve_workspace(int terms) { return std::int64_t(terms) * (terms + 3); }
 
+// Several running sums let the compiler use vectors, and keep each addition from waiting for the last.
+PDEJET_INLINE double dot(const double* a, const double* b, int length) {
+  constexpr int kSums = 8;
+  double sums[kSums] = {}, total = 0;
+  int j = 0;
+  for (; j + kSums <= length; j += kSums)
+    for (int i = 0; i < kSums; ++i) sums[i] += a[j + i] * b[j + i];
+  for (; j < length; ++j) total += a[j] * b[j];
+  for (double sum : sums) total += sum;
+  return total;
+}
+
 // Minimises |target - columns c|^2 + ridge * sum_k |column_k|^2 c_k^2, and returns the minimum. Zero and dependent
 // columns get c = 0. `work` holds solve_workspace(terms) numbers and `columns` holds `terms`.
 PDEJET_INLINE double solve_one(const Regressions& problem, std::int64_t which, double* work, int* columns,
@@ -52,8 +64,7 @@ PDEJET_INLINE double solve_one(const Regressions& problem, std::int64_t which, d
     for (int i = rank + 1; i < active; ++i) {
       const int k = columns[i];
       double* row = factor + k * terms;
-      double entry = gram(pivot, k) * unit[pivot] * unit[k];
-      for (int j = 0; j < rank; ++j) entry -= row[j] * pivot_row[j];
+      double entry = gram(pivot, k) * unit[pivot] * unit[k] - dot(row, pivot_row, rank);
       row[rank] = entry *= inverse;
       left[k] -= entry * entry;
       projected[k] -= entry * projected[pivot];

@@ -16,8 +16,8 @@ from pdejet.bayes import SparseBayes
 from pdejet.constraints import Constraint, GradientDescent, LeastSquares, checked_constraint
 from pdejet.data.container import Data
 from pdejet.data.samples import Samples, check_draw
-from pdejet.fused import FusedLoss
 from pdejet.ops._backend import is_tracing
+from pdejet.ops._loss import FusedLoss, Regression
 from pdejet.problem.columns import Frame
 from pdejet.problem.problem import Libraries, Problem, experiments, require_few
 from pdejet.problem.terms import Equations
@@ -77,12 +77,16 @@ class ExperimentModel(nn.Module):
         wanted, roots = self._measured(share)
         return (outputs, wanted) if roots is None else (outputs * roots, wanted * roots)
 
-    def fused_loss(self, share: Share, factors: Tensor, mix_of: Callable[[Tensor], Tensor]) -> Tensor | None:
+    def fused_loss(
+        self, share: Share, factors: Tensor, columns: int, mix_of: Callable[[Tensor, int], Tensor]
+    ) -> Tensor | None:
         """The `FusedLoss` of these samples, or None unless every row is a jet from the compiled core."""
         if self.columns.is_computed or (form := compiled_form(self.surrogate)) is None:
             return None
-        surrogate_jets = ops.jets(self._part(self.points, share, 0), *form, self.columns.orders)
-        return FusedLoss.apply(surrogate_jets, (self.gain, self.offset), factors, mix_of, *self._measured(share))
+        weights, widths, activation = form
+        network = self._part(self.points, share, 0), widths, activation, self.columns.orders
+        regression = Regression(self.gain, self.offset, factors, columns, mix_of, *self._measured(share))
+        return FusedLoss.apply(weights, network, regression)
 
     def _measured(self, share: Share) -> tuple[Tensor, Tensor | None]:
         return self._part(self.wanted, share, 1), None if self.roots is None else self._part(self.roots, share, 1)
@@ -201,7 +205,9 @@ class Model(nn.Module):
         """
         is_plain = type(self.constraint) is LeastSquares and len(self.parts) == self.ranks.size == 1
         if is_plain and not is_tracing():
-            fused = self.parts[0].fused_loss(share, self._factors, partial(self._least_squares_mix, pooled))
+            fused = self.parts[0].fused_loss(
+                share, self._factors, self.mask.shape[1], partial(self._least_squares_mix, pooled)
+            )
             if fused is not None:
                 return fused
         pairs, count, penalty = self._compare(share, pooled)
@@ -241,9 +247,8 @@ class Model(nn.Module):
         fields = len(self.problem.names.fields)
         return self._mix - nn.functional.pad(coefficients, (0, fields, 0, fields))
 
-    def _least_squares_mix(self, pooled: Pooling, rows: Tensor) -> Tensor:
-        gram, count = self._sums([rows])
-        return self._mix_with(self.solve(pooled(gram / count) if pooled else gram)[0]).to(rows.dtype)
+    def _least_squares_mix(self, pooled: Pooling, gram: Tensor, count: int) -> Tensor:
+        return self._mix_with(self.solve(pooled(gram / count) if pooled else gram)[0])
 
     def gram(self, rows: Sequence[Tensor]) -> Tensor:
         """The mean products of the columns."""

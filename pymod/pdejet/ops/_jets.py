@@ -111,15 +111,15 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.settings = inputs[2:]
 
 
-def _run_recording(
+def run_recording(
     ctx: Any, points: Tensor, weights: Tensor, widths: list[int], activation: str, orders: list[int]
 ) -> Tensor:
-    """Also record the activations, where the kernels find that quicker than recomputing them."""
+    """Also record the activations for `pull_back`, where the kernels find that quicker than recomputing them."""
     network, (kernels, how) = network_call(points, weights, widths, activation, orders), kernels_for(points, weights)
     out, record = _empty_jets(points, weights, widths, activation, orders), None
     if size := kernels.record_bytes(network):
         record = _SPARE.pop("record", None)
-        if record is None or len(record) < size:
+        if record is None or record.numel() < size:
             record = points.new_empty(size, dtype=torch.uint8)
         ctx.recorded = kernels, record
     kernels.jets(network, 0 if record is None else record.data_ptr(), out.data_ptr(), how)
@@ -127,24 +127,28 @@ def _run_recording(
     return out
 
 
+def pull_back(ctx: Any, points: Tensor, weights: Tensor, cotangent: Tensor) -> Tensor:
+    """The gradient by the weights of the jets that `run_recording` gave."""
+    recorded = vars(ctx).pop("recorded", None)  # A second backward pass recomputes.
+    if recorded is None or type(cotangent) is not Tensor or torch.is_grad_enabled() or is_tracing():
+        return _backward(points, weights, *ctx.settings, cotangent)
+    (kernels, record), gradient = recorded, torch.empty_like(weights)
+    network, how = network_call(points, weights, *ctx.settings), launch(points, weights, cotangent)[1]
+    source = address("cotangent", cotangent, (points.dtype,), *jets_shape(points, *ctx.settings[::2]))
+    kernels.jets_backward(network, record.data_ptr(), source, gradient.data_ptr(), how)
+    _SPARE["record"] = record
+    return gradient
+
+
 def _differentiate(ctx: Any, cotangent: Tensor) -> tuple[Tensor | None, ...]:
     if ctx.needs_input_grad[0]:
         raise NotImplementedError(
             "pdejet::jets has no gradient by the points. Detach them, and ask for the derivative in `orders`."
         )
-    (points, weights), cotangent = ctx.saved_tensors, cotangent.contiguous()
-    kernels, record = vars(ctx).pop("recorded", (None, None))  # A second backward pass recomputes.
-    if record is None or type(cotangent) is not Tensor or torch.is_grad_enabled() or is_tracing():
-        return None, _backward(points, weights, *ctx.settings, cotangent), None, None, None
-    network, gradient = network_call(points, weights, *ctx.settings), torch.empty_like(weights)
-    source = address("cotangent", cotangent, (points.dtype,), *jets_shape(points, *ctx.settings[::2]))
-    kernels.jets_backward(
-        network, record.data_ptr(), source, gradient.data_ptr(), launch(points, weights, cotangent)[1]
-    )
-    _SPARE["record"] = record
-    return None, gradient, None, None, None
+    points, weights = ctx.saved_tensors
+    return None, pull_back(ctx, points, weights, cotangent.contiguous()), None, None, None
 
 
-_jets = register(f"jets({_NETWORK}) -> Tensor", _run_jets, _empty_jets, _differentiate, _save, _run_recording)
+_jets = register(f"jets({_NETWORK}) -> Tensor", _run_jets, _empty_jets, _differentiate, _save, run_recording)
 _backward = _register_pull_back("jets_backward", per_point=False)
 _jacobian = _register_pull_back("jets_jacobian", per_point=True)

@@ -42,7 +42,7 @@ def _identity(rows: Tensor, factors: Tensor) -> Tensor:
     return torch.eye(factors.shape[0], dtype=rows.dtype, device=rows.device)
 
 
-def _terms(rows: Tensor, factors: Tensor) -> tuple[int, ...]:
+def terms_call(rows: Tensor, factors: Tensor) -> tuple[int, ...]:
     return (
         address("rows", rows, FLOATS, None, None),
         address("factors", factors, (torch.int32,), None, None),
@@ -52,7 +52,7 @@ def _terms(rows: Tensor, factors: Tensor) -> tuple[int, ...]:
     )
 
 
-def _mix(rows: Tensor, factors: Tensor, mix: Tensor) -> tuple[int, int]:
+def mix_call(rows: Tensor, factors: Tensor, mix: Tensor) -> tuple[int, int]:
     return address("mix", mix, (rows.dtype,), None, factors.shape[0]), mix.shape[0]
 
 
@@ -61,7 +61,7 @@ def _empty_sums(rows: Tensor, factors: Tensor, mix: Tensor) -> Tensor:
 
 
 def _run_combine(rows: Tensor, factors: Tensor, mix: Tensor) -> Tensor:
-    arguments = _terms(rows, factors), *_mix(rows, factors, mix)
+    arguments = terms_call(rows, factors), *mix_call(rows, factors, mix)
     out = _empty_sums(rows, factors, mix)
     run("combine", (rows, factors, mix), *arguments, out.data_ptr())
     return out
@@ -71,8 +71,8 @@ def _empty_rows(rows: Tensor, *_: Tensor) -> Tensor:
     return rows.new_empty(rows.shape)
 
 
-def _run_combine_backward(rows: Tensor, factors: Tensor, mix: Tensor, cotangent: Tensor) -> Tensor:
-    arguments = _terms(rows, factors), *_mix(rows, factors, mix)
+def run_combine_backward(rows: Tensor, factors: Tensor, mix: Tensor, cotangent: Tensor) -> Tensor:
+    arguments = terms_call(rows, factors), *mix_call(rows, factors, mix)
     source = address("cotangent", cotangent, (rows.dtype,), mix.shape[0], rows.shape[1])
     out = _empty_rows(rows)
     run("combine_backward", (rows, factors, mix, cotangent), *arguments, source, out.data_ptr())
@@ -84,7 +84,7 @@ def _empty_gram(rows: Tensor, factors: Tensor) -> Tensor:
 
 
 def _run_gram(rows: Tensor, factors: Tensor) -> Tensor:
-    checked = _terms(rows, factors)
+    checked = terms_call(rows, factors)
     out = _empty_gram(rows, factors)
     run("gram", (rows, factors), checked, out.data_ptr())
     return out
@@ -112,6 +112,6 @@ _combine = register(
     f"combine({_TERMS}, Tensor mix) -> Tensor", _run_combine, _empty_sums, _differentiate_combine, _save
 )
 _combine_backward = register(
-    f"combine_backward({_TERMS}, Tensor mix, Tensor cotangent) -> Tensor", _run_combine_backward, _empty_rows
+    f"combine_backward({_TERMS}, Tensor mix, Tensor cotangent) -> Tensor", run_combine_backward, _empty_rows
 )
 _gram = register(f"gram({_TERMS}) -> Tensor", _run_gram, _empty_gram, _differentiate_gram, _save)

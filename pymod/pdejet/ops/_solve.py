@@ -37,7 +37,7 @@ def _run(gram: Tensor, masks: Tensor, targets: Tensor, ridge: float) -> tuple[Te
     outputs = coefficients.data_ptr(), minima.data_ptr()
     backend, how = launch(gram, masks, targets)
     backend.solve(double.data_ptr(), chosen, wanted, size, count, ridge, *outputs, how)
-    return coefficients.to(gram.dtype), minima.to(gram.dtype)
+    return (coefficients, minima) if double is gram else (coefficients.to(gram.dtype), minima.to(gram.dtype))
 
 
 _solve = register("solve(Tensor gram, Tensor masks, Tensor targets, float ridge) -> (Tensor, Tensor)", _run, _empty)
