@@ -1,6 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+# Two processes share the tests, so neither's idle threads may spin.
+PYTEST := OMP_WAIT_POLICY=passive $(BIN)/pytest -n 2 --dist loadfile
 SOURCES := $(shell find csrc -type f) CMakeLists.txt setup.py pyproject.toml
 CXX_FILES := $(shell find csrc tests -name '*.h' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh')
 
@@ -10,12 +12,12 @@ demo: $(VENV)/built
 	$(BIN)/pdejet demo
 
 test: $(VENV)/built
-	$(BIN)/pytest
+	$(PYTEST)
 
 # The end-to-end tests as most laptops would round them: with AVX2 in every library, and here on one thread.
 test-avx2: $(VENV)/built
 	PDEJET_ISA=avx2 ATEN_CPU_CAPABILITY=avx2 MKL_ENABLE_INSTRUCTIONS=AVX2 OPENBLAS_CORETYPE=Haswell OMP_NUM_THREADS=1 \
-	$(BIN)/pytest tests/discovery tests/backends tests/test_comparison.py
+	$(PYTEST) tests/discovery tests/backends tests/test_comparison.py
 
 lint: $(VENV)/built
 	$(BIN)/ruff check .

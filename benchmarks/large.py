@@ -151,7 +151,8 @@ def paper() -> None:
         table.to_parquet(path := f"{folder}/million.parquet")
         for source in (4096, 10**6, path):
             apart(one_training, source)
-        apart(one_training, path, *on_ranks(2))
+        for source in (4096, path):
+            apart(one_training, source, *on_ranks(2))
 
 
 if __name__ == "__main__":

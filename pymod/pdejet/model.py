@@ -17,7 +17,7 @@ from pdejet.constraints import Constraint, GradientDescent, LeastSquares, checke
 from pdejet.data.container import Data
 from pdejet.data.samples import Samples, check_draw
 from pdejet.ops._backend import is_tracing
-from pdejet.ops._loss import FusedLoss, Regression
+from pdejet.ops._loss import FusedLoss, MixOf, Regression
 from pdejet.problem.columns import Frame
 from pdejet.problem.problem import Libraries, Problem, experiments, require_few
 from pdejet.problem.terms import Equations
@@ -77,9 +77,7 @@ class ExperimentModel(nn.Module):
         wanted, roots = self._measured(share)
         return (outputs, wanted) if roots is None else (outputs * roots, wanted * roots)
 
-    def fused_loss(
-        self, share: Share, factors: Tensor, columns: int, mix_of: Callable[[Tensor, int], Tensor]
-    ) -> Tensor | None:
+    def fused_loss(self, share: Share, factors: Tensor, columns: int, mix_of: MixOf) -> Tensor | None:
         """The `FusedLoss` of these samples, or None unless every row is a jet from the compiled core."""
         if self.columns.is_computed or (form := compiled_form(self.surrogate)) is None:
             return None
@@ -203,13 +201,13 @@ class Model(nn.Module):
         The samples are in a fixed random order, so a `share` such as (0, 0.8) picks a training set or a batch.
         `pooled` turns their Gram matrix into the one that the constraint gets, such as a mean over recent batches.
         """
-        is_plain = type(self.constraint) is LeastSquares and len(self.parts) == self.ranks.size == 1
+        is_plain = type(self.constraint) is LeastSquares and len(self.parts) == 1
         if is_plain and not is_tracing():
             fused = self.parts[0].fused_loss(
                 share, self._factors, self.mask.shape[1], partial(self._least_squares_mix, pooled)
             )
             if fused is not None:
-                return fused
+                return self.ranks.sum(fused)
         pairs, count, penalty = self._compare(share, pooled)
         loss = self.ranks.sum(_total([nn.functional.mse_loss(*pair, reduction="sum") for pair in pairs])) / count
         return loss if penalty is None else loss + penalty
@@ -247,8 +245,9 @@ class Model(nn.Module):
         fields = len(self.problem.names.fields)
         return self._mix - nn.functional.pad(coefficients, (0, fields, 0, fields))
 
-    def _least_squares_mix(self, pooled: Pooling, gram: Tensor, count: int) -> Tensor:
-        return self._mix_with(self.solve(pooled(gram / count) if pooled else gram)[0])
+    def _least_squares_mix(self, pooled: Pooling, gram: Tensor, count: int) -> tuple[Tensor, int]:
+        gram, count = self._over_ranks(gram, count)
+        return self._mix_with(self.solve(pooled(gram / count) if pooled else gram)[0]), count
 
     def gram(self, rows: Sequence[Tensor]) -> Tensor:
         """The mean products of the columns."""
@@ -257,7 +256,9 @@ class Model(nn.Module):
 
     def _sums(self, rows: Sequence[Tensor]) -> tuple[Tensor, int]:
         gram = _total([ops.gram(r, self._factors[: self.mask.shape[1]]) for r in rows])
-        count = sum(r.shape[1] for r in rows)
+        return self._over_ranks(gram, sum(r.shape[1] for r in rows))
+
+    def _over_ranks(self, gram: Tensor, count: int) -> tuple[Tensor, int]:
         if self.ranks.size == 1:
             return gram, count
         packed = self.ranks.sum(torch.cat([gram.flatten(), gram.new_full((1,), count)]))

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 
 JOIN_WAIT = timedelta(minutes=1)  # for ranks that were started by hand. torch would wait for half an hour, in silence.
+SMALL_MESSAGE = 1 << 16  # numbers. Sending so few to every rank at once is quicker than Gloo's passes round a ring.
 _ADVICE = "Start the job with torchrun, or unset WORLD_SIZE to run alone."
 
 
@@ -149,7 +150,12 @@ class Ranks:
         if self.size == 1:
             return tensor
         total = tensor.detach().to(self.device, copy=True).contiguous()
-        sys.modules["torch.distributed"].all_reduce(total)
+        if self.device == "cpu" and 0 < total.numel() * self.size <= SMALL_MESSAGE:
+            sent, received = total.flatten().repeat(self.size), total.new_empty(self.size * total.numel())
+            sys.modules["torch.distributed"].all_to_all_single(received, sent)
+            total = received.view(self.size, *total.shape).sum(0, dtype=total.dtype)
+        else:
+            sys.modules["torch.distributed"].all_reduce(total)
         total = total.to(tensor.device)
         return total + (tensor - tensor.detach()) if tensor.requires_grad else total
 
