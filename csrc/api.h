@@ -60,6 +60,22 @@ struct Triangles {
   int count, size;
 };
 
+// Entry (i, j) of matrix m is at[m * step + i * row_step + j * column_step].
+template <class T>
+struct Matrices {
+  const T* at;
+  std::int64_t step, row_step, column_step;
+};
+
+// `count` products of (rows, inner) and (inner, columns). The right one's rows or columns are dense.
+template <class T>
+struct MatrixProduct {
+  Matrices<T> left, right;
+  T* out;
+  std::int64_t out_step, out_row_step, count, rows, inner, columns;
+  bool is_added;
+};
+
 // Terms, each a product of rows of one matrix.
 template <class T>
 struct Terms {
@@ -174,7 +190,9 @@ struct Kernels {
   void (*combine)(const Terms<T>&, const T* mix, int sums, T* out, const Launch&);
   void (*combine_backward)(const Terms<T>&, const T* mix, int sums, const T* cotangent, T* gradient, const Launch&);
   void (*gram)(const Terms<T>&, double* gram, const Launch&);
-  void (*add_square)(const T* matrix, int rows, std::int64_t columns, T* lower, const Launch&);  // Null: use the BLAS.
+  // The rest are null on a GPU, where torch's BLAS serves.
+  void (*add_square)(const T* matrix, int rows, std::int64_t columns, T* lower, const Launch&);
+  void (*product)(const MatrixProduct<T>&, const Launch&);
   const PatchKernels<T>* patches;
 };
 

@@ -90,6 +90,14 @@ Triangles<T> triangles(const TrianglesCall& call) {
   return {at<T>(std::get<0>(call)), std::get<1>(call), std::get<2>(call)};
 }
 
+using MatricesCall = std::tuple<Address, std::int64_t, std::int64_t, std::int64_t>;
+
+template <class T>
+Matrices<T> matrices(const MatricesCall& call) {
+  const auto [first, step, row_step, column_step] = call;
+  return {at<T>(first), step, row_step, column_step};
+}
+
 // The patches, the terms, the conversions, the mix, the slopes and the number of residuals.
 using BlockCall = std::tuple<PatchesCall, TermsCall, Address, Address, Address, int>;
 
@@ -167,9 +175,16 @@ void bind_kernels(py::module_& module, const char* name) {
   bind("gram", [](K k, const TermsCall& call, Address out, L launch) {
     k.gram(terms<T>(call, launch), at<double>(out), launch);
   });
-  kernels.def_property_readonly("has_add_square", [](K k) { return k.add_square != nullptr; });
+  kernels.def_property_readonly("has_dense", [](K k) { return k.add_square != nullptr; });
   bind("add_square", [](K k, Address matrix, int rows, std::int64_t columns, Address out, L launch) {
     k.add_square(at<T>(matrix), rows, columns, at<T>(out), launch);
+  });
+  bind("product", [](K k, const MatricesCall& left, const MatricesCall& right, const MatricesCall& out,
+                     std::int64_t count, std::int64_t rows, std::int64_t inner, std::int64_t columns, bool is_added,
+                     L launch) {
+    const auto [to, step, row_step, column_step] = out;
+    k.product({matrices<T>(left), matrices<T>(right), at<T>(to), step, row_step, count, rows, inner, columns, is_added},
+              launch);
   });
   kernels.def_property_readonly("has_patches", [](K k) { return k.patches != nullptr; });
   bind_patch_kernels<T>(bind);

@@ -1,5 +1,6 @@
 // The CPU backend. CMake compiles this file once for each instruction set, with PDEJET_TARGET set to its name.
 #include "chords.h"
+#include "product.h"
 
 #define PDEJET_QUOTE(name) #name
 #define PDEJET_NAME(name) PDEJET_QUOTE(name)
@@ -26,7 +27,7 @@ constexpr PatchKernels<T> kPatchKernels = {patch_jets<T>, patch_backward<T>, pat
 
 template <class T>
 constexpr Kernels<T> kKernels = {record_bytes<T>,     jets<T>, jets_backward<T>, jets_jacobian<T>, combine<T>,
-                                 combine_backward<T>, gram<T>, add_square<T>,    &kPatchKernels<T>};
+                                 combine_backward<T>, gram<T>, add_square<T>,    product<T>,       &kPatchKernels<T>};
 
 extern const Backend kBackend = {PDEJET_NAME(PDEJET_TARGET),
                                  kKernels<float>,

@@ -13,6 +13,8 @@
 
 namespace pdejet::PDEJET_TARGET {
 
+inline constexpr std::int64_t kWorkPerWorker = 1 << 17;  // vector operations that take as long as waking a thread
+
 // `items` units of work in `parts` contiguous runs. Workers take runs as they come free, which evens out a slow core;
 // whatever is summed must therefore be kept by part. `grain` items are worth a worker, and `run` items a run more.
 struct Partition {

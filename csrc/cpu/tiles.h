@@ -7,7 +7,6 @@
 namespace pdejet::PDEJET_TARGET {
 
 using Lanes = Vec<double>;
-inline constexpr std::int64_t kWorkPerWorker = 1 << 17;  // vector operations that take as long as waking a thread
 
 // Each worker owns a run of the unknowns, and adds what any row has for those.
 inline void add_tile_square(const Tiles& tiles, double* stencil, int threads) {

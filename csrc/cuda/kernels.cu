@@ -7,8 +7,9 @@ namespace pdejet::PDEJET_TARGET {
 template <class T>
 Kernels<T> kernels() {
   auto no_record = [](const Network<T>&) { return std::size_t(0); };
-  return {no_record, jets<T>, pull_back<T, false>, pull_back<T, true>, combine<T>, combine_backward<T>, gram<T>,
-          nullptr,   nullptr};
+  return {
+      no_record, jets<T>, pull_back<T, false>, pull_back<T, true>, combine<T>, combine_backward<T>, gram<T>, nullptr,
+      nullptr,   nullptr};
 }
 
 const Backend& backend() {

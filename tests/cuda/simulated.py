@@ -137,7 +137,7 @@ def _check_indexing(name, tensor, index, value=None):
 def _offered(kernels):
     """The CPU's kernels that the CUDA build has too. The ops take their plain-torch twins for the rest."""
     shared = {name: getattr(kernels, name) for name in KERNELS}
-    return SimpleNamespace(**shared, has_patches=False, has_add_square=False, record_bytes=lambda network: 0)
+    return SimpleNamespace(**shared, has_patches=False, has_dense=False, record_bytes=lambda network: 0)
 
 
 @contextmanager

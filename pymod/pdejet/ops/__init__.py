@@ -6,6 +6,7 @@ from pdejet.ops._cholesky import cholesky, inverse_trace, substitute
 from pdejet.ops._jets import closure, jets, jets_backward, jets_jacobian, weight_count
 from pdejet.ops._library import combine, combine_backward, factor_table, gram, terms
 from pdejet.ops._patches import Perceptrons, patch_backward, patch_curvature, patch_jets
+from pdejet.ops._product import product
 from pdejet.ops._solve import solve
 from pdejet.ops._square import lower_square
 from pdejet.ops._threads import sharing_cores, torch_threads
@@ -30,6 +31,7 @@ __all__ = [
     "patch_backward",
     "patch_curvature",
     "patch_jets",
+    "product",
     "sharing_cores",
     "solve",
     "solve_banded",

@@ -20,7 +20,7 @@ def _zeros(matrix: Tensor) -> Tensor:
 def _run(matrix: Tensor) -> Tensor:
     source = address("matrix", matrix, FLOATS, None, None)
     kernels, how = kernels_for(matrix)
-    if not kernels.has_add_square:
+    if not kernels.has_dense:
         return reference.lower_square(matrix)
     out = _zeros(matrix)
     kernels.add_square(source, *matrix.shape, out.data_ptr(), how)

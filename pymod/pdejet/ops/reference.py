@@ -87,6 +87,10 @@ def solve(gram: Tensor, masks: Tensor, targets: Tensor, ridge: float = 0.0) -> t
     return (solution * unit).to(gram.dtype), minima.clamp(min=0).to(gram.dtype)
 
 
+def product(left: Tensor, right: Tensor, out: Tensor, *, is_added: bool = False) -> Tensor:
+    return out.add_(left @ right) if is_added else out.copy_(left @ right)
+
+
 def lower_square(matrix: Tensor) -> Tensor:
     return (matrix @ matrix.T).tril()
 

@@ -28,9 +28,9 @@ def along(matrices: Sequence[Tensor], values: Tensor) -> Tensor:
     shape = list(values.shape)
     for dim in sorted(range(-len(matrices), 0), key=lambda dim: len(matrices[dim]) / shape[dim]):  # Shrink first.
         if dim == -1:
-            values = values.reshape(-1, shape[dim]) @ matrices[dim].T
+            values = ops.product(values.reshape(-1, shape[dim]), matrices[dim].T)
         else:
-            values = matrices[dim] @ values.reshape(-1, shape[dim], math.prod(shape[dim + 1 :]))
+            values = ops.product(matrices[dim], values.reshape(-1, shape[dim], math.prod(shape[dim + 1 :])))
         shape[dim] = len(matrices[dim])
     return values.view(shape)
 
@@ -98,8 +98,8 @@ class Axis:
             _least_squares((self.splines[0] * self.weights.sqrt()[:, None]).T.contiguous())[1] * self.weights.sqrt()
         )
         points, weights = _gauss(np.union1d(knots, edges), (degree + self.degree) // 2 + 1)
-        exact = tests(points) @ sent(b_splines(knots, degree, points, 0)[0] * weights).T
-        self.integrals = exact * sent((-1.0) ** np.arange(order + 1))[:, None, None] @ self.refit
+        exact = along([sent(b_splines(knots, degree, points, 0)[0] * weights)], tests(points))
+        self.integrals = along([self.refit.T], exact * sent((-1.0) ** np.arange(order + 1))[:, None, None])
         self.scatter, self.modes, self.smoothing = cache(self._scatter), cache(self._modes), cache(self._smoothing)
         self._spline, self.blurring = (np.pad(knots, degree, "edge"), degree, x), cache(self._blurring)
 
@@ -111,7 +111,7 @@ class Axis:
 
     def _scatter(self, most: int) -> Tensor:
         """(orders, orders, Q): a triangular root of the covariance of the spline's derivatives, under unit noise."""
-        whitened = (self.splines[: most + 1] @ self._root).transpose(0, 1)
+        whitened = along([self._root.T], self.splines[: most + 1]).transpose(0, 1)
         covariances = whitened @ whitened.mT
         return ops.cholesky(covariances, RIDGE * covariances.diagonal(dim1=1, dim2=2) + 1e-200).permute(1, 2, 0)
 
@@ -147,7 +147,7 @@ def _least_squares(design: Tensor) -> tuple[Tensor, Tensor]:
     gram = ops.lower_square(design)[None]
     factor = ops.cholesky(gram, RIDGE * gram.diagonal(dim1=1, dim2=2) + 1e-200)
     root = ops.substitute(factor, torch.eye(len(design), dtype=design.dtype, device=design.device)[None])[0]
-    return root, root @ root.T @ design
+    return root, ops.product(ops.product(root, root.T), design)
 
 
 def _gauss(edges: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -67,7 +67,7 @@ class ResidualLayout:
         # Time has the fewest derivatives, so it gains most from being integrated last.
         turned = {key: {f: _reversed(a) for f, a in by_field.items()} for key, by_field in adjoint.items()}
         weights = {f: _reversed(variances[f]) for f in {f for by_field in turned.values() for f in by_field}}
-        integrands: dict[tuple[Any, ...], list[Tensor]] = {}
+        integrands: dict[tuple[Any, ...], Tensor] = {}
         for (e, beta), by_field in turned.items():
             left = {f: a * weights[f] for f, a in by_field.items()}
             for (d, gamma), right in turned.items():
@@ -78,22 +78,22 @@ class ResidualLayout:
                     self._add(integrands, (e, d, *zip(beta, gamma, strict=True)), values)
         for _ in self.axes[1:]:
             earlier, integrands = integrands, {}
-            for key, parts in earlier.items():
-                self._add(integrands, key, torch.cat(parts, dim=1))
+            for key, values in earlier.items():
+                self._add(integrands, key, values)
         band = variances[0].new_zeros(self.total * 2 * self.size)
-        for (e, d), parts in integrands.items():
-            band[(e * 2 * self.size + d) * self.others :].index_copy_(0, self.places, torch.cat(parts, dim=1).flatten())
+        for (e, d), values in integrands.items():
+            band[(e * 2 * self.size + d) * self.others :].index_copy_(0, self.places, values.flatten())
         return band.view(self.total, -1)
 
-    def _add(self, sums: dict[tuple[Any, ...], list[Tensor]], key: tuple[Any, ...], values: Tensor) -> None:
+    def _add(self, sums: dict[tuple[Any, ...], Tensor], key: tuple[Any, ...], values: Tensor) -> None:
         """Integrate along the first dimension, with the derivatives that end `key`. Its pairs become the last."""
         i = len(key) - 3
         values, chunks = values.view(len(self.axes[i].points), -1), self._products(i, *key[-1])
-        if key[:-1] in sums:
-            for part, (span, products) in zip(sums[key[:-1]], chunks, strict=True):
-                part.addmm_(values[span].T, products.T)
-        else:
-            sums[key[:-1]] = [values[span].T @ products.T for span, products in chunks]
+        if not (is_added := key[:-1] in sums):
+            sums[key[:-1]] = values.new_empty(values.shape[1], len(self.pairs[i][0]))
+        parts = sums[key[:-1]].split([len(products) for _, products in chunks], dim=1)
+        for part, (span, products) in zip(parts, chunks, strict=True):
+            ops.product(values[span].T, products.T, part, is_added=is_added)
 
     def _products(self, i: int, left: int, right: int) -> list[tuple[slice, Tensor]]:
         """For a few pairs of tests at a time: the points where they overlap, and their derivatives' product there."""
@@ -132,7 +132,7 @@ class Factor:
         """L⁻¹ times each row."""
         parts: list[Tensor] = []
         for k, block in enumerate(rows.split(self.size, dim=1)):
-            block = torch.addmm(block, parts[-1], self.below[k - 1].T, alpha=-1) if k else block
+            block = block - ops.product(parts[-1], self.below[k - 1].T) if k else block
             parts.append(ops.substitute(self.diagonal[k], block[None].contiguous())[0])
         return torch.cat(parts, dim=1)
 
@@ -140,14 +140,14 @@ class Factor:
         """L⁻ᵀ times each row."""
         parts: list[Tensor] = []
         for k, block in reversed(list(enumerate(rows.split(self.size, dim=1)))):
-            block = torch.addmm(block, parts[0], self.below[k], alpha=-1) if parts else block
+            block = block - ops.product(parts[0], self.below[k]) if parts else block
             parts.insert(0, ops.substitute(self.diagonal[k], block[None].contiguous(), True)[0])
         return torch.cat(parts, dim=1)
 
     def transposed(self, rows: Tensor) -> Tensor:
         """Lᵀ times each row."""
         blocks = rows.split(self.size, dim=1)
-        parts = [block @ factor[0] for block, factor in zip(blocks, self.diagonal, strict=True)]
+        parts = [ops.product(block, factor[0]) for block, factor in zip(blocks, self.diagonal, strict=True)]
         for part, block, below in zip(parts, blocks[1:], self.below, strict=False):
-            part += block @ below
+            ops.product(block, below, part, is_added=True)
         return torch.cat(parts, dim=1)

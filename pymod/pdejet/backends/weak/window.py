@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pdejet import ops
 from pdejet.backends.weak.axis import Axis, along
 from pdejet.backends.weak.blur import Blur
 from pdejet.backends.weak.covariance import Adjoint, Factor, Order, ResidualLayout
@@ -109,10 +110,10 @@ class Window:
         fluxes = fluxes.view(-1, *self.shape)
         total = fluxes.new_zeros(integrands.count, math.prod(self.layout.counts))
         for order, mix in integrands.mixes.items():
-            used = mix.any(0).nonzero()[:, 0]
-            used_fluxes = fluxes if len(used) == len(fluxes) else fluxes[used]
-            integrals = along([axis.integrals[n] for axis, n in zip(self.axes, order, strict=True)], used_fluxes)
-            total.addmm_(mix[:, used].to(total.device), integrals.flatten(1))
+            matrices = [axis.integrals[n] for axis, n in zip(self.axes, order, strict=True)]
+            for used in np.ma.clump_unmasked(np.ma.masked_equal(mix.any(0).numpy(), False)):
+                integrals = along(matrices, fluxes[used])
+                ops.product(mix[:, used].to(total.device), integrals.flatten(1), total, is_added=True)
         return total.view(-1, *self.layout.counts)
 
     def adjoint(self, field: Tensor, integrands: Integrands, mix: Tensor) -> Adjoint:
