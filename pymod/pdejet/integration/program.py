@@ -35,7 +35,7 @@ class Context(NamedTuple):
 
     sizes: of the fields. lengths: of the axes. along: the axis of each input.
     stepped: the inputs that hold their values from one sample to the next.
-    has_candidates: whether some terms are only tried. A logarithm then has a floor, so that 0 times it is 0.
+    has_candidates: whether some terms are only tried. Logarithms and roots then have a floor: 0 times one is 0.
     """
 
     bases: Mapping[str, Basis]
@@ -200,8 +200,8 @@ class Program:
                 return tape(Op.MAX, node, tape(Op.NEGATE, node))
             case "max":
                 return tape(Op.MAX, node, tape.zero)
-            case "log" if self.context.has_candidates:
-                return tape(Op.LOG, tape(Op.MAX, node, tape.number(TINY)))
+            case "log" | "sqrt" if self.context.has_candidates:
+                return tape(Op[function.upper()], tape(Op.MAX, node, tape.number(TINY)))
             case "tan":
                 return tape(Op.DIVIDE, tape(Op.SIN, node), tape(Op.COS, node))
             case "sinh" | "cosh":

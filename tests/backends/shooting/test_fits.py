@@ -272,3 +272,16 @@ def test_a_small_missing_term_is_seen_in_precise_data(square, status):
     u = 0.7 / ((0.7 / 2 + square) * np.exp(0.7 * t) - square)
     data = pdejet.Data({"t": t}, {"u": np.random.default_rng(0).normal(u, 1e-5)})
     assert pdejet.fit(data, "u_t = -k*u; u = a at t = 0").status == status
+
+
+def test_dry_friction_is_not_taken_for_viscous_damping():
+    t = np.linspace(0, 10, 200)
+
+    def rates(_, y):
+        return y[1], -4 * y[0] - 0.05 * np.tanh(50 * y[1])
+
+    y = solve_ivp(rates, (0, 10), [0.6, 0], t_eval=t, rtol=1e-9, atol=1e-11).y[0]
+    model = "y_tt = -k*y - c*y_t; y = a, y_t = 0 at t = 0"
+    result = pdejet.fit(Data({"t": t}, {"y": noisy(y, 0.003 * y.std())}), model)
+    assert result.status == "unexplained"
+    assert "sign(y_t)" in result.message

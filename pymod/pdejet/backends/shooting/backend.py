@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -27,6 +28,7 @@ from pdejet.integration.program import Program
 from pdejet.integration.setting import Setting, context_of
 from pdejet.problem.drawing import SEARCH_SAMPLES
 from pdejet.problem.posed import Posed
+from pdejet.quadratic import DivergenceError
 from pdejet.results.answer import Alternative
 from pdejet.tuning import TUNING
 
@@ -119,17 +121,30 @@ def fit(task: Task) -> Attempt:
         task.budget.progress.begin("Trying equations")
         judged, runners_up = _completed(shooting, judged)
     task.budget.progress.begin("Checking")
-    judged, probes = _with_ends(judged), challenge.probes(judged.problem)
-    probed = shooting.widened(judged.problem, judged.fit, probes)[1]
-    judged = replace(judged, addition=challenge.addition(probed, judged.problem, probes))
-    if judged.outcome and (wide := challenge.shapes(judged.problem, judged.fit, judged.chosen)):
+    judged = _challenged(shooting, _with_ends(judged), {})
+    shapes, gained = challenge.shapes(judged.problem, judged.fit), {e for e, _ in judged.chosen.values()}
+    if judged.outcome and (wide := {key: price for key, price in shapes.items() if key[0] in gained}):
         named = dict(zip(terms.free_names(judged.problem.names, judged.problem.formulation), wide, strict=False))
         probed = shooting.widened(judged.problem, judged.fit, named)[1]
         rival = challenge.replacement(probed, judged.problem, judged.chosen, wide, judged.outcome)
         judged = replace(judged, replacement=rival)
-    attempt = attempt_of(task, shooting.runs, judged)
+    attempt = _reported(shooting, judged)
+    if attempt.reason.status in ("found", "approximate"):  # Only a claim is worth the time of the wider challenge.
+        with suppress(DivergenceError):  # A shape may be undefined on the solution between the readings.
+            attempt = _reported(shooting, _challenged(shooting, judged, shapes))
     attempt.result.alternatives = runners_up
+    return attempt
+
+
+def _reported(shooting: Shooting, judged: Judged) -> Attempt:
+    attempt = attempt_of(shooting.task, shooting.runs, judged)
     return attempt.adding(judged.findings(attempt.result))
+
+
+def _challenged(shooting: Shooting, judged: Judged, shapes: challenge.Shapes) -> Judged:
+    probes = challenge.probes(judged.problem, shapes)
+    probed = shooting.widened(judged.problem, judged.fit, probes)[1]
+    return replace(judged, addition=challenge.addition(probed, judged.problem, probes))
 
 
 def _completed(shooting: Shooting, stated: Judged) -> tuple[Judged, list[Alternative]]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from itertools import combinations_with_replacement
 
 import numpy as np
@@ -19,9 +18,12 @@ from pdejet.problem.posed import Posed
 from pdejet.problem.problem import complexity
 from pdejet.tuning import TUNING
 
+Shapes = dict[tuple[int, Term], tuple[int, float]]  # by equation and term: how many constants it has, and its charge
 
-def probes(problem: Posed) -> Terms:
-    """For each equation: the jets, the coordinates, and products of those, with its own field's first."""
+
+def probes(problem: Posed, wide: Shapes) -> Terms:
+    """For each equation: the jets, the coordinates, and products of those, with its own field's first. Then come the
+    `wide` shapes that are usual or have no constant to fit."""
     formulation, found = problem.formulation, []
     factors: list[Factor] = [*open_jets(formulation), *map(Coordinate, problem.names.axes)]
     for e, top in enumerate(formulation.tops):
@@ -36,6 +38,11 @@ def probes(problem: Posed) -> Terms:
         terms += [
             alone(field, 3),
             *(product((f, 1) for f in pair) for pair in combinations_with_replacement(factors, 2)),
+        ]
+        terms += [
+            term
+            for (equation, term), (unknowns, charge) in wide.items()
+            if equation == e and (charge == TUNING.wide_charge or not unknowns)
         ]
         room = max(TUNING.most_parts // len(formulation.tops), TUNING.growth)
         fitted = fitted_columns(problem, e)
@@ -62,8 +69,8 @@ def addition(fit: BestFit, problem: Posed, terms: Terms) -> Addition | None:
     return Addition(side, term, gain / fit.dependence, chance, abs(value), shifts, gain)
 
 
-def shapes(problem: Posed, fit: BestFit, chosen: Terms) -> dict[tuple[int, Term], tuple[int, float]]:
-    """For each equation that has gained terms, the wider library's shapes of its fields, as `Families.fixed`."""
+def shapes(problem: Posed, fit: BestFit) -> Shapes:
+    """For each equation, the wider library's shapes of its fields, as `Families.fixed`."""
     formulation, values = problem.formulation, fit.objective.scaling.values(fit.position)
     states = np.vstack([experiment.states(values) for experiment in fit.objective.experiments])
     statistics = {
@@ -72,9 +79,9 @@ def shapes(problem: Posed, fit: BestFit, chosen: Terms) -> dict[tuple[int, Term]
         if not state.axes and np.ptp(column) > TUNING.negligible * np.abs(column).max()
     }
     rates, jets = [state for state in formulation.states if state.axes], set(open_jets(formulation))
-    found: dict[tuple[int, Term], tuple[int, float]] = {}
+    found: Shapes = {}
     wide = Families(formulation.names.bare(), statistics, rates).fixed(())
-    for e in dict.fromkeys(e for e, _ in chosen.values()):
+    for e in range(len(formulation.tops)):
         held = {jet.field for jet in jets_in(formulation.equations[e].residual)}
         within = [t for t in wide if all(jet in jets and jet.field in held for jet in jets_in(((t, 1),)))]
         room = (TUNING.most_parts if formulation.space else TUNING.most_probes) // len(formulation.tops)
@@ -82,9 +89,7 @@ def shapes(problem: Posed, fit: BestFit, chosen: Terms) -> dict[tuple[int, Term]
     return found
 
 
-def replacement(
-    fit: BestFit, problem: Posed, chosen: Terms, wide: Mapping[tuple[int, Term], tuple[int, float]], outcome: Outcome
-) -> Replacement | None:
+def replacement(fit: BestFit, problem: Posed, chosen: Terms, wide: Shapes, outcome: Outcome) -> Replacement | None:
     """The best of the `wide` shapes in place of some chosen terms. Their coefficients are the fit's last unknowns."""
     terms, names, price = [*chosen.values(), *wide], problem.formulation.names, outcome.prices.term
     columns, equations = np.arange(len(fit.position) - len(terms), len(fit.position)), np.array([e for e, _ in terms])
