@@ -68,6 +68,19 @@ def test_a_grid_gets_a_product_of_derivatives():
     assert result.coefficients == {"u_t": pytest.approx({"u_xx": 0.2, "u_x^2": 0.4}, rel=0.02)}
 
 
+def test_a_film_whose_second_field_obeys_nothing_is_refused_without_the_slow_stages():
+    t, x, y = np.meshgrid(np.linspace(0, 1, 24), *[np.linspace(0, 6, 28)] * 2, indexing="ij", sparse=True)
+    rng = np.random.default_rng(0)
+    waves = [(*rng.normal(size=2), rng.uniform(0, 6)) for _ in range(24)]
+    u = sum(np.exp(-0.3 * (a * a + b * b) * t) * np.cos(a * x + b * y + c) for a, b, c in waves[:12])
+    v = sum(np.cos(a * x + b * y + c + (2 * a + rng.normal()) * t) for a, b, c in waves[12:])
+    fields = {name: f + 0.01 * f.std() * rng.normal(size=f.shape) for name, f in {"u": u, "v": v}.items()}
+    result = pdejet.discover(pdejet.Data({"t": t, "x": x, "y": y}, fields), noise="even")
+    assert result.status == "unexplained"
+    assert result.coefficients["u_t"] == pytest.approx({"u_xx": 0.3, "u_yy": 0.3}, rel=0.05)
+    assert not any("wider" in stage or "networks" in stage for stage in result.trail["stage"])
+
+
 @pytest.mark.parametrize("axes", [("t",), ("t", "x"), ("time", "x", "y")])
 @pytest.mark.parametrize("low", [-3e-9, 0, 2e7])
 def test_every_family_parses_and_starts_within_its_bounds(axes, low):

@@ -109,6 +109,8 @@ class Growth:
 
     def _second_order(self, raised: Callable[[], tuple[Task, Attempt]], plain: Attempt) -> Attempt | None:
         task, attempt = raised()
+        if _is_dear(attempt) and _left(attempt) > max(_left(plain), TUNING.most_lacking):
+            return None
         attempt = (self._tried(partial(self._widened, task, attempt)) or attempt) if _wanting(attempt) else attempt
         # A second-order equation has more solutions, so a long one fits much.
         is_long = max(map(len, terms_of(attempt).values())) + len(attempt.result.parameters) >= TUNING.many_terms
@@ -118,7 +120,7 @@ class Growth:
 
     def _widened(self, task: Task, before: Attempt) -> Attempt | None:
         """The wider search has the last word, unless it does worse. Each of its own terms pays for its width."""
-        if _is_hopeless(before) and len(task.problem.names.axes) > 1:
+        if (_is_hopeless(before) and len(task.problem.names.axes) > 1) or _is_beyond_shapes(before):
             return None
         families, sides = Families.of(task.problem), task.problem.lhs
         self.tried |= dict.fromkeys(terms := families.terms())
@@ -147,6 +149,22 @@ class Growth:
 def _is_hopeless(attempt: Attempt) -> bool:
     """Whether every equation leaves so much of the change that no further term is likely to mend it."""
     return min(attempt.result.residual.values(), default=1) > TUNING.hopeless
+
+
+def _is_dear(attempt: Attempt) -> bool:
+    """Whether the wider search may take minutes, as it does beyond one space dimension."""
+    return len(attempt.result.names.axes) > 2
+
+
+def _is_beyond_shapes(attempt: Attempt) -> bool:
+    """Whether the wider search is dear, and also unlikely to help.
+
+    Polynomials come close to most of its shapes. Where they do not, some term of the challenge takes most of the rest.
+    """
+    left, addition = _left(attempt), attempt.challenge.addition
+    if not _is_dear(attempt) or addition is None or left <= TUNING.most_lacking:
+        return False
+    return addition.share**2 < TUNING.confirming * attempt.result.residual[addition.side] ** 2
 
 
 def _rank(attempt: Attempt) -> tuple[bool, bool, float]:

@@ -85,19 +85,19 @@ def fit(task: Task) -> Attempt:
             return _independent(attempt, search, outcome, estimate)
         lack = outcome.lack_of_fit / source.residual_count
         attempt = replace(attempt, problem=problem, stands=_is_explained(attempt, outcome, estimate), lack_of_fit=lack)
-        attempt = replace(attempt, terms=outcome.winner.mask)
+        plain = replace(attempt, terms=outcome.winner.mask, stands=attempt.stands or _is_unclosed(attempt))
         if task.noise or attempt.stands or min(densities) < 1 - TUNING.sparse or lack > task.most_lack_of_fit:
-            return attempt
+            return plain
         solved = begun.at(outcome.winner.solution, problem.allowed) if problem.is_stated else begun
         try:
             other, estimate = _reported(task, _correlated(task, solved, replace(needs, is_correlated=True)))
         except (FloatingPointError, DeclinedError) as error:
             task.budget.note("weak, with the instrument's errors", str(error))
-            return attempt
+            return plain
     # A faint lack of fit, or one with no cause, may be the integrals' own. The next may yet find there is none.
     causes = estimate.discrepancy.causes if estimate.discrepancy else []
     if not causes or (other.reason.status != "approximate" and lack <= 1):
-        return attempt
+        return plain
     if any(cause.endswith(BY_POSITION) for cause in causes):
         other = other.adding(remark(sentence.strip()) for sentence in remarks(problem.names, lattices))
     return replace(other, lack_of_fit=lack)
@@ -122,6 +122,15 @@ def _is_explained(attempt: Attempt, outcome: Outcome, estimate: Estimate) -> boo
         return False
     is_large = checks.is_large(attempt.problem, addition)
     return is_large or addition.gain + outcome.allowance > TUNING.most * estimate.lack_of_fit
+
+
+def _is_unclosed(attempt: Attempt) -> bool:
+    """Whether one equation holds, which shows the integrals to be sound, while another leaves much.
+
+    Splines may yet explain that by process noise. Beyond one space dimension only the networks follow, which cannot.
+    """
+    left, is_last = attempt.result.residual.values(), len(attempt.problem.names.axes) > 2
+    return is_last and attempt.lack_of_fit > 1 and min(left) < TUNING.minor and max(left) > TUNING.most_lacking
 
 
 def _is_sharp(estimate: Estimate, base: Tensor) -> bool:

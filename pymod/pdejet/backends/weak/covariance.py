@@ -128,6 +128,9 @@ class Factor:
                 block = block - ops.lower_square(self.below[-1])
             self.diagonal.append(ops.cholesky(block[None].contiguous(), ridge))
 
+    def release(self) -> None:
+        """Drop whatever only the correction of a field needs. A search keeps the factor of every fit."""
+
     def whitened(self, rows: Tensor) -> Tensor:
         """L⁻¹ times each row."""
         parts: list[Tensor] = []

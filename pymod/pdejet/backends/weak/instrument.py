@@ -79,6 +79,9 @@ class Loaded(Factor):
         super().__init__(torch.nn.functional.pad(covariance, (len(covariance), 0)))
         self.loadings = loadings
 
+    def release(self) -> None:
+        del self.loadings
+
 
 class CorrelatedWindow(Window):
     """A window with a model of its errors. Its tests are few, so its covariance is dense.
@@ -142,7 +145,8 @@ class CorrelatedWindow(Window):
         paired = [n for pair in zip(counts, sizes, strict=True) for n in pair]
         for (e, n), rest in groups.items():
             tests = first.tests[n] * first.weights
-            integrals = (tests[:, None] * modes.T).flatten(0, 1) @ rest if others else (tests * rest.T) @ modes
+            left, right = ((tests[:, None] * modes.T).flatten(0, 1), rest) if others else (tests * rest.T, modes)
+            integrals = ops.product(left, right)
             total[e] += integrals.view(paired).permute(*range(0, len(paired), 2), *range(1, len(paired), 2))
         return total.movedim(1 + self.layout.lead, 0).reshape(self.layout.total, -1)
 

@@ -189,6 +189,8 @@ class WeakForm:
                 quadratic = Quadratic(both[:, 1:].cpu(), (both[:, 0] - both[:, 1:] @ step).cpu())
                 now = coefficients + torch.zeros_like(coefficients).masked_scatter(mask, step.cpu())
                 step = step + self.choices.subspace.solve(quadratic, now, mask).to(step.device)
+            for factor in factors:
+                factor.release()
             residuals = [block[:1] - step @ block[1:] for block in rows]
             misfit, moved = float(_products(residuals, residuals)), float(step @ hessian @ step)
             if not math.isfinite(misfit + moved):
