@@ -8,7 +8,7 @@ from scipy.stats import multivariate_normal
 
 import pdejet
 from pdejet.discovery.job import Job
-from pdejet.expressions.curves import Basis
+from pdejet.expressions.curves import Cosines
 from pdejet.inference.unknowns.local import descended
 from pdejet.inference.unknowns.smoothness import eliminated, smoothest
 from pdejet.problem.stated import Stated
@@ -88,7 +88,7 @@ def test_frequencies_are_recognised(angle, value):
 
 
 def test_the_smoothness_evidence_is_the_gaussian_likelihood():
-    basis, x = Basis(("x",), (0.0,), (10.0,), 12), T
+    basis, x = Cosines(("x",), (0.0,), (10.0,), 12), T
     design, samples = basis(x)[:, 1:] / 0.1, np.random.default_rng(0).normal(np.sin(x), 0.1) / 0.1
     variances, cost, _ = smoothest(basis, design.T @ design, design.T @ samples)
 

@@ -8,7 +8,7 @@ import pytest
 from numpy import cos, exp, sin
 
 from pdejet import Data, Library, Result, discover, fit
-from pdejet.expressions.curves import Basis, Curve
+from pdejet.expressions.curves import Cosines, Curve
 from pdejet.results.answer import Uncertainty
 
 T = np.linspace(0, 4, 200)
@@ -93,7 +93,7 @@ def test_a_hole_in_the_data_stays_one():
 
 
 def test_a_profile_s_mean_has_its_share_of_the_band(burgers):
-    curve = Curve(Basis(("x",), (-3.0,), (4.0,), 1), np.array([-1.0, 0]), np.eye(2))
+    curve = Curve(Cosines(("x",), (-3.0,), (4.0,), 1), np.array([-1.0, 0]), np.eye(2))
     uncertainty = Uncertainty(["u_t: u", "u_t: u#1"], np.diag([1e-6, 0]))
     result = replace(burgers, coefficients={"u_t": {"u": -1}}, profiles={"u_t": {"u": curve}}, uncertainty=uncertainty)
     low, high = result.simulate([0, 1], initial={"u": 1}, band=True).band["u"]

@@ -10,7 +10,7 @@ import pytest
 
 from pdejet import Data, Result, fit
 from pdejet.data.samples import Samples
-from pdejet.expressions.curves import Basis, Curve
+from pdejet.expressions.curves import Cosines, Curve
 from pdejet.problem.terms import Names
 from pdejet.results import plots
 from pdejet.results.plots import simulating
@@ -181,7 +181,7 @@ def test_dollar_signs_stay_text(points):
 
 @pytest.mark.parametrize("arguments", ["x", "xt", "xtu"])
 def test_functions_are_drawn_with_their_bands(arguments):
-    basis = Basis(tuple(arguments), (0,) * len(arguments), (4,) * len(arguments), 2)
+    basis = Cosines(tuple(arguments), (0,) * len(arguments), (4,) * len(arguments), 2)
     curve = Curve(basis, np.ones(len(basis.modes)), 0.1 * np.eye(len(basis.modes), 1))
     figure = exact(grid(t=(2, 3), x=(4, 20)), profiles={"u_t": {"u_xx": curve}}).plot()
     first, *band = (panel for title, panel in titled(figure).items() if title.startswith("c1(x"))

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from pdejet import Data, Result, fit
-from pdejet.expressions.curves import Basis, Curve
+from pdejet.expressions.curves import Cosines, Curve
 from pdejet.expressions.equations import read
 from pdejet.problem.terms import Names
 from pdejet.results.tables import as_csv, digits, rounded
@@ -94,7 +94,7 @@ def test_rounding(numbers, expected):
 
 
 def test_a_function_is_listed_at_a_few_places_with_its_unit():
-    curve = Curve(Basis(("x",), (0.0,), (4.0,), 1), np.array([0.5, 0.0]), np.array([[0.01], [0.0]]))
+    curve = Curve(Cosines(("x",), (0.0,), (4.0,), 1), np.array([0.5, 0.0]), np.array([[0.01], [0.0]]))
     result = replace(stated("u_t = D(x)*u_xx", HEAT), parameters={"D": curve}, parameter_intervals={"D": curve.band})
     assert list(result.table().index) == [f"D(x = {x})" for x in range(5)]
     assert list(result.table().iloc[1]) == [0.5, 0.49, 0.51, "mm²/s"]

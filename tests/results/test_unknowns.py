@@ -10,7 +10,7 @@ import pytest
 import sympy
 
 from pdejet import Data, Library, Result, discover, fit
-from pdejet.expressions.curves import Basis, Curve
+from pdejet.expressions.curves import Cosines, Curve
 
 T = np.linspace(0, 6, 150)
 RATES = (0.5, 1.5)
@@ -43,7 +43,7 @@ def hidden():
 @pytest.fixture
 def varying(result):
     """Burgers' equation, as if its viscosity varied."""
-    curve = Curve(Basis(("x",), (-3.0,), (4.0,), 2), np.array([0.1, 0.05, 0.01]), 0.001 * np.eye(3))
+    curve = Curve(Cosines(("x",), (-3.0,), (4.0,), 2), np.array([0.1, 0.05, 0.01]), 0.001 * np.eye(3))
     return replace(result, profiles={"u_t": {"u_xx": curve}})
 
 

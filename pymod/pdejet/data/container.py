@@ -16,7 +16,7 @@ from pdejet.data.binning import GridBins
 from pdejet.data.blocks import Reader, tiles
 from pdejet.data.means import Lattice
 from pdejet.data.samples import MOST_SORTED, Samples, Statistics
-from pdejet.data.sentinels import Scan, Screen, Span
+from pdejet.data.sentinels import FieldScan, Screen, Span
 from pdejet.expressions.geometry import EARTH, SPACE, Geometry, implied, limits, periods, require_suited
 from pdejet.ranks import ALONE, Ranks
 
@@ -208,7 +208,7 @@ class Data:
         """The statistics without sentinels. One pass takes both; only if it finds some is there another."""
         if ranks in self._totals:
             return self._totals[ranks]
-        scans, self._screens, self._for_zeros = {name: Scan() for name in self.fields}, {}, {}
+        scans, self._screens, self._for_zeros = {name: FieldScan() for name in self.fields}, {}, {}
         bad_sigma: list[ValueError] = []  # A sentinel's sigma is often one too, so these wait for the screens.
         with np.errstate(over="ignore", invalid="ignore"):  # The largest float is a sentinel too.
             totals = first = self._pass(ranks, scans, bad_sigma)
@@ -248,7 +248,9 @@ class Data:
                 )
         return notes
 
-    def _pass(self, ranks: Ranks, scans: dict[str, Scan], bad_sigma: list[ValueError] | None) -> dict[str, Statistics]:
+    def _pass(
+        self, ranks: Ranks, scans: dict[str, FieldScan], bad_sigma: list[ValueError] | None
+    ) -> dict[str, Statistics]:
         """Over whole batches however many ranks there are, so that each value is judged among the same neighbours.
 
         A large grid is binned on the way.

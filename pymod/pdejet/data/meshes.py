@@ -25,7 +25,7 @@ class Sampled(NamedTuple):
     arrays: dict[str, np.ndarray]
 
 
-class Frame(NamedTuple):
+class MeshFrame(NamedTuple):
     """kinds: what is given at the NODES and in the CELLS. dimension: the highest of any cell."""
 
     time: float | None
@@ -56,14 +56,14 @@ def read_series(paths: Sequence[Path], choices: LoadChoices) -> DataSource:
     return source
 
 
-def _frames(path: Path) -> list[Frame]:
+def _frames(path: Path) -> list[MeshFrame]:
     from pdejet.data import vtk
 
     frames = []
     for time, blocks in vtk.steps(path):
         centres = [block.cell_centers(vertex=False) for block in blocks if block.cell_data.keys()]
         kinds = {kind: sampled for kind, sampled in ((NODES, _sampled(blocks)), (CELLS, _sampled(centres))) if sampled}
-        frames.append(Frame(time, kinds, max((block.max_cell_dimensionality for block in blocks), default=0)))
+        frames.append(MeshFrame(time, kinds, max((block.max_cell_dimensionality for block in blocks), default=0)))
     if not any(frame.kinds for frame in frames):
         raise Refusal("it holds no values at its nodes or in its cells. Export the solution with the mesh.")
     return frames
@@ -104,7 +104,7 @@ def _joined(parts: Sequence[Sampled]) -> dict[str, np.ndarray]:
     }
 
 
-def _source(frames: Sequence[Frame], times: np.ndarray) -> DataSource:
+def _source(frames: Sequence[MeshFrame], times: np.ndarray) -> DataSource:
     """The values in cells are read unasked only if there are none at the nodes, and likewise whole numbers."""
     source = DataSource({}, is_steady=len(frames) == 1)
     fields = {kind: _add(source, kind, frames, times) for kind in (NODES, CELLS)}
@@ -119,7 +119,7 @@ def _source(frames: Sequence[Frame], times: np.ndarray) -> DataSource:
     return source
 
 
-def _add(source: DataSource, kind: str, frames: Sequence[Frame], times: np.ndarray) -> dict[str, str]:
+def _add(source: DataSource, kind: str, frames: Sequence[MeshFrame], times: np.ndarray) -> dict[str, str]:
     """Put one kind's coordinates and arrays in the source, and give the labels of those that vary, by name."""
     has_kind = [kind in frame.kinds for frame in frames]
     parts, times = [frame.kinds[kind] for frame in frames if kind in frame.kinds], times[has_kind]

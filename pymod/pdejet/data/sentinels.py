@@ -1,6 +1,6 @@
 """Numbers that are no measurements: codes for "missing", such as −9999, and isolated wild values.
 
-A `Scan` sees one field's batches during the pass that takes its statistics. It looks closely only at a batch that
+A `FieldScan` sees one field's batches during the pass that takes its statistics. It looks closely only at a batch that
 leaves the range seen so far. Where a number could be real, it stays.
 """
 
@@ -73,7 +73,7 @@ class Screen:
         return " or ".join([*(f"{code:.10g}" for code in self.codes), *wild])
 
 
-class Scan:
+class FieldScan:
     """What one field's batches have shown so far.
 
     suspects: the numbers that may be codes, and for each whether it comes in groups.

@@ -18,7 +18,7 @@ TABLE_POINTS = 41  # along each argument: about three to each half wave
 
 
 @dataclass(frozen=True)
-class Basis:
+class Cosines:
     """Cosines on a box somewhat wider than the data's, so that nothing holds the slope at the data's edges.
 
     The first is the constant, and the others have their mean over the data's box taken off. Under independent priors
@@ -89,7 +89,7 @@ class Curve:
     It means something only within the data's range, `basis.low` to `basis.high`.
     """
 
-    basis: Basis
+    basis: Cosines
     weights: np.ndarray
     root: np.ndarray  # (weights, any): times its transpose, their covariance, scaled up to the 95% level
 

@@ -163,7 +163,7 @@ def _of_discrepancy(problem: Problem, discrepancy: Discrepancy) -> Iterator[Find
     if discrepancy.freedom < TUNING.discrepancy_dof:
         yield Finding(
             Reason.LACK_OF_FIT,
-            f"{subject} leaves more than noise, and the samples are too few to tell a random push from a term that it "
+            f"{subject} leaves more than noise, and the samples are too few to tell process noise from a term that it "
             f"lacks. {advice}",
         )
     if not discrepancy.instability <= TUNING.unstable:

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from numpy.polynomial.legendre import leggauss, legvander
 
-from pdejet.integration.elements import Mesh
+from pdejet.integration.elements import ElementMesh
 from pdejet.tuning import TUNING
 
 
@@ -89,7 +89,7 @@ class Collocation:
     ) -> None:
         if is_periodic:  # A spline of an odd order can vanish at all Gauss points, unless an edge holds it.
             orders = [order + order % 2 for order in orders]
-        self.sizes, self.mesh = sizes, None if knots is None else Mesh(knots, orders, 1)
+        self.sizes, self.mesh = sizes, None if knots is None else ElementMesh(knots, orders, 1)
         if self.mesh is None:
             self.size, self.points, self.rows = len(sizes), np.zeros(1), [np.arange(len(sizes))[None]]
             self.guess = np.ones(self.size)

@@ -67,7 +67,7 @@ class Element:
 element = cache(Element)
 
 
-class Mesh:
+class ElementMesh:
     """Unknowns for all pieces, as one vector of `size`."""
 
     def __init__(self, knots: np.ndarray, orders: Sequence[int], channels: int) -> None:

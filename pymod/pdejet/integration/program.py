@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdejet.expressions.curves import Basis
+from pdejet.expressions.curves import Cosines
 from pdejet.expressions.tree import (
     Applied,
     Call,
@@ -38,7 +38,7 @@ class Context(NamedTuple):
     has_candidates: whether some terms are only tried. Logarithms and roots then have a floor: 0 times one is 0.
     """
 
-    bases: Mapping[str, Basis]
+    bases: Mapping[str, Cosines]
     sizes: Mapping[str, float]
     lengths: Mapping[str, float]
     along: Mapping[str, str]

@@ -10,7 +10,7 @@ from scipy.interpolate import PPoly
 
 from pdejet.data.between import curve_through
 from pdejet.data.samples import Samples
-from pdejet.expressions.curves import Basis
+from pdejet.expressions.curves import Cosines
 from pdejet.integration.experiment import Experiment
 from pdejet.integration.program import Context, Program
 from pdejet.problem.columns import Frame
@@ -54,7 +54,7 @@ class Setting(NamedTuple):
 
 
 def context_of(
-    formulation: Formulated, settings: Sequence[Setting], bases: Mapping[str, Basis], scale: Frame
+    formulation: Formulated, settings: Sequence[Setting], bases: Mapping[str, Cosines], scale: Frame
 ) -> Context:
     names, along = formulation.names, {name: axis for name, (axis, _) in settings[0].inputs.items()}
     if mixed := [name for s in settings for name, (axis, _) in s.inputs.items() if axis != along[name]]:

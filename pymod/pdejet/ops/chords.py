@@ -17,7 +17,7 @@ from pdejet.ops._patches import Perceptrons, patches_call
 SINGLE, DOUBLE = (torch.float32,), (torch.float64,)
 
 
-class Block(NamedTuple):
+class ResidualBlock(NamedTuple):
     """The residuals mix · terms. Each term is a product of rows: first the converted jets, and then the constants."""
 
     patches: Perceptrons
@@ -43,14 +43,14 @@ class Block(NamedTuple):
         )
 
 
-def _launch(blocks: Sequence[Block], *others: Tensor) -> tuple[Any, Any]:
+def _launch(blocks: Sequence[ResidualBlock], *others: Tensor) -> tuple[Any, Any]:
     tensors = [part for block in blocks for part in (*block.patches, *block) if isinstance(part, Tensor)]
     if not tensors[0].is_cpu:
         raise ValueError(f"These kernels run on the CPU alone, but the points are on {tensors[0].device}.")
     return launch(*tensors, *others)
 
 
-def residuals(block: Block) -> Tensor:
+def residuals(block: ResidualBlock) -> Tensor:
     """As float64 (residuals, points), and 0 in a patch that is not active."""
     (backend, how), out = _launch([block]), block.mix.new_zeros(len(block.mix), len(block.patches.points))
     backend.patch_residuals(block.call(), out.data_ptr(), how)
@@ -58,7 +58,7 @@ def residuals(block: Block) -> Tensor:
 
 
 def followed(
-    blocks: Sequence[Block],
+    blocks: Sequence[ResidualBlock],
     prior: tuple[Tensor, Tensor],
     factors: Tensor,
     added: Tensor,

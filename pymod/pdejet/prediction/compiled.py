@@ -15,7 +15,7 @@ from pdejet.prediction.grid import NodeGrid
 from pdejet.prediction.logged import Logged
 from pdejet.prediction.signals import KNOTS, TABULATED, Given, KnownSignal, Orders
 from pdejet.prediction.system import Dynamics
-from pdejet.problem.formulation import Edge, Equality, Formulation
+from pdejet.problem.formulation import Equality, Formulation, StatedEdge
 
 CELLS_A_PIECE = 3  # of the grid: the collocation then errs about as much as differences on that would
 # By the kind of edge, the derivatives that its signal sets, and then those that are 0. A field takes the first few.
@@ -56,7 +56,7 @@ class Translation:
             start = self._signal(signal, corner, len(space), (n, 0)[: len(corner)], TABULATED if space else 0)
             self.formulation.start[part] = Equality(_alone(part), start)
         self.formulation.is_periodic = any(setting.periodic)
-        self.formulation.edges = [Edge(None, self._edge(side)) for side in range(2 * len(space))]
+        self.formulation.edges = [StatedEdge(None, self._edge(side)) for side in range(2 * len(space))]
         self.formulation.inputs = list(self.curves)
 
     def _signal(self, signal: KnownSignal, point: np.ndarray, axis: int, orders: Orders, count: int) -> Parts:

@@ -79,7 +79,7 @@ def solve(system: Dynamics, setting: Conditions, level: Level, moments: np.ndarr
         warnings.filterwarnings("ignore", "lsoda")  # The status says so too.
         if len(states) < len(moments):
             solver = _solver(lines, level, begin, last, vector, scale)
-            limit = BLOW_UP * max(1, (np.maximum(np.abs(vector), lines.pushes(vector)) / scale).max())
+            limit = BLOW_UP * max(1, (np.maximum(np.abs(vector), lines.drives(vector)) / scale).max())
         while len(states) < len(moments):
             if time.monotonic() > DEADLINE.get():
                 raise TimeoutError

@@ -20,7 +20,7 @@ from pdejet.prediction.system import Dynamics
 NEWTON_STEPS = 20  # for an equation that is not solved for its derivative; a linear one takes two
 NEWTON_TOLERANCE = 1e-9  # below any tolerance of the solvers
 NUDGE = 1e-7  # relative step of a difference quotient: near the root of the rounding error
-PUSHES = 7  # times at which edges and inputs are looked at, to see how far they may drive a field
+DRIVE_TIMES = 7  # times at which edges and inputs are looked at, to see how far they may drive a field
 Reader = Callable[[float, Any], Any]  # of the time, and the rows of the state followed by those of the tops
 
 
@@ -78,10 +78,10 @@ class Lines:
             change -= (self.damping @ rows[: self.count].T).T
         return change.take(self.free)
 
-    def pushes(self, vector: np.ndarray) -> np.ndarray:
+    def drives(self, vector: np.ndarray) -> np.ndarray:
         """How far each entry would move over the whole span, at the largest rate that it has in this state."""
         begin, end = self.setting.box[:, 0]
-        rates = np.abs([self.rate(time, vector) for time in np.linspace(begin, end, PUSHES)])
+        rates = np.abs([self.rate(time, vector) for time in np.linspace(begin, end, DRIVE_TIMES)])
         return np.nan_to_num(rates, posinf=0).max(0) * (end - begin)
 
     @property

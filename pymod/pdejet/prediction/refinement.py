@@ -12,7 +12,7 @@ from pdejet.expressions.tree import Derivative
 from pdejet.prediction.conditions import Conditions
 from pdejet.prediction.grid import NodeGrid, even, mesh
 from pdejet.prediction.integrators import MOST_WORK, Level, Trajectory, solve
-from pdejet.prediction.rates import PUSHES, Lines
+from pdejet.prediction.rates import DRIVE_TIMES, Lines
 from pdejet.prediction.system import Dynamics
 
 SETTLED = 3e-3  # of a field's spread, at the worst time: the finer of two such answers is good to about 0.1%
@@ -117,7 +117,7 @@ def _survey(system: Dynamics, setting: Conditions) -> tuple[np.ndarray, int]:
     sizes = _sizes(start)
     for (name, axis, side), (kind, signal) in setting.edges.items():
         if signal and kind != "data":
-            values = signal.on(np.linspace(begin, end, PUSHES), box[[side]], (0,) * len(setting.box.T))
+            values = signal.on(np.linspace(begin, end, DRIVE_TIMES), box[[side]], (0,) * len(setting.box.T))
             k = system.state.index(Derivative(name))
             reach = np.abs(values * np.ptp(box[:, axis]) if kind == "slope" else values - start[0, k].mean()).max()
             sizes[k] = max(sizes[k], reach)
@@ -139,8 +139,8 @@ def _driven(system: Dynamics, setting: Conditions) -> np.ndarray:
     begin, grid = setting.box[0, 0], setting.grid(CELLS[len(setting.periodic)][0])
     lines = Lines(system, setting, grid, np.ones(len(system.state)))
     with np.errstate(all="ignore"):
-        pushes = lines.pushes(setting.started(begin, grid.places).take(lines.free))
-    return np.array([pushes[lines.free // len(grid.places) == k].max(initial=0) for k in range(lines.count)])
+        drives = lines.drives(setting.started(begin, grid.places).take(lines.free))
+    return np.array([drives[lines.free // len(grid.places) == k].max(initial=0) for k in range(lines.count)])
 
 
 def _changes(system: Dynamics, setting: Conditions, coarse: Trajectory, fine: Trajectory) -> np.ndarray:

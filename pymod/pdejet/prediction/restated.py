@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pdejet.data.samples import Samples
-from pdejet.expressions.curves import Basis, Curve, singly
+from pdejet.expressions.curves import Cosines, Curve, singly
 from pdejet.expressions.parsing import Parser
 from pdejet.expressions.statements import written_out
 from pdejet.expressions.tree import Applied, factors_in
@@ -57,7 +57,7 @@ class Restated:
         return experiment.start(self.values)
 
     @property
-    def bases(self) -> dict[str, Basis]:
+    def bases(self) -> dict[str, Cosines]:
         return {label.split("[")[0]: v.basis for label, v in singly(self.result.parameters) if isinstance(v, Curve)}
 
     def experiment(self, points: np.ndarray, terms: Sequence[str]) -> Experiment:
@@ -87,7 +87,7 @@ class Restated:
                         "that, or replace it by initial= or boundary=."
                     )
 
-    def solved(self, points: np.ndarray, terms: Sequence[str], has_band: bool = False) -> Solved:
+    def solved(self, points: np.ndarray, terms: Sequence[str], has_band: bool = False) -> SolvedTerms:
         self.require_known(points)
         limits = (SETTLED / TUNING.noise_floor) ** 2, TUNING.least_share * MOST_WORK
         experiment, *_, change = refinements(self.experiment(points, terms), self.values, None, 1, *limits)[-1]
@@ -102,14 +102,14 @@ class Restated:
             )
         slopes = (readings[1:] - readings[0]) / steps[: len(covariance), None, None]
         variances = (np.tensordot(covariance, slopes, 1) * slopes).sum(0)
-        return Solved(readings[0].T, Z_95 * np.sqrt(np.abs(variances)).T, change**0.5 * TUNING.noise_floor)
+        return SolvedTerms(readings[0].T, Z_95 * np.sqrt(np.abs(variances)).T, change**0.5 * TUNING.noise_floor)
 
     def with_inputs(self, inputs: Mapping[str, Any]) -> Restated:
         return replace(self, setting=self.setting._replace(inputs={**self.setting.inputs, **inputs}))
 
 
 @dataclass(frozen=True)
-class Solved:
+class SolvedTerms:
     """(terms, points): the values, and the half width of their 95% band. `change` is that of the last refinement."""
 
     values: np.ndarray

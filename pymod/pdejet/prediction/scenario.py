@@ -23,7 +23,7 @@ from pdejet.prediction.refinement import SETTLED
 from pdejet.prediction.restated import Restated
 from pdejet.prediction.signals import given
 from pdejet.prediction.simulation import TIMES, Simulation, checked_points, checked_times
-from pdejet.problem.formulation import Edge, Equality, jets_in
+from pdejet.problem.formulation import Equality, StatedEdge, jets_in
 from pdejet.tuning import TUNING
 
 COURSE_TIMES, COURSE_CELLS = 400, 64  # of the prediction that an overlay shows
@@ -48,7 +48,7 @@ class Scenario:
     def _place(self, ends: Any) -> None:
         places = [float(end) if np.isinf(end) else ((ONE, float(end)),) for end in ends]
         self.formulation.edges = [
-            Edge(p, edge.conditions) for p, edge in zip(places, self.formulation.edges, strict=True)
+            StatedEdge(p, edge.conditions) for p, edge in zip(places, self.formulation.edges, strict=True)
         ]
 
     def _signal(self, name: str, value: Any, takes: list[str], along: str | None, place: float = 0) -> Parts:
@@ -102,7 +102,7 @@ class Scenario:
             )
         if by_edge.get(axis) == "periodic":
             self._place(self.near)
-            formulation.edges = [Edge(edge.place, []) for edge in formulation.edges]
+            formulation.edges = [StatedEdge(edge.place, []) for edge in formulation.edges]
             formulation.is_periodic = True
             return
         for side, (edge, key) in enumerate(zip(formulation.edges, (f"{axis}-", f"{axis}+"), strict=True)):
@@ -123,7 +123,7 @@ class Scenario:
                     )
                     conditions = [c for c in conditions if jets_in(c.residual)[0].field != state.field]
                     conditions.append(Equality(((alone(jet), 1),), signal))
-            formulation.edges[side] = Edge(edge.place, conditions)
+            formulation.edges[side] = StatedEdge(edge.place, conditions)
         if sum(len(edge.conditions) for edge in formulation.edges) != 2 * len(fields):
             raise ValueError(f"boundary must give each field a condition at both edges, {axis}- and {axis}+.")
 

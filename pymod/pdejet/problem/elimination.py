@@ -13,14 +13,14 @@ from pdejet.expressions.tree import ONE, Derivative, Differential, Parts, Sum, T
 Operator = dict[tuple[str, ...], float]  # the weight of the derivative along each list of axes
 
 
-class Linear(NamedTuple):
+class HiddenEquation(NamedTuple):
     """The equation operator(hidden field) + rest = 0."""
 
     operator: Operator
     rest: Parts
 
 
-def separated(sums: Sequence[Parts], field: str) -> list[Linear] | None:
+def separated(sums: Sequence[Parts], field: str) -> list[HiddenEquation] | None:
     """Each equation Σ parts = 0; or None unless all have only numbers times derivatives of this field."""
     found = []
     for parts in sums:
@@ -29,11 +29,11 @@ def separated(sums: Sequence[Parts], field: str) -> list[Linear] | None:
         operator = {jet.axes: weight for jet, weight in jets if isinstance(jet, Derivative)}
         if len(operator) < len(jets):
             return None
-        found.append(Linear(operator, tuple(part for part in (*parts, *holding) if not _holds(part[0], field))))
+        found.append(HiddenEquation(operator, tuple(part for part in (*parts, *holding) if not _holds(part[0], field))))
     return found
 
 
-def eliminated(equations: Sequence[Linear], symbols: Symbols) -> list[Parts]:
+def eliminated(equations: Sequence[HiddenEquation], symbols: Symbols) -> list[Parts]:
     """Operators with constant weights commute. So the first that holds the field, applied to any other equation, less
     that one's operator applied to the first, leaves none of it. Derivatives that both share are left out."""
     pivot, *others = (equation for equation in equations if equation.operator)

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from pdejet.expressions.curves import Basis
+from pdejet.expressions.curves import Cosines
 from pdejet.expressions.tree import ONE, Coordinate, Term, Unknown, alone, unknowns_in
 from pdejet.problem import scales
 from pdejet.problem.columns import Frame
@@ -17,7 +17,7 @@ from pdejet.tuning import TUNING
 Starts = Mapping[str, tuple[float, float, float]]  # each unknown's guess and bounds
 
 
-def basis_for(uses: Sequence[Sequence[str]], ranges: Mapping[str, Span], refinements: int = 0) -> Basis:
+def basis_for(uses: Sequence[Sequence[str]], ranges: Mapping[str, Span], refinements: int = 0) -> Cosines:
     """The basis of a function that is applied to each of these lists of coordinates and fields.
 
     Each refinement gives it about four times the modes.
@@ -31,7 +31,7 @@ def basis_for(uses: Sequence[Sequence[str]], ranges: Mapping[str, Span], refinem
     ends = np.array([[ranges[name] for name in arguments] for arguments in uses])
     low, high = tuple(ends[..., 0].min(0).tolist()), tuple(ends[..., 1].max(0).tolist())
     highest = TUNING.curve_modes[len(low) - 1] * TUNING.backoff ** (refinements / len(low))
-    return Basis(tuple(uses[0]), low, high, round(highest))
+    return Cosines(tuple(uses[0]), low, high, round(highest))
 
 
 def entries_of(

@@ -174,7 +174,8 @@ class Families:
             yield " + ".join(f"{along(one, axis)}*{along(other, axis)}" for axis in space)
         for name in self.fields if space else ():
             yield from (" + ".join(f"d({p}*{along(name, a)}, {a})" for a in space) for p in (name, f"{name}^2"))
-            yield from [f"{along(name, *space)}*{along(name, *space * 2)}"] * (len(space) == 1)
+            if len(space) == 1:
+                yield f"{along(name, *space)}*{along(name, *space * 2)}"
 
     def _higher(self) -> Iterator[str]:
         if len(self.fields) == len(self.names.space) == 1 and not self.names.is_curved:

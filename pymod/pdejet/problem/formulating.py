@@ -28,7 +28,7 @@ from pdejet.expressions.tree import (
     product,
     unknowns_in,
 )
-from pdejet.problem.formulation import Edge, Equality, Formulation, Jump, Place, jets_in
+from pdejet.problem.formulation import Equality, Formulation, Jump, Place, StatedEdge, jets_in
 from pdejet.problem.terms import Names
 
 
@@ -187,9 +187,9 @@ class Formulated(Formulation):
         stated = dict(zip(self._matched(conditions, moving, "at the start"), conditions, strict=True))
         return origin, {s: stated[k] if k in stated else self._free(s, "0", self.space) for k, s in enumerate(moving)}
 
-    def _bounded(self, places: Mapping[Place, list[Equality]], ends: Sequence[Parts]) -> list[Edge]:
+    def _bounded(self, places: Mapping[Place, list[Equality]], ends: Sequence[Parts]) -> list[StatedEdge]:
         """The two edges. A field of order m in space takes m conditions, and under time half of them at each."""
-        edges = [Edge(place, list(conditions)) for place, conditions in places.items()]
+        edges = [StatedEdge(place, list(conditions)) for place, conditions in places.items()]
         for extra in edges[0 if self.periodic else 2 :][:1]:
             assert extra.conditions[0].statement is not None
             extra.conditions[0].statement.fail("the domain has no such edge: it has two, or none if it is periodic.")
@@ -197,8 +197,8 @@ class Formulated(Formulation):
             self.periodic.fail("only a coordinate in space can be periodic.")
         if self.periodic or not self.space:
             seams: Sequence[Place] = ends or [None, None]
-            return [Edge(place, []) for place in seams] if self.space else []
-        edges += [Edge(None, []) for _ in range(2 - len(edges))]
+            return [StatedEdge(place, []) for place in seams] if self.space else []
+        edges += [StatedEdge(None, []) for _ in range(2 - len(edges))]
         most = [(order + 1) // 2 if self.time else order for order in self.orders]
         slots = [state for state, count in zip(self.states, most, strict=True) for _ in range(count)]
         taken = [[slots[k] for k in self._matched(edge.conditions, slots, "at this edge")] for edge in edges]

@@ -36,7 +36,7 @@ class Equality(NamedTuple):
         return merged(self.left + times(self.right, ONE, -1))
 
 
-class Edge(NamedTuple):
+class StatedEdge(NamedTuple):
     place: Place
     conditions: list[Equality]
 
@@ -68,7 +68,7 @@ class Formulation:
     tops: list[Derivative]
     start: dict[Derivative, Equality] = field(default_factory=dict)
     origin: Parts | None = None
-    edges: list[Edge] = field(default_factory=list)
+    edges: list[StatedEdge] = field(default_factory=list)
     is_periodic: bool = False
     jumps: list[Jump] = field(default_factory=list)
     observed: dict[str, Parts] = field(default_factory=dict)

@@ -18,7 +18,7 @@ import torch
 from torch import Tensor
 
 from pdejet.expressions.calculus import differentiate
-from pdejet.expressions.curves import Basis
+from pdejet.expressions.curves import Cosines
 from pdejet.expressions.tree import Factor, Sum, Term, Unknown, alone, length, unknowns_in
 from pdejet.problem.columns import Columns
 from pdejet.problem.terms import Names
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
 class Shape(NamedTuple):
     """An unknown function: the unknowns that weigh its basis, the constant's first."""
 
-    basis: Basis
+    basis: Cosines
     weights: list[str]
 
 

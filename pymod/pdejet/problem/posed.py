@@ -15,7 +15,7 @@ import torch
 
 from pdejet.data.container import Data
 from pdejet.data.samples import Statistics
-from pdejet.expressions.curves import Basis
+from pdejet.expressions.curves import Cosines
 from pdejet.expressions.formulas import total
 from pdejet.expressions.rewriting import expanded, substituted
 from pdejet.expressions.tree import ONE, Factor, Parts, Term, Unknown, alone, is_constant, unknowns_in
@@ -158,7 +158,7 @@ class Posed(Stated):
         half = np.where(high > low, high - low, np.abs(high) + (high == 0)) / 2
         self.scale = replace(self.scale, centre=(low + high) / 2, half=half)
 
-    def _basis(self, uses: Sequence[Sequence[str]]) -> Basis:
+    def _basis(self, uses: Sequence[Sequence[str]]) -> Cosines:
         """What comes in at an edge is seen nearly as it is, and so shows finer detail than a coefficient does."""
         basis = super()._basis(uses)
         return replace(basis, highest=2 * basis.highest) if basis.arguments == (self.formulation.time,) else basis

@@ -73,7 +73,7 @@ def typical(
                 of_field = (
                     logs[field]
                     if field in logs
-                    else math.log(math.hypot(frame.spread[f], frame.shift[f] * (not axes))) * one
+                    else math.log(math.hypot(frame.spread[f], 0 if axes else frame.shift[f])) * one
                 )
                 return of_field - sum(lengths[axis] for axis in axes) * one
             case Sum():

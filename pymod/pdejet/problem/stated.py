@@ -15,7 +15,7 @@ import torch
 
 from pdejet.data.container import Data
 from pdejet.data.samples import Statistics
-from pdejet.expressions.curves import Basis
+from pdejet.expressions.curves import Cosines
 from pdejet.expressions.equations import read
 from pdejet.expressions.rewriting import expanded, split, substituted
 from pdejet.expressions.tree import (
@@ -188,7 +188,7 @@ class Stated(Problem):
                 found.waves |= {label: waves[name]} if name in waves else {}
         return found
 
-    def _basis(self, uses: Sequence[Sequence[str]]) -> Basis:
+    def _basis(self, uses: Sequence[Sequence[str]]) -> Cosines:
         return basis_for(uses, self.ranges, self.refinements)
 
     def quickened(self, speed: float) -> dict[str, float]:

@@ -35,7 +35,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 
 import numpy as np
 
-from pdejet.expressions.curves import Basis, Curve
+from pdejet.expressions.curves import Cosines, Curve
 from pdejet.files import atomically, refuse_existing
 from pdejet.problem.terms import Functions, Names
 from pdejet.ranks import Ranks
@@ -135,7 +135,7 @@ def _value(entry: Any, arrays: Arrays) -> Any:
     """A number, a function, or a list of those."""
     if not isinstance(entry, dict):
         return [_value(saved, arrays) for saved in entry] if isinstance(entry, list) else entry
-    basis = Basis(tuple(entry["arguments"]), tuple(entry["low"]), tuple(entry["high"]), entry["highest"])
+    basis = Cosines(tuple(entry["arguments"]), tuple(entry["low"]), tuple(entry["high"]), entry["highest"])
     return Curve(basis, arrays[f"{entry['key']}/weights"], arrays[f"{entry['key']}/root"])
 
 

@@ -80,7 +80,7 @@ def test_correlated_noise_is_named_and_buys_no_term():
 def test_an_unmeasured_force_gives_approximate():
     force = noise(0.15, 1)
     q = spring((2, 0), lambda t: np.interp(t, T, force), rtol=1e-6, atol=1e-8) + noise(0.002)
-    assert "a push" in check_spring(Data({"t": T}, {"q": q}), "approximate").message
+    assert "process noise" in check_spring(Data({"t": T}, {"q": q}), "approximate").message
 
 
 @pytest.mark.parametrize("per_cycle", [3.3, 5])

@@ -8,7 +8,7 @@ from scipy.integrate import quad
 
 from pdejet.backends.splines.records import Record, Records
 from pdejet.backends.splines.time.system import System
-from pdejet.integration.elements import Mesh, located
+from pdejet.integration.elements import ElementMesh, located
 from pdejet.problem.columns import raw_columns
 from pdejet.problem.terms import Names
 
@@ -25,7 +25,7 @@ def record(values, clock=CLOCK):
 
 
 def test_states_are_as_smooth_as_their_orders_and_jets_are_their_derivatives():
-    mesh = Mesh(KNOTS, [1, 2], 3)
+    mesh = ElementMesh(KNOTS, [1, 2], 3)
     unknowns, points = random(mesh.size), mesh.at(mesh.element.points)
     for state, order in ((0, 0), (1, 0), (1, 1)):
         before, after = (mesh.evaluated(unknowns, state, KNOTS[1:-1] + step, order) for step in (-1e-12, 1e-12))
@@ -35,7 +35,7 @@ def test_states_are_as_smooth_as_their_orders_and_jets_are_their_derivatives():
 
 
 def test_integrals_are_those_with_orthonormal_polynomials():
-    mesh = Mesh(KNOTS, [1], 2)
+    mesh = ElementMesh(KNOTS, [1], 2)
     found = mesh.integrals(torch.from_numpy(np.exp(mesh.at(mesh.element.points)).reshape(1, -1)))[0]
     for (piece, degree), value in np.ndenumerate(found.numpy()):
         half, start = mesh.halves[piece], KNOTS[piece]

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from scipy.interpolate import BSpline, NdBSpline
 
-from pdejet.backends.splines.space.mesh import Axis, Mesh
+from pdejet.backends.splines.space.mesh import Mesh, SplineAxis
 from pdejet.backends.splines.space.sampling import Domain, Scan
 from pdejet.backends.splines.space.smoothing import first_smooth, grown, smoothed
 
 UNEVEN, EVEN = np.array([-1, -0.8, -0.3, 0.1, 0.5, 1]), np.linspace(-1, 1, 12)
-MESHES = [Mesh([Axis(UNEVEN, 5), Axis(EVEN, 6)]), Mesh([Axis(EVEN, 5), Axis(UNEVEN, 5)])]
+MESHES = [Mesh([SplineAxis(UNEVEN, 5), SplineAxis(EVEN, 6)]), Mesh([SplineAxis(EVEN, 5), SplineAxis(UNEVEN, 5)])]
 PLACES = np.random.default_rng(0).uniform(-1, 1, (2, 900))
 
 
@@ -44,7 +44,7 @@ def test_a_spline_keeps_its_values_on_halved_pieces(mesh):
 
 
 def test_roughness_is_the_integral_of_the_squared_third_derivative_per_piece():
-    axis, x = Axis(np.linspace(0, 60, 61), 5), np.linspace(0, 60, 6001)
+    axis, x = SplineAxis(np.linspace(0, 60, 61), 5), np.linspace(0, 60, 6001)
     coefficients = np.sin(0.3 * axis.greville())
     runs = np.lib.stride_tricks.sliding_window_view(coefficients, 4)
     expected = np.trapezoid(BSpline(axis.knots, coefficients, 5)(x, 3) ** 2, x)

@@ -141,7 +141,7 @@ def test_levels_are_recovered_whatever_the_regressors_take(levels):
         ("offsets", "approximate", "an offset for each position"),
         ("flicker", "approximate", "flicker from frame to frame"),
         ("smoothed", "approximate", "noise that neighbours share"),
-        ("force", "approximate", "a push that the equation lacks"),
+        ("force", "approximate", "process noise (a force that the equation lacks)"),
     ],
 )
 def test_a_fault_is_named_and_buys_no_term(fault, status, cause):

@@ -17,7 +17,7 @@ from torch import Tensor
 from pdejet import ops
 from pdejet.backends.networks.patches import Patch, Region, Setup, threaded
 from pdejet.ops import chords
-from pdejet.ops.chords import Block
+from pdejet.ops.chords import ResidualBlock
 from pdejet.problem import blur
 from pdejet.problem.columns import Columns, Frame, pulled_back
 from pdejet.problem.poles import volumes
@@ -28,7 +28,7 @@ def _joined(parts: Sequence[np.ndarray], rows: int, setup: Setup, dtype: type = 
     return torch.from_numpy(np.concatenate([np.empty((rows, 0), dtype), *parts], axis=1, dtype=dtype)).to(setup.device)
 
 
-class Linear:
+class LinearResiduals:
     """The residuals slopes · jets − targets, for the core. Slopes are (residuals, outputs, channels, points)."""
 
     def __init__(self, slopes: Tensor, targets: Tensor, patches: int) -> None:
@@ -40,8 +40,8 @@ class Linear:
         self.mix = (torch.cat([which, torch.arange(count)]) == torch.arange(count)[:, None]).double()
         self.conversions = torch.tensor([[1.0], [0.0]], dtype=torch.float64).repeat(patches, 1, jets)
 
-    def block(self, patches: ops.Perceptrons) -> Block:
-        return Block(patches, self.conversions, self.constants, self.factors, self.mix, self.slopes)
+    def block(self, patches: ops.Perceptrons) -> ResidualBlock:
+        return ResidualBlock(patches, self.conversions, self.constants, self.factors, self.mix, self.slopes)
 
 
 class Measurements:
@@ -71,10 +71,10 @@ class Measurements:
         return ((residuals * self.inverse_sigma)[..., None] * self._shares).flatten(1)[:, None]
 
     @cached_property
-    def linear(self) -> Linear:
+    def linear(self) -> LinearResiduals:
         """The same residuals, where there is no window."""
         slopes = torch.eye(self.fields)[..., None, None] * self.inverse_sigma[:, None]
-        return Linear(slopes, self.values.double() * self.inverse_sigma, len(self.patches))
+        return LinearResiduals(slopes, self.values.double() * self.inverse_sigma, len(self.patches))
 
     def subset(self, most: int) -> tuple[Points, Tensor]:
         """At most so many samples of each field in each patch, and their slopes, weighted to stand for all.
@@ -217,9 +217,9 @@ class Terms:
             return self.quadrature.roots
         return self.rows(torch.zeros(jets // len(points.orders), len(points.orders), len(points.inputs)))[jets:]
 
-    def block(self, patches: ops.Perceptrons, mix: Tensor, slopes: Tensor | None = None) -> Block:
+    def block(self, patches: ops.Perceptrons, mix: Tensor, slopes: Tensor | None = None) -> ResidualBlock:
         """The residuals of polynomial terms, as the core takes them."""
-        return Block(
+        return ResidualBlock(
             patches, torch.from_numpy(self.quadrature.conversions), self._constants, self._factors, mix, slopes
         )
 

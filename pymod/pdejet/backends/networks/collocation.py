@@ -12,7 +12,7 @@ from pdejet.backends.networks.blocks import Terms
 from pdejet.backends.networks.laplace import NUDGE
 from pdejet.backends.networks.normal import Elimination
 from pdejet.backends.networks.objective import State
-from pdejet.backends.networks.patches import Collocation, Patch
+from pdejet.backends.networks.patches import EnforcedPoints, Patch
 from pdejet.tuning import TUNING
 
 PHASES = 16  # of the systematic draw: so few that the points that are needed most tend to stay
@@ -64,5 +64,5 @@ def _drawn(state: State, measures: list[Tensor]) -> list[Patch]:
         # The pool's first points are themselves evenly spread, so a threshold that rises along it keeps that evenness.
         chosen = np.flatnonzero(chances > np.roll(np.arange(len(need)) / len(need), -round(phase * len(need))))
         draws = patch.collocation.draws + 1 if patch.collocation else 1
-        patches.append(replace(patch, collocation=Collocation(chosen, chances[chosen], need, draws)))
+        patches.append(replace(patch, collocation=EnforcedPoints(chosen, chances[chosen], need, draws)))
     return patches

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from pdejet import ops
 from pdejet.backends.networks.blocks import Terms
-from pdejet.backends.networks.objective import State, Values
+from pdejet.backends.networks.objective import BlockValues, State
 from pdejet.quadratic import Quadratic
 from pdejet.tuning import TUNING
 
@@ -67,7 +67,7 @@ class Linearisation:
         self.sides = torch.cat([gradient, coupling * sizes], dim=1)
         self.fixed = equation.quadratic(gram, state.coefficients, free)
 
-    def gradient(self, values: Values, residuals: Tensor | None, active: Tensor | None = None) -> Tensor:
+    def gradient(self, values: BlockValues, residuals: Tensor | None, active: Tensor | None = None) -> Tensor:
         """Jᵀ times the residuals at other weights. At the state's own, it is half the gradient of the cost."""
         objective, weights = self.state.objective, self.state.weights
         samples, total = objective.measurements, objective.prior.gradient(values.weights)

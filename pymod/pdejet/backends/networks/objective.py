@@ -25,7 +25,7 @@ from pdejet.surrogates.batch import Batch, batched
 from pdejet.tuning import TUNING
 
 
-class Values(NamedTuple):
+class BlockValues(NamedTuple):
     """What the blocks make of one value of the weights."""
 
     weights: Tensor  # (patches, weights)
@@ -36,7 +36,7 @@ class Values(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Objective:
+class PatchObjective:
     """With no `equation`, the patches are fitted to their samples alone."""
 
     setup: Setup
@@ -62,26 +62,26 @@ class Objective:
         assert self.equation is not None
         return Terms(self.quadrature, (self.equation.mask | (self.equation.base != 0)).any(0))
 
-    def values(self, weights: Tensor, active: Tensor | None = None) -> Values:
+    def values(self, weights: Tensor, active: Tensor | None = None) -> BlockValues:
         errors = self.measurements.residuals(self.batch.jets(self.measurements.nodes, weights, active))
         roughness = self.roughness
         ripples = roughness.residuals(self.batch.jets(roughness.points, weights, active)) if roughness else errors[:0]
         if self.equation is None:
-            return Values(weights, errors, ripples, errors[:0], errors[:0])
+            return BlockValues(weights, errors, ripples, errors[:0], errors[:0])
         jets = self.batch.jets(self.quadrature.points, weights, active)
-        return Values(weights, errors, ripples, jets, self.terms.rows(jets))
+        return BlockValues(weights, errors, ripples, jets, self.terms.rows(jets))
 
-    def residuals(self, values: Values, mix: Tensor | None) -> Tensor | None:
+    def residuals(self, values: BlockValues, mix: Tensor | None) -> Tensor | None:
         return None if mix is None else self.terms.residuals(values.rows, mix)
 
-    def costs(self, values: Values, residuals: Tensor | None) -> Tensor:
+    def costs(self, values: BlockValues, residuals: Tensor | None) -> Tensor:
         """The cost of each patch, without the coefficients' prior."""
         costs = self.measurements.points.squares(values.errors) + self.prior.costs(values.weights)
         if self.roughness:
             costs += self.roughness.points.squares(values.ripples)
         return costs if residuals is None else costs + self.quadrature.points.squares(residuals)
 
-    def at(self, values: Values, damping: Tensor) -> State:
+    def at(self, values: BlockValues, damping: Tensor) -> State:
         """The state with the coefficients at their least-squares values. This waits for the device once."""
         misfits, equation = self.measurements.points.squares(values.errors), self.equation
         ripples = values.ripples.square().sum(dtype=torch.float64)
@@ -98,8 +98,8 @@ class Objective:
 
 @dataclass(frozen=True, eq=False)
 class State:
-    objective: Objective
-    values: Values
+    objective: PatchObjective
+    values: BlockValues
     damping: Tensor  # (patches), for the next step
     misfits: Tensor  # (patches)
     gram: Tensor  # mean products of the equation's columns, and 0 for the others
@@ -121,7 +121,9 @@ class State:
         blocks = Measurements(patches, setup), Prior(patches, setup), Quadrature.drawn(patches, setup)
         regions = [patch.region for patch in patches]
         roughness, pools = Roughness.of(regions, setup), cache(lambda: Quadrature.pooled(regions, setup))
-        objective = Objective(setup, patches, count, samples, batch, *blocks, roughness, pools, equation, most_moved)
+        objective = PatchObjective(
+            setup, patches, count, samples, batch, *blocks, roughness, pools, equation, most_moved
+        )
         weights = np.array([item.weights for item in fits], np.float32).reshape(len(fits), shapes[:, 2].max())
         damping = torch.tensor([item.damping for item in fits], dtype=torch.float64, device=setup.device)
         return objective.at(objective.values(torch.from_numpy(weights).to(setup.device)), damping)
@@ -205,5 +207,5 @@ class State:
         old = self.objective
         return self._moved_to(replace(old, patches=patches, quadrature=Quadrature.drawn(patches, old.setup)))
 
-    def _moved_to(self, objective: Objective) -> State:
+    def _moved_to(self, objective: PatchObjective) -> State:
         return objective.at(objective.values(self.weights), self.damping)

@@ -83,7 +83,7 @@ class Region:
         return vars(self)["_pool"]
 
 
-class Collocation(NamedTuple):
+class EnforcedPoints(NamedTuple):
     """The points of a region's pool at which the equation is enforced."""
 
     chosen: np.ndarray
@@ -100,7 +100,7 @@ class Patch:
     network: Network
     inverse_sigma: np.ndarray  # like the values: 1 / the estimated noise
     decay: float  # The prior costs decay · |weights|².
-    collocation: Collocation | None = None
+    collocation: EnforcedPoints | None = None
 
 
 class FittedPatch(NamedTuple):
@@ -167,5 +167,5 @@ def _fitted(arrays: Sequence[np.ndarray], setup: Setup) -> FittedPatch:
     experiment, frame, network, weights = _piece(arrays, setup)
     inverse_sigma, (decay, damping), *drawn = arrays[11:]
     region = Region(experiment, frame, *arrays[6:11])
-    collocation = Collocation(drawn[0], drawn[1], drawn[2], int(drawn[3])) if drawn else None
+    collocation = EnforcedPoints(drawn[0], drawn[1], drawn[2], int(drawn[3])) if drawn else None
     return FittedPatch(Patch(region, network, inverse_sigma, float(decay), collocation), weights, float(damping))

@@ -17,7 +17,7 @@ from scipy.spatial import KDTree
 from torch import Tensor
 
 from pdejet import ops
-from pdejet.backends.networks.blocks import Linear
+from pdejet.backends.networks.blocks import LinearResiduals
 from pdejet.backends.networks.patches import Region, Setup
 from pdejet.surrogates.batch import Points
 from pdejet.tuning import TUNING
@@ -71,8 +71,8 @@ class Roughness:
         return (self.slopes * jets).sum((0, 1))[None]
 
     @cached_property
-    def linear(self) -> Linear:
-        return Linear(self.slopes[None], torch.zeros(1, len(self.points.inputs)), len(self.conditions))
+    def linear(self) -> LinearResiduals:
+        return LinearResiduals(self.slopes[None], torch.zeros(1, len(self.points.inputs)), len(self.conditions))
 
     def absorbed(self, orders: np.ndarray) -> float:
         """The share of the sensors or frames that an equation with these (derivatives, axes) can fit, true or not.

@@ -24,7 +24,7 @@ from pdejet.tuning import TUNING
 RANK = 1e-11  # of a piece's largest eigenvalue: a smaller one is rounding
 
 
-class Reduced(NamedTuple):
+class ReducedRecord(NamedTuple):
     """A record's weighted misfit, as |roots · c − targets|² + |errors|² in each piece's Legendre coefficients c."""
 
     roots: np.ndarray  # (pieces, terms, terms)
@@ -42,7 +42,7 @@ class Record:
     bars: np.ndarray | None = None  # the user's
     unseen: int = 0  # how many readings a limit of the instrument hides
 
-    def reduced(self, knots: np.ndarray, terms: int) -> Reduced:
+    def reduced(self, knots: np.ndarray, terms: int) -> ReducedRecord:
         (piece, place), count = located(knots, self.clock), len(knots) - 1
         rows = np.vstack([legvander(place, terms - 1).T, self.values]) * self.weights
         filled, starts = np.unique(piece, return_index=True)
@@ -55,7 +55,7 @@ class Record:
         targets = np.einsum("pij,pi->pj", inverse, sums[..., -1])
         best = np.einsum("pij,pj->pi", inverse, targets)
         errors = rows[-1] - np.einsum("is,si->s", rows[:-1], best[piece])
-        return Reduced(sizes[..., None] * vectors.transpose(0, 2, 1), targets, errors)
+        return ReducedRecord(sizes[..., None] * vectors.transpose(0, 2, 1), targets, errors)
 
     @cached_property
     def steps(self) -> np.ndarray | None:

@@ -92,7 +92,7 @@ class Axis:
         self.cell, self.sample_cell = (sent(np.arange(len(places)) * cells // len(places)) for places in (points, x))
         self.spacing = sent(np.diff(edges) / np.diff(self.edges))[self.cell]
         self.splines = sent(b_splines(knots, degree, points, order).transpose(0, 2, 1))
-        sampled = b_splines(knots, degree, x, 2 * bool(blur.any()))
+        sampled = b_splines(knots, degree, x, 2 if blur.any() else 0)
         self._root, self.fit = _least_squares(sent(sampled[0] + blur / 2 * sampled[-1]))  # A cell holds a mean.
         self.refit = (
             _least_squares((self.splines[0] * self.weights.sqrt()[:, None]).T.contiguous())[1] * self.weights.sqrt()

@@ -48,7 +48,7 @@ class Component(NamedTuple):
 
     def __str__(self) -> str:
         if self.source.is_process_noise:
-            return "a push that the equation lacks"
+            return "process noise (a force that the equation lacks)"
         if self.is_independent:
             return "independent noise"
         if self.time == CONSTANT:

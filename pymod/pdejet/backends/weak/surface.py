@@ -15,7 +15,7 @@ from scipy.sparse.linalg import LinearOperator, cg
 from torch import Tensor
 
 from pdejet import ops
-from pdejet.backends.splines.space.mesh import ROUGHNESS_ORDER, Axis
+from pdejet.backends.splines.space.mesh import ROUGHNESS_ORDER, SplineAxis
 from pdejet.backends.weak.axis import along, b_splines
 from pdejet.backends.weak.filling import passed
 from pdejet.backends.weak.resolution import MOST_MODES
@@ -82,13 +82,13 @@ def _filtered(values: np.ndarray, holes: np.ndarray, analyses: Sequence[Tensor],
     return analysed(values) * passed(np.square(analysed(values)), noise)
 
 
-def _modes(key: bytes, pieces: int, width: float) -> tuple[Axis, Tensor, Tensor]:
+def _modes(key: bytes, pieces: int, width: float) -> tuple[SplineAxis, Tensor, Tensor]:
     """For an axis' places and blur: the splines that are orthonormal over them, the smoothest first. Returns what takes
     samples to the amplitudes of those, and amplitudes to the coefficients of B-splines, without a window's blur."""
     x, blur = np.frombuffer(key).reshape(2, -1)
     degree = min(TUNING.least_degree, len(x) - 1)
     shares = np.linspace(0, len(x) - 1, min(pieces, len(x) - degree) + 1)
-    axis = Axis(np.interp(shares, np.arange(len(x)), x), degree)
+    axis = SplineAxis(np.interp(shares, np.arange(len(x)), x), degree)
     values, _, bends = b_splines(axis.edges, degree, x, 2)
     design, rows = values + blur / 2 * bends, axis.differences
     differences = np.zeros((len(rows), axis.size))

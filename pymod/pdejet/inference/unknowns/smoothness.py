@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from pdejet.expressions.curves import Basis
+from pdejet.expressions.curves import Cosines
 from pdejet.quadratic import ROUNDING
 from pdejet.tuning import TUNING
 
@@ -30,7 +30,7 @@ def _by_factors(low: float, high: float, factor: float) -> np.ndarray:
     return np.geomspace(low, high, int(np.log(high / low) / np.log(factor)) + 1)
 
 
-def smoothest(basis: Basis, hessian: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, float, float]:
+def smoothest(basis: Cosines, hessian: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, float, float]:
     """For the cost w·hessian·w − 2 pull·w of the weights after the first: the prior's variances that make the data most
     likely, −2 log of that likelihood, and the part of it that is the prior's price."""
     reaches = _by_factors(1, basis.highest, TUNING.finer)

@@ -97,7 +97,7 @@ def started(problem: Problem, products: Callable[[Columns], Tensor], seed: int) 
     if nonlinear:
         starts = _promising(frozen, TUNING.draws * min(nonlinear, TUNING.most_varied), nonlinear > 1, seed)
     else:
-        starts = draws(problem, TUNING.many_starts * (not parameters.under(mask).is_linear), seed)
+        starts = draws(problem, 0 if parameters.under(mask).is_linear else TUNING.many_starts, seed)
 
     def followed(start: Solution) -> Evidence:
         fit = settled(frozen, problem, origin, start, mask)

@@ -16,19 +16,19 @@ from pdejet.backends.splines.space.effects import KINDS, OF_SENSORS, Loadings
 from pdejet.backends.splines.space.estimation import Solutions, unexplained
 from pdejet.backends.splines.space.instrument import chosen, noise_levels
 from pdejet.backends.splines.space.mesh import Mesh
-from pdejet.backends.splines.space.sheet import Experiment, Sheet
+from pdejet.backends.splines.space.sheet import Sheet, SheetSetting
 from pdejet.backends.splines.space.smoothing import regraded
-from pdejet.backends.splines.space.solver import SheetFit, Solver
+from pdejet.backends.splines.space.solver import SheetFit, SheetSolver
 from pdejet.backends.splines.space.source import shared
-from pdejet.backends.splines.space.survey import Survey, reweighted
-from pdejet.backends.splines.space.system import Linear
+from pdejet.backends.splines.space.survey import SheetSurvey, reweighted
+from pdejet.backends.splines.space.system import SheetSystem
 from pdejet.inference.evidence import Choices, Evidence
 from pdejet.problem.problem import Problem
 from pdejet.quadratic import squares
 from pdejet.tuning import TUNING
 
 
-def first(problem: Problem, survey: Survey, spend: Callable[[float], None]) -> Solutions:
+def first(problem: Problem, survey: SheetSurvey, spend: Callable[[float], None]) -> Solutions:
     """An equation shows more detail than the samples alone do, so the meshes are finer than the survey's.
 
     A few sensors that are a little off can lead a search far astray, so theirs first allows for that.
@@ -41,9 +41,9 @@ def first(problem: Problem, survey: Survey, spend: Callable[[float], None]) -> S
         pieces = [math.ceil(TUNING.finer * max(axis.pieces, axis.degree + 1)) for axis in smooth.mesh.axes]
         mesh = regraded(smooth, survey.sampling.scans(survey.records, number), pieces)
         scans = survey.sampling.scans(records, number)
-        sheets.append(Sheet(Experiment(number, domain, smooth, highest), mesh, scans))
+        sheets.append(Sheet(SheetSetting(number, domain, smooth, highest), mesh, scans))
     fit = SheetFit(sheets, [sheet.smooth for sheet in sheets], torch.zeros_like(problem.base), is_solution=False)
-    solver = Solver(problem.columns, Choices.of(problem), problem.lhs_fields, spend)
+    solver = SheetSolver(problem.columns, Choices.of(problem), problem.lhs_fields, spend)
     if has_sensors:
         sizes = TUNING.least_calibration * np.isin(np.arange(len(records) * KINDS) % KINDS, OF_SENSORS)
         fit = fit.with_loadings([part.scaled(sizes) for part in _loadings(solver, fit, has_drifts=False)])
@@ -98,7 +98,7 @@ def _errors_differ(old: Solutions, new: Solutions, mask: Tensor) -> bool:
     return bool(new.instrument or old.smooth.sheets[0].loadings)
 
 
-def _has_sensors(survey: Survey) -> bool:
+def _has_sensors(survey: SheetSurvey) -> bool:
     domains = survey.sampling.domains
     return not survey.sampling.given.noise and all(
         d.has_lines[1] and d.counts[1] <= TUNING.coarse_levels for d in domains
@@ -118,7 +118,7 @@ def _moved(
     return replace(source, records=records, smooth=smooth, instrument=None), SheetFit(sheets, fields, fit.coefficients)
 
 
-def _loadings(solver: Solver, fit: SheetFit, has_drifts: bool = True) -> list[Loadings]:
+def _loadings(solver: SheetSolver, fit: SheetFit, has_drifts: bool = True) -> list[Loadings]:
     found, scale = [], solver.columns.scale
     for sheet, field in zip(fit.sheets, fit.fields, strict=True):
         parts = zip(sheet.scans, sheet.errors(field), scale.shift / scale.spread, strict=True)
@@ -143,7 +143,7 @@ def _with_instrument(
     def grams(at: SheetFit) -> list[np.ndarray]:
         tangent = solver.tangent(at, mask)
         sides = tangent.sides(solver.values(at, mask), solver.choices.allowed)
-        return [part.gram for part in map(Linear.bordered, tangent.linears, sides, loadings)]
+        return [part.gram for part in map(SheetSystem.bordered, tangent.linears, sides, loadings)]
 
     is_due = bool(source.size(shared(fit.errors())))
     levels = noise_levels(found := grams(fit), loadings, len(source.records))

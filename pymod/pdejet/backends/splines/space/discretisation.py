@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pdejet.backends.splines.space.mesh import Mesh
 from pdejet.backends.splines.space.smoothing import needs
-from pdejet.backends.splines.space.solver import SheetFit, Solver
+from pdejet.backends.splines.space.solver import SheetFit, SheetSolver
 from pdejet.backends.splines.space.system import Values
 from pdejet.inference.proposals import gains
 from pdejet.quadratic import Quadratic
@@ -35,7 +35,7 @@ class Defect(NamedTuple):
         return mesh if axes == list(mesh.axes) else Mesh(axes)
 
 
-def defects(solver: Solver, fit: SheetFit, mask: Tensor, edf: float) -> list[Defect]:
+def defects(solver: SheetSolver, fit: SheetFit, mask: Tensor, edf: float) -> list[Defect]:
     """What the equations leave midway between their points acts on the solution as a force.
 
     The start and the edges follow some noise, which no mesh resolves, and a prior removes only in part. So the response
@@ -54,7 +54,7 @@ def defects(solver: Solver, fit: SheetFit, mask: Tensor, edf: float) -> list[Def
     return found
 
 
-def unresolved(solver: Solver, fit: SheetFit, mask: Tensor) -> float:
+def unresolved(solver: SheetSolver, fit: SheetFit, mask: Tensor) -> float:
     """The largest share of an equation's terms that it typically leaves midway between its points.
 
     An ill-posed equation can hold at those points alone, and then follows any samples.
@@ -65,7 +65,9 @@ def unresolved(solver: Solver, fit: SheetFit, mask: Tensor) -> float:
     return float(np.nan_to_num(sums[0] / (sums[1] + 1e-300), nan=1).max())
 
 
-def _midway(solver: Solver, fit: SheetFit, mask: Tensor, axes: Collection[int]) -> Iterator[tuple[np.ndarray, ...]]:
+def _midway(
+    solver: SheetSolver, fit: SheetFit, mask: Tensor, axes: Collection[int]
+) -> Iterator[tuple[np.ndarray, ...]]:
     """For each experiment, midway between the points along these axes: the residuals (equations, time, space), and the
     terms (columns, points)."""
     mix, orders, grids = solver.mix(fit, mask).numpy(), solver.orders(mask), []

@@ -61,9 +61,9 @@ def _estimated(source: Refits, winner: Evidence) -> Estimate:
 def unexplained(source: Refits, evidence: Evidence) -> float:
     """The largest share of the change that the equation leaves to process noise, or to the instrument."""
     assert evidence.gram is not None
-    is_pushed = source.instrument and source.instrument.has_process_noise
-    pushed = float(source.choices.unexplained(evidence.gram, evidence.coefficients).max()) if is_pushed else 0
-    return pushed + _unfitted(source, evidence)
+    is_forced = source.instrument and source.instrument.has_process_noise
+    forced = float(source.choices.unexplained(evidence.gram, evidence.coefficients).max()) if is_forced else 0
+    return forced + _unfitted(source, evidence)
 
 
 def _unfitted(source: Refits, evidence: Evidence) -> float:

@@ -13,7 +13,7 @@ from pdejet.backends.splines.alternation import Alternated, Calibrated, alternat
 from pdejet.backends.splines.space import calibration
 from pdejet.backends.splines.space.estimation import Solutions
 from pdejet.backends.splines.space.sampling import Sampling
-from pdejet.backends.splines.space.survey import Survey, surveyed
+from pdejet.backends.splines.space.survey import SheetSurvey, surveyed
 from pdejet.inference import checks
 from pdejet.inference.evidence import Estimate, Evidence, Outcome
 from pdejet.inference.report import Attempt, empty, report, so_far
@@ -72,7 +72,7 @@ def _estimate(last: Solve, outcome: Outcome, winner: Evidence) -> Estimate:
     return replace(estimate, discrepancy=estimate.discrepancy._replace(addition=addition))
 
 
-def _survey(task: Task) -> Survey:
+def _survey(task: Task) -> SheetSurvey:
     """It serves every problem on the same readings whose derivatives need no higher degree."""
     problem, readings = task.problem, task.readings
     highest = np.max(problem.probed_orders, axis=0)

@@ -22,7 +22,7 @@ from pdejet.quadratic import Quadratic, Subspace
 from pdejet.tuning import TUNING
 
 NAMES = "an offset for each frame", "an offset for each position", "a gain for each frame", "a gain for each position"
-SHARED, PUSH = "noise that neighbours share", "a push that the equation lacks"
+SHARED, FORCE = "noise that neighbours share", "process noise (a force that the equation lacks)"
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Instrument:
         kinds, found = np.arange(self.effects.count) % KINDS, []
         kinds = kinds.clip(max=DRIFT) + (kinds >= PROCESS)
         deviance = self.effects.posterior(self.basis, self.best.sizes).deviance
-        for kind, name in enumerate([*NAMES, SHARED, PUSH]):
+        for kind, name in enumerate([*NAMES, SHARED, FORCE]):
             if not self.best.sizes[kinds == kind].any():
                 continue
             loss = self.effects.likeliest(self.basis, self.best.sizes * (kinds != kind)).deviance - deviance
@@ -107,16 +107,16 @@ def noise_levels(grams: Sequence[np.ndarray], loadings: Sequence[Loadings], fiel
 
 def _likeliest(effects: Effects, basis: np.ndarray, start: np.ndarray, price: float) -> Posterior:
     """Process noise can imitate any term, so it pays a term's price, which its deviance then holds."""
-    pushed, is_instrument = effects.likeliest(basis, start), np.arange(effects.count) % KINDS < PROCESS
-    if not pushed.sizes[~is_instrument].any():
-        return pushed
-    pushed, plain = (
-        pushed._replace(deviance=pushed.deviance + price),
-        effects.posterior(basis, pushed.sizes * is_instrument),
+    forced, is_instrument = effects.likeliest(basis, start), np.arange(effects.count) % KINDS < PROCESS
+    if not forced.sizes[~is_instrument].any():
+        return forced
+    forced, plain = (
+        forced._replace(deviance=forced.deviance + price),
+        effects.posterior(basis, forced.sizes * is_instrument),
     )
-    if plain.deviance > pushed.deviance:
+    if plain.deviance > forced.deviance:
         plain = effects.likeliest(basis, start * is_instrument)
-    return min(plain, pushed, key=lambda posterior: posterior.deviance)
+    return min(plain, forced, key=lambda posterior: posterior.deviance)
 
 
 def chosen(

@@ -21,7 +21,7 @@ VALUE = np.zeros((1, 2), np.int32)  # the orders of the field itself
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
+class SplineAxis:
     """Clamped B-splines on the pieces between `edges`."""
 
     edges: np.ndarray
@@ -80,13 +80,13 @@ class Axis:
         ends = self.index(self.knots)
         return (ends[self.degree + 1 :] - ends[: self.size]) / (self.degree + 1)
 
-    def graded(self, needs: np.ndarray, pieces: int) -> Axis:
+    def graded(self, needs: np.ndarray, pieces: int) -> SplineAxis:
         """With so many pieces, of which each present one gets a share in proportion to its need."""
         total = np.concatenate([[0], np.cumsum(needs)])
-        return Axis(np.interp(np.linspace(0, total[-1], pieces + 1), total, self.edges), self.degree)
+        return SplineAxis(np.interp(np.linspace(0, total[-1], pieces + 1), total, self.edges), self.degree)
 
 
-class Points(NamedTuple):
+class MeshPoints(NamedTuple):
     """Places on a mesh. Coefficients are (time, space, fields) here, whichever axis the kernels run along first."""
 
     mesh: Mesh
@@ -104,7 +104,7 @@ class Points(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Mesh:
-    axes: Sequence[Axis]  # time and space
+    axes: Sequence[SplineAxis]  # time and space
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -136,15 +136,15 @@ class Mesh:
     def coefficients(self, unknowns: np.ndarray) -> np.ndarray:
         return self.turned(unknowns.reshape(*self.shape[:: self.way], -1))
 
-    def at(self, places: np.ndarray, highest: int = 0) -> Points:
+    def at(self, places: np.ndarray, highest: int = 0) -> MeshPoints:
         """`places` are (2, count)."""
-        return Points(self, [axis.basis(along, highest) for axis, along in zip(self.axes, places, strict=True)])
+        return MeshPoints(self, [axis.basis(along, highest) for axis, along in zip(self.axes, places, strict=True)])
 
-    def grid(self, lines: Sequence[np.ndarray], highest: Sequence[int] = (0, 0)) -> Points:
+    def grid(self, lines: Sequence[np.ndarray], highest: Sequence[int] = (0, 0)) -> MeshPoints:
         """The points of a grid, in the order of time, with derivatives up to these orders."""
-        bases = list(map(Axis.basis, self.axes, lines, highest))
+        bases = list(map(SplineAxis.basis, self.axes, lines, highest))
         at = np.divmod(np.arange(len(lines[0]) * len(lines[1])), len(lines[1]))
-        return Points(self, [Basis(b.firsts[i], b.values[i]) for b, i in zip(bases, at, strict=True)])
+        return MeshPoints(self, [Basis(b.firsts[i], b.values[i]) for b, i in zip(bases, at, strict=True)])
 
     def moved(self, coefficients: np.ndarray, other: Mesh) -> np.ndarray:
         """The coefficients of the other mesh's spline that goes through this one at its Greville points."""
@@ -183,7 +183,7 @@ class Mesh:
         return whole
 
 
-def _lagged(axis: Axis) -> list[np.ndarray]:
+def _lagged(axis: SplineAxis) -> list[np.ndarray]:
     """The diagonals of the penalty's matrix along one axis, from the main one down."""
     rows = axis.differences
     found = [np.zeros(axis.size - lag) for lag in range(rows.shape[1])]

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from pdejet.backends.splines.space.effects import Loadings
-from pdejet.backends.splines.space.mesh import ROUGHNESS_ORDER, Mesh, Points, diagonal
+from pdejet.backends.splines.space.mesh import ROUGHNESS_ORDER, Mesh, MeshPoints, diagonal
 from pdejet.backends.splines.space.sampling import Domain, Scan
 from pdejet.backends.splines.space.smoothing import Smooth
 from pdejet.tuning import TUNING
@@ -24,7 +24,7 @@ class Grid(NamedTuple):
     """Points in the order of time. The equations hold at those that are `live`."""
 
     lines: Sequence[np.ndarray]
-    points: Points
+    points: MeshPoints
     live: np.ndarray
     inputs: np.ndarray  # (points, 3): the coordinates, and the experiment's number
     tests: Sequence[csr_array]  # (tests, points) for each axis: smooth bumps, times the points' spacing
@@ -36,7 +36,7 @@ class Grid(NamedTuple):
         return both.T
 
 
-class Experiment(NamedTuple):
+class SheetSetting(NamedTuple):
     """What stays the same on every mesh. `highest` are the orders that any column may need."""
 
     number: int
@@ -54,7 +54,7 @@ class Sheet:
 
     loadings: Loadings | None = None  # of the random effects, in multiples of their sizes
 
-    def __init__(self, experiment: Experiment, mesh: Mesh, scans: Sequence[Scan], field: np.ndarray | None = None):
+    def __init__(self, experiment: SheetSetting, mesh: Mesh, scans: Sequence[Scan], field: np.ndarray | None = None):
         self.experiment, self.domain, self.mesh, self.scans = experiment, experiment.domain, mesh, scans
         self.tiling, self.normals = mesh.tiling(len(scans)), [scan.normal(mesh) for scan in scans]
         self.smooth = experiment.smooth.mesh.moved(experiment.smooth.coefficients, mesh)

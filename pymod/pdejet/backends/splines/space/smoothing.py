@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pdejet.backends.splines.space.mesh import ROUGHNESS_ORDER, Axis, Mesh, degrees_of_freedom, diagonal
+from pdejet.backends.splines.space.mesh import ROUGHNESS_ORDER, Mesh, SplineAxis, degrees_of_freedom, diagonal
 from pdejet.backends.splines.space.sampling import Domain, Scan
 from pdejet.inference.task import DeclinedError
 from pdejet.ops.splines import Band, stencil_times
@@ -84,7 +84,7 @@ def _field(mesh: Mesh, scan: Scan, penalty: float) -> SmoothField:
     return SmoothField(mesh.coefficients(unknowns), errors, edf, penalty)
 
 
-def needs(axis: Axis, sizes: np.ndarray, power: float) -> np.ndarray:
+def needs(axis: SplineAxis, sizes: np.ndarray, power: float) -> np.ndarray:
     """For each piece, the factor that would even out errors of these squared sizes, which lie evenly along the axis and
     grow with that power of the pieces' length."""
     sizes = np.interp(np.arange(axis.pieces) + 0.5, np.linspace(0, axis.pieces, len(sizes)), sizes)
@@ -114,7 +114,7 @@ def regraded(smooth: Smooth, scans: Sequence[Scan], pieces: Sequence[int]) -> Me
 def first_smooth(domain: Domain, scans: Sequence[Scan], degrees: Sequence[int]) -> Smooth:
     """On a few pieces that each hold as many of a coordinate's values."""
     shares = np.linspace(0, 1, TUNING.fewest_pieces + 1)
-    mesh = Mesh([Axis(np.quantile(along, shares), p) for along, p in zip(domain.levels, degrees, strict=True)])
+    mesh = Mesh([SplineAxis(np.quantile(along, shares), p) for along, p in zip(domain.levels, degrees, strict=True)])
     return smoothed(mesh, scans, list(map(_light_penalty, scans)))
 
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from pdejet.backends.splines.space.sheet import Orders, Sheet
-from pdejet.backends.splines.space.system import STIFFEST, Fields, Linear, Reduced, Values, quadratic_of, sides_of
+from pdejet.backends.splines.space.system import STIFFEST, Fields, Reduced, SheetSystem, Values, quadratic_of, sides_of
 from pdejet.inference.evidence import Choices
 from pdejet.problem.columns import Columns
 from pdejet.quadratic import FREE
@@ -66,7 +66,7 @@ class Tangent(NamedTuple):
 
     fit: SheetFit
     values: Values
-    linears: Sequence[Linear]
+    linears: Sequence[SheetSystem]
     residuals: Sequence[np.ndarray]
 
     def sides(self, values: Values, free: Tensor) -> list[np.ndarray]:
@@ -74,7 +74,7 @@ class Tangent(NamedTuple):
 
     def reduced(self, values: Values, free: Tensor) -> list[Reduced]:
         """By the coefficients of these columns that are `free`."""
-        return list(map(Linear.reduced, self.linears, self.sides(values, free)))
+        return list(map(SheetSystem.reduced, self.linears, self.sides(values, free)))
 
 
 class Step(NamedTuple):
@@ -105,7 +105,7 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Solver:
+class SheetSolver:
     """states: the field of each equation. `spend` is called with the work of each step."""
 
     columns: Columns
@@ -134,7 +134,7 @@ class Solver:
         self.spend(fit.effort)
         values, mix = self.values(fit, mask, self.subset(mask)), self.mix(fit, mask)
         parts = zip(fit.sheets, values.grids, fit.fields, values.slopes(mix), strict=True)
-        linears = [Linear.of(*part, values.orders, stiffness, damping) for part in parts]
+        linears = [SheetSystem.of(*part, values.orders, stiffness, damping) for part in parts]
         return Tangent(fit, values, linears, [mix.numpy() @ terms for terms in values.terms])
 
     def step(self, tangent: Tangent, mask: Tensor, is_held: bool = False) -> Step:

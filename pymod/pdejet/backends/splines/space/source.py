@@ -15,8 +15,8 @@ from pdejet.backends.splines.records import Record
 from pdejet.backends.splines.space.discretisation import unresolved
 from pdejet.backends.splines.space.instrument import Instrument
 from pdejet.backends.splines.space.smoothing import alikeness
-from pdejet.backends.splines.space.solver import SheetFit, Solver, Tangent
-from pdejet.backends.splines.space.survey import Survey
+from pdejet.backends.splines.space.solver import SheetFit, SheetSolver, Tangent
+from pdejet.backends.splines.space.survey import SheetSurvey
 from pdejet.backends.splines.space.system import quadratic_of
 from pdejet.inference.evidence import Choices, Evidence
 from pdejet.inference.proposals import regressed, regression, restricted
@@ -36,8 +36,8 @@ class Refits:
     which a fit with no better start sets out. defect: the χ² of the discretisation error, when it was last measured.
     """
 
-    solver: Solver
-    survey: Survey
+    solver: SheetSolver
+    survey: SheetSurvey
     records: Sequence[Record]
     smooth: SheetFit
     full_fit: Evidence
@@ -112,7 +112,7 @@ class Refits:
         """Errors with a model of their own are only roughly as modelled, and a false term can absorb some of that."""
         if not evidence.fit.is_solution:
             return self.survey.edf / len(evidence.mask)
-        return self.excess(evidence) + TUNING.modelled_lack_of_fit * bool(self.instrument)
+        return self.excess(evidence) + (TUNING.modelled_lack_of_fit if self.instrument else 0)
 
     def excess(self, evidence: Evidence) -> float:
         """What the survey's surface would remove from the misfit, or its correlated part, beyond chance."""

@@ -16,7 +16,7 @@ from pdejet.backends.splines.space.smoothing import Smooth, first_smooth, grown,
 from pdejet.tuning import TUNING
 
 
-class Survey(NamedTuple):
+class SheetSurvey(NamedTuple):
     sampling: Sampling
     records: Sequence[Record]
     smooths: Sequence[Smooth]
@@ -64,7 +64,7 @@ def reweighted(given: Records, fitted: Sequence[np.ndarray], edfs: Sequence[floa
     return found
 
 
-def surveyed(sampling: Sampling, degrees: Sequence[int], spend: Callable[[float], None]) -> Survey:
+def surveyed(sampling: Sampling, degrees: Sequence[int], spend: Callable[[float], None]) -> SheetSurvey:
     """The surfaces and the weights are estimated in turn, until the weights stay."""
     given, domains = sampling.given, sampling.domains
     records = [weights.first(given, f) for f in range(len(given.fields))]
@@ -74,7 +74,7 @@ def surveyed(sampling: Sampling, degrees: Sequence[int], spend: Callable[[float]
         smooths = [grown(*each, partial(spend, 0)) for each in zip(smooths, domains, scans, strict=True)]
         errors = [np.concatenate([smooth.fields[f].errors for smooth in smooths]) for f in range(len(records))]
         fitted = [record.values - part / record.weights for record, part in zip(records, errors, strict=True)]
-        survey = Survey(sampling, records, smooths, fitted)
+        survey = SheetSurvey(sampling, records, smooths, fitted)
         before, records = records, reweighted(given, fitted, survey.edfs.tolist())
         if not left or max(map(weights.change, before, records)) < TUNING.reweighted:
             break

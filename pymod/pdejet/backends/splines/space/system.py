@@ -73,7 +73,7 @@ class Reduced(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Linear:
+class SheetSystem:
     """One experiment's least squares. `weights` (points, equations) are those of the equations' residuals.
 
     `held` is the stencil of all that resists a step but the equations, and `stencil` has those too.
@@ -97,7 +97,7 @@ class Linear:
         orders: np.ndarray,
         stiffness: float,
         damping: float,
-    ) -> Linear:
+    ) -> SheetSystem:
         """Each equation holds the splines `stiffness` times as firmly as the samples do, and a step pays
         `damping` times the prior."""
         tiles = grid.points.tiles(slopes, orders)
@@ -108,7 +108,7 @@ class Linear:
         stencil += (held := sheet.stencil + damping * sheet.roughness if damping else sheet.stencil)
         diagonal(sheet.tiling, stencil)[:] *= 1 + ROUNDING
         band = Band.of(sheet.tiling, stencil)
-        return Linear(sheet, grid, sheet.mesh.unknowns(field), tiles, weights, held, stencil, band)
+        return SheetSystem(sheet, grid, sheet.mesh.unknowns(field), tiles, weights, held, stencil, band)
 
     @cached_property
     def edf(self) -> float:
@@ -142,11 +142,11 @@ class Linear:
         direct = np.hstack([slope, -loadings.pulls]) if loadings else slope  # The columns that act on the readings.
         at, pulls = np.r_[0, free : free + direct.shape[1] - 1], self.tiles.times(sides, transposed=True)
         pulls[:, :1] += slope
-        pushes = len(at) + free - 1 - (sides.shape[1] - free)  # where the process noise's amplitudes begin
-        steps = self.band.solve(np.hstack([pulls[:, :free], direct[:, 1 : 1 + pushes - free], pulls[:, free:]]))
+        first_force = len(at) + free - 1 - (sides.shape[1] - free)  # where the process noise's amplitudes begin
+        steps = self.band.solve(np.hstack([pulls[:, :free], direct[:, 1 : 1 + first_force - free], pulls[:, free:]]))
         left, cross = self.tiles.times(steps), direct.T @ steps
         left[:, :free] -= sides[:, :free]
-        left[:, pushes:] -= sides[:, free:]
+        left[:, first_force:] -= sides[:, free:]
         gram = left.T @ left + steps.T @ stencil_times(sheet.tiling, self.held, steps)
         gram[at] -= cross
         gram[:, at] -= cross.T
@@ -164,7 +164,7 @@ def quadratic_of(reduced: Sequence[Reduced]) -> Quadratic:
 
 
 def sides_of(residuals: np.ndarray, terms: np.ndarray, free: np.ndarray) -> np.ndarray:
-    """From residuals (equations, points), and the terms that are `free` (equations, columns), to `Linear`'s sides."""
+    """A `SheetSystem`'s sides, from residuals (equations, points) and the `free` (equations, columns) terms."""
     equation, column = free.nonzero()
     sides = np.zeros((terms.shape[1], len(free), 1 + len(column)))
     sides[..., 0] = residuals.T

@@ -18,7 +18,7 @@ from torch import Tensor
 
 from pdejet import ops
 from pdejet.backends.splines.records import Record
-from pdejet.backends.splines.time.system import Linear, System
+from pdejet.backends.splines.time.system import LinearEquations, System
 from pdejet.backends.splines.weights import bar_level
 from pdejet.errors.variance import STUDENT
 from pdejet.integration.elements import located
@@ -84,7 +84,7 @@ class Merit(NamedTuple):
         return float((point.misfits / self.noise).sum() + (squares / self.variances).minimum(exact).sum()) + point.prior
 
 
-class Step(NamedTuple):
+class SmootherStep(NamedTuple):
     after: SplineFit
     length: float
     merit: Merit
@@ -125,7 +125,7 @@ class Smoother:
         self.firsts = torch.cat([mesh.firsts.repeat_interleave(each).repeat(groups) for groups, each in rows])
         self.tests = float(system.live.sum()) * mesh.element.tests.shape[1]
 
-    def linearised(self, fit: SplineFit, free: Tensor) -> Linear:
+    def linearised(self, fit: SplineFit, free: Tensor) -> LinearEquations:
         used = (free | (self.base != 0)).any(0)
         columns = self.system.columns.subset(tuple(used.nonzero()[:, 0].tolist()))
         linear = self.system.linearised(fit.unknowns, columns, (mix := (self.base - fit.coefficients)[:, used]))
@@ -135,7 +135,7 @@ class Smoother:
         sides[equation, :, :, 1 + torch.arange(len(column))] = linear.integrals[column]
         return linear._replace(integrals=sides)
 
-    def sizes(self, linear: Linear, noise: Tensor) -> Tensor:
+    def sizes(self, linear: LinearEquations, noise: Tensor) -> Tensor:
         """(equations, pieces): the process noise at which an equation holds the states as firmly as the samples do."""
         squares = (linear.jacobian / self.system.mesh.scales[:, None]).square().sum(3).amax(2)
         return squares / (self.even_information / noise[:, None]).amax(0) + 1e-300
@@ -144,7 +144,7 @@ class Smoother:
         """The variances of the equations' residuals, as (equations, pieces)."""
         return fit.process_noise[:, None] * (self.profile if fit.has_process_noise else 1) + sizes / STIFFEST
 
-    def solved(self, linear: Linear, fit: SplineFit) -> Solved:
+    def solved(self, linear: LinearEquations, fit: SplineFit) -> Solved:
         mesh, by_noise = self.system.mesh, fit.noise.rsqrt()[:, None, None, None]
         sizes, errors = self.sizes(linear, fit.noise), self._errors(fit.unknowns)
         by_process_noise = self._variances(fit, sizes).rsqrt()[..., None, None]
@@ -239,12 +239,12 @@ class Smoother:
         shrunk = (self.shrinkage * coefficients.square() / STUDENT).log1p().sum()
         return STUDENT * float(shrunk)
 
-    def _point(self, fit: SplineFit, linear: Linear) -> Point:
+    def _point(self, fit: SplineFit, linear: LinearEquations) -> Point:
         misfits = self._errors(fit.unknowns).square().sum((1, 2, 3))
         prior = self._prior(fit.coefficients) + self.subspace.cost(fit.coefficients, is_damped=True)
         return Point(misfits, linear.integrals[..., 0].norm(dim=2), prior)
 
-    def _step(self, linear: Linear, fit: SplineFit, mask: Tensor) -> Step:
+    def _step(self, linear: LinearEquations, fit: SplineFit, mask: Tensor) -> SmootherStep:
         """The whole Gauss-Newton step, and the levels of noise that it suggests."""
         solved, states = self.solved(linear, fit), len(self.rows)
         quadratic = Quadratic(*(array.nan_to_num(0.0, 0.0, 0.0) for array in self.shrunk(solved.quadratic, fit, mask)))
@@ -288,7 +288,7 @@ class Smoother:
         multipliers = (solved.equations @ mix).norm(dim=2) / variances.sqrt()
         merit = Merit(fit.noise, variances, multipliers, solved.sizes)
         expected = float(squares.sum()) + prior + self.subspace.cost(coefficients, is_damped=True)
-        return Step(after, self._length(step, fit), merit, expected)
+        return SmootherStep(after, self._length(step, fit), merit, expected)
 
 
 def _grams(matrices: np.ndarray) -> np.ndarray:

@@ -260,7 +260,7 @@ class Series:
 
     def lack_of_fit(self, evidence: Evidence) -> float:
         process_noise = TUNING.systematic_share * evidence.fit.freedom * evidence.fit.has_process_noise
-        return process_noise + TUNING.modelled_lack_of_fit * bool(self.smoother.correlated_noise.any())
+        return process_noise + (TUNING.modelled_lack_of_fit if self.smoother.correlated_noise.any() else 0)
 
     def _left(self, evidence: Evidence) -> Tensor:
         """For each equation, the share of its left-hand side's mean square that is process noise."""
@@ -294,7 +294,7 @@ class Series:
         estimate = replace(estimate, is_tested=calibration.is_resolved(self.system, fit))
         causes = []
         if fit.has_process_noise:
-            causes.append("a push that the equation lacks")
+            causes.append("process noise (a force that the equation lacks)")
         if self.smoother.correlated_noise.any():
             causes.append("noise that neighbours share")
         if not causes:

@@ -13,7 +13,7 @@ from torch import Tensor
 from pdejet import ops
 from pdejet.backends.splines.records import Record, Records, within
 from pdejet.expressions.tree import Delay, Derivative
-from pdejet.integration.elements import CELLS, Mesh
+from pdejet.integration.elements import CELLS, ElementMesh
 from pdejet.problem.columns import Columns
 from pdejet.tuning import TUNING
 
@@ -29,7 +29,7 @@ class Past(NamedTuple):
     slopes: Any = None  # (pieces, points, width)
 
 
-class Linear(NamedTuple):
+class LinearEquations(NamedTuple):
     """The equations near one value of the unknowns."""
 
     integrals: Tensor  # (columns, pieces, n), of those that were asked for
@@ -49,7 +49,7 @@ class System:
         self.columns, self.records, self.orders, self.states = columns, records, orders, list(orders)
         self.measured = {state: f for state, f in enumerate(orders) if f < len(records.fields)}
         self.is_hidden = torch.tensor([f >= len(records.fields) for f in orders])
-        self.mesh = mesh = Mesh(knots, list(orders.values()), len(columns.orders))
+        self.mesh = mesh = ElementMesh(knots, list(orders.values()), len(columns.orders))
         frame, clock, middles = columns.scale, mesh.at(mesh.element.points), mesh.at(np.zeros(1))
         self.experiments = records.experiment(middles)
         self.starts = records.spans[self.experiments, 0]
@@ -95,7 +95,7 @@ class System:
         if delay not in self._pasts:
             frame, order, lags = self.columns.scale, len(delay.jet.axes), self._lags(delay)
             f = self.columns.names.fields.index(delay.jet.field)
-            unit, shift = frame.spread[f] / frame.half[0] ** order, frame.shift[f] * (not order)
+            unit, shift = frame.spread[f] / frame.half[0] ** order, 0.0 if order else frame.shift[f]
             if f in self.orders:
                 clock = np.maximum(self.mesh.at(self.mesh.element.points) - lags, self.starts)
                 pieces, slopes = self.mesh.rows(self.states.index(f), clock, order)
@@ -164,7 +164,7 @@ class System:
         by_jets, *by_delays = (slopes.view(shape) * self.live for slopes in columns.slopes(rows, jets, mix))
         return plain, by_jets.view(len(mix), *self.given.shape), [by_delay[:, 0] for by_delay in by_delays]
 
-    def linearised(self, unknowns: Tensor, columns: Columns, mix: Tensor) -> Linear:
+    def linearised(self, unknowns: Tensor, columns: Columns, mix: Tensor) -> LinearEquations:
         """Linearise the equations mix · columns around these unknowns."""
         rows, slopes, by_delays = self._slopes(unknowns, columns, mix)
         weights = self.mesh.roots[:, 0].square() * 2 / self.length
@@ -177,7 +177,7 @@ class System:
             for past, by_delay in zip(map(self._past, columns.delays), by_delays, strict=True)
             if past.slopes is not None
         ]
-        return Linear(
+        return LinearEquations(
             integrals, self.mesh.jacobian(slopes[:, self.states]), scatter, self._earlier(pasts) if pasts else None
         )
 
