@@ -21,6 +21,7 @@ import numpy as np
 
 import cases
 import instruments
+import pdejet
 from claims import CLAIMS, Case, Misses
 
 SAMPLE_BANDS, NONCENTRALITY_BANDS = (8, 15, 30, 100, 401), (25, 100, 1000, 10_000)  # the lower ends
@@ -132,6 +133,7 @@ def main(draw: Callable[[int], Case] = cases.drawn) -> None:
     parser.add_argument("--backend", help="use this one, and for shooting skip the seeds that have no model")
     parser.add_argument("--limit", type=float, default=30, help="seconds after which a run is abandoned")
     options, runs = parser.parse_args(), []
+    _ = pdejet.discover, pdejet.fit  # The time limit must not interrupt an import.
     if options.kind == "instruments" and draw is cases.drawn:
         draw = instruments.drawn
 
